@@ -1,0 +1,24 @@
+"""The classic text-classification benchmarks for lm-eval.
+
+Every Python start imports this file through the discovery hook, so it imports nothing:
+the public names load on first use.
+"""
+
+_PUBLIC = {
+    "TextclfError": "errors",
+    "load_task": "spec.catalog",
+    "Options": "spec.options",
+    "load_corpus": "corpora.registry",
+    "PromptPlan": "prompting.plan",
+    "Decision": "scoring.decisions",
+    "measure": "scoring.metrics",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(f"{__name__}.{_PUBLIC[name]}"), name)

@@ -1,0 +1,1 @@
+"""The `textclf` command: arguments and printing only."""

@@ -1,0 +1,1 @@
+"""Pinned sources, turned into labelled examples with stable ids, splits and folds."""

@@ -1,0 +1,59 @@
+"""Labelled examples, and the splits that hold them."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+FOLDS = 10
+_NOT_WORD = re.compile(r"\W+")
+
+
+class Example(NamedTuple):
+    id: str
+    text: str  # for prompts
+    label: str | tuple[str, ...]  # a tuple in a multi-label task
+    original: str  # as the source has it; trained models read this
+    fold: int | None = None
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return (self.label,) if isinstance(self.label, str) else self.label
+
+
+Splits = dict[str, list[Example]]
+
+
+def normalise(text: str) -> str:
+    """The text without case, spacing or punctuation: equal for two copies of one item."""
+    return _NOT_WORD.sub("", text.casefold()) or text.strip()
+
+
+class Corpus:
+    """A dataset's splits, each read on first use.
+
+    A cross-validated corpus has only `test`, whose examples carry their fold.
+    """
+
+    def __init__(
+        self, digest: str, names: Sequence[str], read: Callable[[str], list[Example]]
+    ) -> None:
+        self.digest = digest
+        self.names = tuple(names)
+        self._read = cache(read)
+
+    @property
+    def cross_validated(self) -> bool:
+        return "train" not in self.names
+
+    def items(self, split: str) -> list[Example]:
+        """The examples of a split, in an order of which any prefix is a fair sample."""
+        if self.cross_validated and split == "dev":
+            return [example for example in self._read("test") if example.fold == 0]
+        return self._read(split)
+
+    def training(self, fold: int | None) -> list[Example]:
+        """What the items of a fold may learn from."""
+        if self.cross_validated:
+            return [example for example in self._read("test") if example.fold != fold]
+        return self._read("train")

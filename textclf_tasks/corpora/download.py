@@ -1,0 +1,119 @@
+"""Gets a source from the local folder, the cache or its mirrors. Only verified bytes are cached."""
+
+import time
+from pathlib import Path
+
+from textclf_tasks.corpora.cache import (
+    cache_folder,
+    local_folder,
+    offline_switch,
+    write_atomically,
+)
+from textclf_tasks.corpora.sources import (
+    MAX_SOURCE_BYTES,
+    Files,
+    Source,
+    WrongBytes,
+    verified_files,
+)
+from textclf_tasks.errors import TextclfError
+
+RETRY_PAUSES = (0.0, 1.0, 3.0)  # seconds before each round of the mirrors
+TIMEOUT = (10, 30)  # seconds to connect, and between bytes
+
+
+class Unavailable(TextclfError):
+    """A source that is neither on disk nor within reach."""
+
+
+def obtain(source: Source) -> Files:
+    """The verified files of a source, which the cache holds from then on."""
+    path = _on_disk(source)
+    if path:
+        try:
+            if path.stat().st_size > MAX_SOURCE_BYTES:
+                raise WrongBytes(f"it is over {MAX_SOURCE_BYTES:,} bytes")
+            return _admit(source, path.read_bytes())
+        except WrongBytes as error:
+            raise WrongBytes(
+                f"{path} is truncated or altered: {error}. "
+                f"Delete it, or replace it with {source.urls[0]}"
+            ) from None
+    if source.loose and all(map(_on_disk, source.loose.values())):
+        return _obtain_loose(source)
+    try:
+        return _download(source)
+    except Unavailable as error:
+        if not source.loose:
+            raise
+        try:
+            return _obtain_loose(source)
+        except Unavailable as second:
+            raise Unavailable(f"{error}\nIts mirror failed too: {second}") from None
+
+
+def _obtain_loose(source: Source) -> Files:
+    return {member: obtain(mirror)[mirror.name] for member, mirror in source.loose.items()}
+
+
+def _cached_path(source: Source) -> Path:
+    return cache_folder() / "sources" / source.name
+
+
+def _on_disk(source: Source) -> Path | None:
+    folder = local_folder()
+    if folder and (folder / source.name).is_file():
+        return folder / source.name
+    return _cached_path(source) if _cached_path(source).is_file() else None
+
+
+def _admit(source: Source, data: bytes) -> Files:
+    files = verified_files(source, data)
+    write_atomically(_cached_path(source), data)
+    return files
+
+
+def _download(source: Source) -> Files:
+    import requests
+
+    switch = offline_switch()
+    failures = dict.fromkeys(source.urls, f"not tried, because {switch} is set")
+    worth_trying = [] if switch else list(source.urls)
+    for pause in RETRY_PAUSES:
+        if worth_trying:
+            time.sleep(pause)
+        for url in list(worth_trying):
+            try:
+                return _admit(source, _get(url, source.name))
+            except WrongBytes as error:
+                failures[url] = f"refused, because {error}"
+            except requests.HTTPError as error:
+                status = error.response.status_code
+                failures[url] = f"HTTP {status}"
+                if status < 500 and status not in (408, 429):
+                    worth_trying.remove(url)
+            except requests.RequestException as error:
+                failures[url] = type(error).__name__
+    tried = "".join(f"\n  {url}: {reason}" for url, reason in failures.items())
+    raise Unavailable(
+        f"could not download {source.name}:{tried}\n"
+        f"Get it by hand and save it as {_cached_path(source)}, "
+        "or in a folder that TEXTCLF_DATA names."
+    )
+
+
+def _get(url: str, name: str) -> bytes:
+    import requests
+    from tqdm.auto import tqdm
+
+    data = bytearray()
+    with requests.get(url, stream=True, timeout=TIMEOUT) as response:
+        response.raise_for_status()
+        size = int(response.headers.get("Content-Length", 0)) or None
+        with tqdm(total=size, desc=name, unit="B", unit_scale=True) as progress:
+            for chunk in response.iter_content(1 << 16):
+                data += chunk
+                progress.update(len(chunk))
+                if len(data) > MAX_SOURCE_BYTES:
+                    raise WrongBytes(f"it is over {MAX_SOURCE_BYTES:,} bytes")
+    return bytes(data)

@@ -1,0 +1,40 @@
+"""The one error that bad input raises, and the wording that its messages share."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable
+
+MOST_CHOICES_SHOWN = 30
+
+
+class TextclfError(ValueError):
+    """Bad input or missing data. The message names the value and the fix."""
+
+
+def unknown(kind: str, value: object, choices: Iterable[str], where: str = "") -> TextclfError:
+    """The error for a value outside a fixed set of choices."""
+    names = sorted(choices)
+    listed = ", ".join(names[:MOST_CHOICES_SHOWN]) + (", ..." * (len(names) > MOST_CHOICES_SHOWN))
+    close = difflib.get_close_matches(str(value), names, n=1)
+    hint = f" (did you mean {close[0]!r}?)" if close else ""
+    return TextclfError(f"unknown {kind} {value!r}{where and ' '}{where}; choose from: {listed}{hint}")
+
+
+def choose(kind: str, value: object, choices: Iterable[str], where: str = "") -> str:
+    """The choice that `value` names, whatever its letter case."""
+    names = list(choices)
+    if value in names:
+        return str(value)
+    for name in names:
+        if name.casefold() == str(value).strip().casefold():
+            return name
+    raise unknown(kind, value, names, where)
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise TextclfError(
+                f"{purpose} needs {module}; install it from the textclf-tasks checkout with: "
+                f'pip install ".[{extra}]"'
+            )

@@ -1,0 +1,1 @@
+"""Templates and shot samplers, turned into requests for a model."""

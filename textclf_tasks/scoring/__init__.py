@@ -1,0 +1,1 @@
+"""Score matrices, turned into predictions, metrics, intervals and paired tests."""

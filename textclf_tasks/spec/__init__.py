@@ -1,0 +1,1 @@
+"""YAML files and options, validated into frozen values."""

@@ -1,0 +1,77 @@
+"""What a score depends on, apart from the model."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from textclf_tasks.spec.digest import digest
+from textclf_tasks.spec.labels import LabelSpace
+
+# Of the `Description` that results files and run records store.
+DESCRIPTION_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A field that cannot change the score is None, so that equal runs sign alike."""
+
+    task: str
+    version: int
+    data: str
+    split: str
+    n: int
+    items: str
+    mode: str  # "logprob", "generate", or "trained" for a baseline
+    shots: int | None = None  # in all; None for a baseline trained on all the data
+    sampler: str | None = None
+    seed: int | None = None
+    order: int | None = None
+    shot_labels: str | None = None
+    template: str | None = None
+    prompt: str | None = None  # digest of the wording, the label words and the cut
+    scoring: str | None = None
+    calibration: str | None = None
+    decoding: str | None = None
+    thresholds: tuple[float, ...] | None = None
+    chat: str | None = None
+    multiturn: bool | None = None
+    system: str | None = None
+    generation: str | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if value is not None}
+
+    def __str__(self) -> str:
+        shown = self.as_dict() | ({"thresholds": digest(self.thresholds)} if self.thresholds else {})
+        return "|".join(f"{key}:{value}" for key, value in shown.items())
+
+
+@dataclass(frozen=True)
+class Description:
+    """The signature, with all that a reader needs to score a run's items again."""
+
+    signature: Signature
+    title: str
+    metric: str
+    labels: LabelSpace
+    words: tuple[str, ...]
+    task_file: str | None = None  # where a user's task was, to look its texts up
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": DESCRIPTION_FORMAT, **asdict(self), "signature": self.signature.as_dict()}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Description":
+        if stored["format"] > DESCRIPTION_FORMAT:
+            raise ValueError("a newer textclf-tasks wrote it; upgrade to read it")
+        signed = dict(stored["signature"])
+        if "thresholds" in signed:
+            signed["thresholds"] = tuple(signed["thresholds"])
+        return cls(
+            signature=Signature(**signed),
+            title=stored["title"],
+            metric=stored["metric"],
+            labels=LabelSpace.from_json(stored["labels"]),
+            words=tuple(stored["words"]),
+            task_file=stored["task_file"],
+        )

@@ -1,0 +1,130 @@
+"""A task as its YAML file declares it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from textclf_tasks.errors import TextclfError, choose
+from textclf_tasks.spec.fields import Fields
+from textclf_tasks.spec.labels import MAX_CLASSES, LabelSpace, parse_tree
+from textclf_tasks.spec.table_source import TableSource, parse_table_source
+
+TASK_CLASS = "textclf_tasks.harness.task.ClassificationTask"
+HARNESS_KEYS = ("task", "class", "task_alias", "tag", "num_fewshot", "metadata")
+OWN_KEYS = (
+    *("extends", "title", "dataset", "metric", "labels", "tree", "answers"),
+    *("max_words", "max_chars", "generate", "default_template", "templates"),
+)
+
+
+@dataclass(frozen=True)
+class Template:
+    instruction: str
+    prompt: str
+    words: tuple[str, ...]  # one per class
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    name: str
+    title: str
+    version: int
+    dataset: str | TableSource
+    metric: str
+    labels: LabelSpace
+    templates: Mapping[str, Template]
+    default_template: str
+    max_words: int
+    max_chars: int
+    generate: str  # asks for a label in generate mode
+    answers: tuple[str, ...]  # the words for yes and no, in a multi-label task
+    defaults: Mapping[str, Any]  # options set in the file's `metadata`
+    path: Path | None = field(default=None, compare=False)
+
+
+def parse_task(config: Mapping[str, Any], path: Path | None) -> TaskSpec:
+    where = str(path or config.get("task", "the task"))
+    fields = Fields(config, HARNESS_KEYS + OWN_KEYS, where)
+    dataset = fields.get("dataset")
+    if not isinstance(dataset, str):
+        dataset = parse_table_source(dataset, path.parent if path else None, where)
+    words = _label_words(fields)
+    multilabel = isinstance(dataset, TableSource) and bool(dataset.label_separator)
+    if multilabel and "tree" in fields:
+        raise TextclfError(f"{where} cannot have both a tree and several labels an item")
+    names = tuple(words)
+    parents = parse_tree(fields.get("tree"), names, where) if "tree" in fields else ()
+    labels = LabelSpace(names, parents, multilabel)
+    templates = {
+        name: _parse_template(block, words, multilabel, f"template {name!r} of {where}")
+        for name, block in fields.block("templates").items()
+    }
+    if not templates:
+        raise TextclfError(f"{where} needs at least one template")
+    default = fields.text("default_template", next(iter(templates)))
+    metadata = fields.block("metadata", {})
+    version = Fields({"version": metadata.pop("version", 1)}, ["version"], where).integer("version")
+    headlines = [name for name in labels.metrics if name != "hamming_loss"]
+    return TaskSpec(
+        name=fields.text("task"),
+        title=fields.text("title", fields.text("task")),
+        version=version,
+        dataset=dataset,
+        metric=choose("metric", fields.text("metric", headlines[0]), headlines, f"in {where}"),
+        labels=labels,
+        templates=templates,
+        default_template=choose("default_template", default, templates, f"in {where}"),
+        max_words=fields.integer("max_words", 200, minimum=1),
+        max_chars=fields.integer("max_chars", 1200, minimum=1),
+        generate=fields.text("generate", "").strip(),
+        answers=_answers(fields) if multilabel else (),
+        defaults=metadata,
+        path=path,
+    )
+
+
+def _label_words(fields: Fields) -> dict[str, str]:
+    if isinstance(fields.get("labels"), list):
+        words = {name: name for name in fields.texts("labels")}
+    else:
+        words = {name: word or name for name, word in fields.block("labels").items()}
+    for name, word in words.items():
+        if not isinstance(name, str) or not isinstance(word, str):
+            raise TextclfError(f"label {name!r} in {fields.where} must be text; put it in quotes")
+    if not 2 <= len(words) <= MAX_CLASSES:
+        raise TextclfError(f"{fields.where} needs 2 to {MAX_CLASSES:,} labels, not {len(words):,}")
+    return words
+
+
+def _answers(fields: Fields) -> tuple[str, ...]:
+    answers = tuple(fields.texts("answers"))
+    if len(answers) != 2 or answers[0].casefold() == answers[1].casefold():
+        raise TextclfError(f"'answers' in {fields.where} must be two words, as in [yes, no]")
+    return answers
+
+
+def _parse_template(block: object, words: dict[str, str], multilabel: bool, where: str) -> Template:
+    fields = Fields(block, ("instruction", "prompt", "words"), where)
+    prompt = fields.text("prompt").rstrip()
+    instruction = fields.text("instruction", "").strip()
+    if prompt.count("{text}") != 1 or "{{text}}" in prompt:
+        raise TextclfError(f"the prompt of {where} must hold {{text}} once, in single braces")
+    if ("{label}" in prompt) != multilabel:
+        raise TextclfError(
+            f"the prompt of {where} must hold {{label}}: each label is asked about in turn"
+            if multilabel
+            else f"the prompt of {where} holds {{label}}, but the label word is added after it"
+        )
+    own = {
+        choose("label", name, words, f"in {where}"): word
+        for name, word in fields.block("words", {}).items()
+    }
+    owners: dict[str, str] = {}
+    for name, word in (words | own).items():
+        if not isinstance(word, str) or not word.strip():
+            raise TextclfError(f"label {name!r} needs a word in {where}")
+        other = owners.setdefault(word.strip().casefold(), name)
+        if other != name:
+            raise TextclfError(f"{other!r} and {name!r} share the word {word!r} in {where}")
+    return Template(instruction, prompt, tuple(word.strip() for word in (words | own).values()))
