@@ -1,0 +1,30 @@
+# Movie-review sentences (Pang and Lee 2005). Every item is scored, with shots from other folds.
+task: textclf_mr
+class: !function textclf_tasks.harness.task.ClassificationTask
+title: MR
+dataset: mr
+metric: acc
+labels:
+  negative: negative
+  positive: positive
+max_words: 70
+max_chars: 350
+generate: "Answer with one of these labels and nothing else: {labels}."
+default_template: instruction
+templates:
+  minimal:
+    prompt: "Review: {text}\nSentiment:"
+  instruction:
+    instruction: "Classify the sentiment of each movie review as one of: {labels}."
+    prompt: "Review: {text}\nSentiment:"
+  question:
+    prompt: "{text}\nQuestion: Is this review positive or negative?\nAnswer:"
+  cloze:
+    prompt: "{text} All in all, the movie was"
+    words: {negative: terrible, positive: great}
+  synonyms:
+    instruction: "Rate the movie in each review as one of: {labels}."
+    prompt: "Review: {text}\nThe movie is"
+    words: {negative: bad, positive: good}
+metadata:
+  version: 1

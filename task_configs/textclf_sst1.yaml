@@ -1,0 +1,37 @@
+# Stanford Sentiment Treebank sentences in five classes (Socher et al. 2013).
+task: textclf_sst1
+class: !function textclf_tasks.harness.task.ClassificationTask
+title: SST-1
+dataset: sst1
+metric: acc
+labels:
+  very_negative: terrible
+  negative: bad
+  neutral: okay
+  positive: good
+  very_positive: great
+max_words: 70
+max_chars: 350
+generate: "Answer with one of these labels and nothing else: {labels}."
+default_template: instruction
+templates:
+  minimal:
+    prompt: "Review: {text}\nSentiment:"
+  instruction:
+    instruction: "Rate the movie in each review as one of: {labels}."
+    prompt: "Review: {text}\nThe movie is"
+  question:
+    prompt: "{text}\nQuestion: Is the movie terrible, bad, okay, good or great?\nAnswer:"
+  cloze:
+    prompt: "{text} All in all, the movie was"
+  synonyms:
+    instruction: "Classify the sentiment of each movie review as one of: {labels}."
+    prompt: "Review: {text}\nSentiment:"
+    words:
+      very_negative: very negative
+      negative: negative
+      neutral: neutral
+      positive: positive
+      very_positive: very positive
+metadata:
+  version: 1

@@ -1,0 +1,30 @@
+# Stanford Sentiment Treebank sentences without the neutral class (Socher et al. 2013).
+task: textclf_sst2
+class: !function textclf_tasks.harness.task.ClassificationTask
+title: SST-2
+dataset: sst2
+metric: acc
+labels:
+  negative: negative
+  positive: positive
+max_words: 70
+max_chars: 350
+generate: "Answer with one of these labels and nothing else: {labels}."
+default_template: instruction
+templates:
+  minimal:
+    prompt: "Review: {text}\nSentiment:"
+  instruction:
+    instruction: "Classify the sentiment of each movie review as one of: {labels}."
+    prompt: "Review: {text}\nSentiment:"
+  question:
+    prompt: "{text}\nQuestion: Is this review positive or negative?\nAnswer:"
+  cloze:
+    prompt: "{text} All in all, the movie was"
+    words: {negative: terrible, positive: great}
+  synonyms:
+    instruction: "Rate the movie in each review as one of: {labels}."
+    prompt: "Review: {text}\nThe movie is"
+    words: {negative: bad, positive: good}
+metadata:
+  version: 1

@@ -1,0 +1,30 @@
+# Review snippets against plot summaries (Pang and Lee 2004). Shots come from other folds.
+task: textclf_subj
+class: !function textclf_tasks.harness.task.ClassificationTask
+title: Subj
+dataset: subj
+metric: acc
+labels:
+  objective: objective
+  subjective: subjective
+max_words: 70
+max_chars: 350
+generate: "Answer with one of these labels and nothing else: {labels}."
+default_template: instruction
+templates:
+  minimal:
+    prompt: "Sentence: {text}\nType:"
+  instruction:
+    instruction: "Classify each sentence about a movie as one of: {labels}."
+    prompt: "Sentence: {text}\nType:"
+  question:
+    prompt: "{text}\nQuestion: Is this sentence subjective or objective?\nAnswer:"
+  cloze:
+    prompt: "{text}\nThis sentence is from the movie's"
+    words: {objective: plot, subjective: review}
+  synonyms:
+    instruction: "Say whether each sentence tells a movie's story or gives an opinion of it."
+    prompt: "Sentence: {text}\nType:"
+    words: {objective: story, subjective: opinion}
+metadata:
+  version: 1

@@ -1,0 +1,34 @@
+# Questions, by the type of answer that they ask for (Li and Roth 2002).
+task: textclf_trec
+class: !function textclf_tasks.harness.task.ClassificationTask
+title: TREC
+dataset: trec
+metric: acc
+labels:
+  ABBR: abbreviation
+  DESC: description
+  ENTY: entity
+  HUM: person
+  LOC: location
+  NUM: number
+max_words: 70
+max_chars: 350
+generate: "Answer with one of these labels and nothing else: {labels}."
+default_template: instruction
+templates:
+  minimal:
+    prompt: "Question: {text}\nAnswer type:"
+  instruction:
+    instruction: "Classify each question by the type of its answer: {labels}."
+    prompt: "Question: {text}\nAnswer type:"
+  question:
+    prompt: "{text}\nWhat does this question ask for: {labels}?\nIt asks for the"
+  cloze:
+    prompt: "{text}\nThe answer to this question is the"
+    words: {ABBR: acronym, DESC: definition, ENTY: thing, HUM: person, LOC: place, NUM: number}
+  synonyms:
+    instruction: "Say what each question asks for: {labels}."
+    prompt: "Question: {text}\nIt asks for a"
+    words: {ABBR: short form, DESC: definition, ENTY: thing, HUM: person, LOC: place, NUM: number}
+metadata:
+  version: 1

@@ -1,0 +1,61 @@
+"""Signs that a score says more about the set-up than about the model."""
+
+import numpy as np
+
+from textclf_tasks.spec.labels import LabelSpace
+from textclf_tasks.spec.signature import Description
+
+FEWEST_ITEMS = 10
+STARVED_BELOW = 0.1  # of a class's true frequency
+COLLAPSED_ABOVE = 0.25  # of the items belong to starved classes
+TIES_ABOVE = 0.05
+LABEL_MASS_BELOW = 1e-4
+INVALID_ABOVE = 0.1
+
+
+def is_collapsed(gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> bool:
+    """Whether classes that hold a good part of the items are almost never predicted."""
+    if labels.multilabel or len(gold) < FEWEST_ITEMS or (pred < 0).all():
+        return False
+    actual = np.bincount(gold, minlength=len(labels)) / len(gold)
+    predicted = np.bincount(pred[pred >= 0], minlength=len(labels)) / (pred >= 0).sum()
+    return bool(actual[predicted < STARVED_BELOW * actual].sum() >= COLLAPSED_ABOVE)
+
+
+def warnings_for(
+    description: Description, gold: np.ndarray, pred: np.ndarray, scores: np.ndarray | None
+) -> list[str]:
+    labels, signature = description.labels, description.signature
+    found = []
+    if is_collapsed(gold, pred, labels):
+        counts = np.bincount(pred[pred >= 0])
+        top = [index for index in np.argsort(-counts)[:3] if counts[index]]
+        shares = ", ".join(f"{labels.names[i]} {counts[i] / len(pred):.0%}" for i in top)
+        found.append(
+            f"predictions collapse onto some of the classes ({shares}). The model probably "
+            "prefers those label words whatever the text; try shots, another template"
+            + (", or calibration=batch." if signature.calibration == "none" else ".")
+        )
+    invalid = (pred < 0).reshape(len(pred), -1).any(axis=1).mean()
+    if invalid > INVALID_ABOVE:
+        found.append(
+            f"{invalid:.0%} of the answers name no label or several, and count as wrong. Try "
+            "shots, or for a model that reasons first, --gen_kwargs max_gen_toks=2048."
+        )
+    if scores is None or labels.multilabel:
+        return found
+    ties = ((scores == scores.max(axis=1, keepdims=True)).sum(axis=1) > 1).mean()
+    if ties > TIES_ABOVE:
+        found.append(
+            f"{ties:.0%} of the items tie for the top label, and the first one wins. The likely "
+            "cause is half precision (use dtype=float32), or label words that tokenise alike."
+        )
+    mass = np.median(np.logaddexp.reduce(scores, axis=1))
+    if signature.scoring != "channel" and mass < np.log(LABEL_MASS_BELOW):
+        found.append(
+            f"the model gives every label almost no probability (median log-probability "
+            f"{mass:.1f} together). The prompt may not suit it (try shots or "
+            "--apply_chat_template), or its weights are damaged, as flan-t5's are by "
+            "--model hf (use --model textclf_hf)."
+        )
+    return found

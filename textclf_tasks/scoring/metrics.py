@@ -1,0 +1,168 @@
+"""Metrics as functions of per-item counts, summed. That makes resampling cheap.
+
+`gold` and `pred` hold a class index per item, or a row of 0 and 1 in a multi-label task.
+A prediction of -1 is an invalid answer: it is wrong, and belongs to no class.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from textclf_tasks.errors import unknown
+from textclf_tasks.spec.labels import MAX_TREE_DEPTH, LabelSpace
+
+_CHUNK = 2048  # rows of counts held at once
+
+
+@dataclass(frozen=True)
+class Metric:
+    count: Callable[[np.ndarray, np.ndarray, LabelSpace], np.ndarray]  # a row per item
+    value: Callable[[np.ndarray], np.ndarray]  # of the summed rows, along the last axis
+    higher_is_better: bool = True
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    influence: np.ndarray  # each item's pull on the value, by the jackknife; it sums to zero
+
+    @property
+    def stderr(self) -> float:
+        return standard_error(self.influence)
+
+
+def standard_error(influence: np.ndarray) -> float:
+    units = len(influence)
+    return float(np.sqrt(units / max(units - 1, 1) * np.square(influence).sum()))
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """top / bottom, and 0 where bottom is 0."""
+    return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=np.asarray(bottom) != 0)
+
+
+def indicators(
+    gold: np.ndarray, pred: np.ndarray, labels: LabelSpace
+) -> tuple[np.ndarray, np.ndarray]:
+    """Gold and predicted labels as boolean matrices, a column per class."""
+    if labels.multilabel:
+        return gold == 1, np.where(pred < 0, gold == 0, pred == 1)
+    classes = np.arange(len(labels))
+    return gold[:, None] == classes, pred[:, None] == classes
+
+
+def class_counts(gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> np.ndarray:
+    """Hits, predictions and gold labels of every class, side by side."""
+    actual, predicted = indicators(gold, pred, labels)
+    return np.hstack([actual & predicted, predicted, actual])
+
+
+def _macro_f1(totals: np.ndarray) -> np.ndarray:
+    hits, predicted, actual = np.split(totals, 3, axis=-1)
+    return ratio(ratio(2 * hits, predicted + actual).sum(axis=-1), (actual > 0).sum(axis=-1))
+
+
+def _micro_f1(totals: np.ndarray) -> np.ndarray:
+    hits, predicted, actual = (part.sum(axis=-1) for part in np.split(totals, 3, axis=-1))
+    return ratio(2 * hits, predicted + actual)
+
+
+def _mean(totals: np.ndarray) -> np.ndarray:
+    return ratio(totals[..., 0], totals[..., 1])
+
+
+def _each(values: np.ndarray) -> np.ndarray:
+    return np.column_stack([values, np.ones(len(values))])
+
+
+def _exact(gold: np.ndarray, pred: np.ndarray, _: LabelSpace) -> np.ndarray:
+    return _each((gold == pred).reshape(len(gold), -1).all(axis=1))
+
+
+def _mismatches(gold: np.ndarray, pred: np.ndarray, _: LabelSpace) -> np.ndarray:
+    return _each((gold != pred).mean(axis=1))
+
+
+def _invalid(gold: np.ndarray, pred: np.ndarray, _: LabelSpace) -> np.ndarray:
+    return _each((pred < 0).reshape(len(gold), -1).any(axis=1))
+
+
+def _right_at(level: int, gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> np.ndarray:
+    nodes = np.array(labels.nodes_at(level))
+    return _each((nodes[gold] == nodes[pred]) & (pred >= 0))
+
+
+def _path_counts(gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> np.ndarray:
+    """Shared, predicted and gold nodes on the paths from the top (Kiritchenko et al. 2006)."""
+    depth = np.array([len(path) + 1 for path in labels.parents])
+    shared = sum(
+        _right_at(level, gold, pred, labels)[:, 0] * (depth[gold] >= level)
+        for level in range(1, labels.depth + 1)
+    )
+    return np.column_stack([shared, depth[pred] * (pred >= 0), depth[gold]])
+
+
+METRICS = {
+    "acc": Metric(_exact, _mean),
+    "macro_f1": Metric(class_counts, _macro_f1),
+    "invalid_rate": Metric(_invalid, _mean, higher_is_better=False),
+    "micro_f1": Metric(class_counts, _micro_f1),
+    "exact_match": Metric(_exact, _mean),
+    "hamming_loss": Metric(_mismatches, _mean, higher_is_better=False),
+    "hierarchical_f1": Metric(_path_counts, _micro_f1),
+    **{
+        f"acc_level{level}": Metric(partial(_right_at, level), _mean)
+        for level in range(1, MAX_TREE_DEPTH + 1)
+    },
+}
+
+
+def is_proportion(name: str) -> bool:
+    """Whether each item is simply right or wrong."""
+    return name in ("acc", "exact_match", "invalid_rate") or name.startswith("acc_level")
+
+
+def metric_names(labels: LabelSpace, mode: str) -> tuple[str, ...]:
+    return labels.metrics + (("invalid_rate",) if mode == "generate" else ())
+
+
+def distinct_rows(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """An item of each kind, every item's kind, and each kind's size."""
+    kinds = np.zeros(len(columns[0]), dtype=np.int64)
+    for column in np.column_stack(columns).T:
+        if kinds.max() >= 2**40:
+            kinds = np.unique(kinds, return_inverse=True)[1]
+        kinds = kinds * (int(column.max()) + 2) + column + 1
+    _, first, kind, sizes = np.unique(
+        kinds, return_index=True, return_inverse=True, return_counts=True
+    )
+    return first, kind, sizes
+
+
+def measure(name: str, gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> Estimate:
+    """A metric and its jackknife standard error, which for a mean is the usual one."""
+    if name not in METRICS:
+        raise unknown("metric", name, METRICS)
+    metric = METRICS[name]
+    gold, pred = np.asarray(gold), np.asarray(pred)
+    first, kind, sizes = distinct_rows(gold, pred)
+    chunks = [slice(start, start + _CHUNK) for start in range(0, len(first), _CHUNK)]
+
+    def counts(chunk: slice) -> np.ndarray:
+        return metric.count(gold[first[chunk]], pred[first[chunk]], labels).astype(float)
+
+    totals = np.sum([sizes[chunk] @ counts(chunk) for chunk in chunks], axis=0)
+    without = np.concatenate([metric.value(totals - counts(chunk)) for chunk in chunks])[kind]
+    influence = (without.mean() - without) * (len(gold) - 1) / len(gold)
+    return Estimate(float(metric.value(totals)), influence)
+
+
+def clustered_error(influences: list[np.ndarray], keys: list[list[str]]) -> float:
+    """The standard error of a mean over tasks, where items with equal keys move together."""
+    numbers: dict[str, int] = {}
+    clusters = [numbers.setdefault(key, len(numbers)) for task in keys for key in task]
+    scaled = [each * np.sqrt(len(each) / max(len(each) - 1, 1)) for each in influences]
+    pulls = np.bincount(clusters, np.concatenate(scaled) / len(influences))
+    return float(np.sqrt(np.square(pulls).sum()))
