@@ -19,16 +19,16 @@ templates:
   minimal:
     prompt: "Question: {text}\nAnswer type:"
   instruction:
-    instruction: "Classify each question by the type of its answer: {labels}."
+    instruction: "Classify each question by whether its answer is a description, entity, number, location, person or abbreviation."
     prompt: "Question: {text}\nAnswer type:"
   question:
-    prompt: "{text}\nWhat does this question ask for: {labels}?\nIt asks for the"
+    prompt: "{text}\nQuestion: Does this ask for a description, entity, number, location, person or abbreviation?\nAnswer:"
   cloze:
     prompt: "{text}\nThe answer to this question is the"
     words: {ABBR: acronym, DESC: definition, ENTY: thing, HUM: person, LOC: place, NUM: number}
   synonyms:
-    instruction: "Say what each question asks for: {labels}."
-    prompt: "Question: {text}\nIt asks for a"
-    words: {ABBR: short form, DESC: definition, ENTY: thing, HUM: person, LOC: place, NUM: number}
+    instruction: "Say what each question asks for: a definition, thing, number, place, person or acronym."
+    prompt: "Question: {text}\nIt asks for the"
+    words: {ABBR: acronym, DESC: definition, ENTY: thing, HUM: person, LOC: place, NUM: number}
 metadata:
   version: 1

@@ -24,9 +24,9 @@ class _SharedSet:
 
 class Shots:
     def __init__(self, task: TaskSpec, corpus: Corpus, options: Options, k: int, seed: int) -> None:
-        self._task, self._corpus, self._options, self._seed = task, corpus, options, seed
+        self._task, self._corpus, self._options, self.seed = task, corpus, options, seed
         self._shared: dict[int | None, _SharedSet] = {}
-        self.count = as_integer("the number of shots", k)
+        self.asked = self.count = as_integer("the number of shots", k)
         if options.per_class:
             self._check_classes()
             self.count *= len(task.labels)
@@ -57,7 +57,7 @@ class Shots:
         return {
             "shots": self.count,
             "sampler": options.sampler,
-            "seed": self._seed if seeded else None,
+            "seed": self.seed if seeded else None,
             "order": options.order if self.count > 1 else None,
             "shot_labels": options.shot_labels,
         }
@@ -68,7 +68,7 @@ class Shots:
     def _draw(self, item: Example, allowed: Allowed) -> tuple[Example, ...]:
         sampler, order = self._options.sampler, self._options.order
         pool = _pool(self._corpus, item.fold)
-        key = f"{self._seed}/{item.id if sampler == 'per_item' else item.fold}"
+        key = f"{self.seed}/{item.id if sampler == 'per_item' else item.fold}"
         if sampler == "nearest":
             ranked = _neighbours(pool).ranked(item.text)
             shots = list(islice(filter(allowed, ranked), self.count))[::-1]
@@ -87,7 +87,7 @@ class Shots:
         control, names = self._options.shot_labels, self._task.labels.names
         if control == "gold":
             return shot
-        key = f"label/{self._seed}/{shot.id}"
+        key = f"label/{self.seed}/{shot.id}"
         if isinstance(shot.label, tuple):
             if control == "flipped":
                 return shot._replace(label=tuple(name for name in names if name not in shot.label))

@@ -1,0 +1,40 @@
+"""A key-value cache that holds one path of the trie, and room for one pack behind it."""
+
+from typing import Any
+
+import torch
+from transformers import DynamicCache
+
+
+class PathCache(DynamicCache):
+    def __init__(self, capacity: int) -> None:
+        super().__init__()
+        self._capacity = capacity
+        self._length = 0
+        self._buffers: dict[int, list[torch.Tensor]] = {}
+
+    def update(
+        self, keys: torch.Tensor, values: torch.Tensor, layer_idx: int, *_: Any, **__: Any
+    ) -> tuple[torch.Tensor, ...]:
+        if layer_idx not in self._buffers:
+            self._buffers[layer_idx] = [
+                states.new_empty(*states.shape[:2], self._capacity, states.shape[3])
+                for states in (keys, values)
+            ]
+        stop = self._length + keys.shape[2]
+        for buffer, states in zip(self._buffers[layer_idx], (keys, values), strict=True):
+            buffer[:, :, self._length : stop] = states
+        return tuple(buffer[:, :, :stop] for buffer in self._buffers[layer_idx])
+
+    def get_seq_length(self, *_: Any, **__: Any) -> int:
+        return self._length
+
+    def keep(self, slots: torch.Tensor) -> None:
+        """Keeps these slots, in rising order. Those already in place are not copied."""
+        self._length = len(slots)
+        in_place = int((slots == torch.arange(len(slots))).sum())
+        if in_place < len(slots):
+            for buffers in self._buffers.values():
+                moved = slots[in_place:].to(buffers[0].device)
+                for buffer in buffers:
+                    buffer[:, :, in_place : len(slots)] = buffer[:, :, moved]
