@@ -17,7 +17,9 @@ def unknown(kind: str, value: object, choices: Iterable[str], where: str = "") -
     listed = ", ".join(names[:MOST_CHOICES_SHOWN]) + (", ..." * (len(names) > MOST_CHOICES_SHOWN))
     close = difflib.get_close_matches(str(value), names, n=1)
     hint = f" (did you mean {close[0]!r}?)" if close else ""
-    return TextclfError(f"unknown {kind} {value!r}{where and ' '}{where}; choose from: {listed}{hint}")
+    return TextclfError(
+        f"unknown {kind} {value!r}{where and ' '}{where}; choose from: {listed}{hint}"
+    )
 
 
 def choose(kind: str, value: object, choices: Iterable[str], where: str = "") -> str:

@@ -1,4 +1,4 @@
-"""MR (Pang and Lee 2005) and Subj (Pang and Lee 2004): one file per class, and no official split."""
+"""MR (Pang and Lee 2005) and Subj (Pang and Lee 2004): a file per class, and no official split."""
 
 from functools import partial
 

@@ -24,7 +24,9 @@ _POSTS = Source(
     ),
     "8f1b2514ca22a5ade8fbb9cfa5727df95fa587f4c87b786e15c759fa66d95610",
     members=tuple(
-        f"20news-bydate-{part}/{prefix}" for part in ("train", "test") for prefix in _CLASS_BY_PREFIX
+        f"20news-bydate-{part}/{prefix}"
+        for part in ("train", "test")
+        for prefix in _CLASS_BY_PREFIX
     ),
     content_sha256="6dc5982225bba943a8045d1493f85585e9e6e7cfdd84cb0004547c44eb329973",
 )
@@ -35,7 +37,9 @@ def subject_and_body(post: str) -> str:
     """Two lines. The other headers are left out, because they leak the class."""
     headers, _, body = post.partition("\n\n")
     subject = _SUBJECT.search(headers)
-    return "\n".join(" ".join(part.split()) for part in (subject[1] if subject else "", body)).strip()
+    return "\n".join(
+        " ".join(part.split()) for part in (subject[1] if subject else "", body)
+    ).strip()
 
 
 def _parse(files: Files, fine: bool) -> Splits:
@@ -45,7 +49,9 @@ def _parse(files: Files, fine: bool) -> Splits:
         part, group, _ = identifier.split("/")
         broad = next(label for start, label in _CLASS_BY_PREFIX.items() if group.startswith(start))
         post = data.decode("latin-1")
-        parts[part].append(Example(identifier, subject_and_body(post), group if fine else broad, post))
+        parts[part].append(
+            Example(identifier, subject_and_body(post), group if fine else broad, post)
+        )
     train, dev = hold_out(parts["train"], 0.1)
     return {"train": train, "dev": dev, "test": stratified_order(parts["test"])}
 

@@ -29,7 +29,7 @@ def in_memory(splits: Splits) -> Corpus:
 
 
 def prepared(name: str, dataset: Dataset) -> Corpus:
-    """The parsed dataset, from the cache. Of several processes, one prepares it and the rest wait."""
+    """The parsed dataset, from the cache. One process prepares it, and any others wait."""
     if not dataset.sources:
         return in_memory(dataset.parse({}))
     local_folder()  # A wrong TEXTCLF_DATA is reported even when the cache is warm.

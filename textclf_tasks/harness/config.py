@@ -18,9 +18,7 @@ def spec_from(config: Mapping[str, Any]) -> TaskSpec:
         return task_from_config({key: config[key] for key in config if key != "metadata"}, None)
     in_file = read_yaml(path)
     for key in config.keys() - set(HARNESS_KEYS):
-        if key not in in_file or (
-            isinstance(config[key], str) and config[key] != in_file[key]
-        ):
+        if key not in in_file or (isinstance(config[key], str) and config[key] != in_file[key]):
             raise TextclfError(
                 f"{key!r} cannot be set on {config.get('task')} from outside its YAML file; "
                 "write a task that `extends` it, or set an option under `metadata`"
@@ -35,7 +33,7 @@ def _source_file(config: Mapping[str, Any]) -> Path | None:
     # Under `--tasks my.yaml` lm-eval forgets the path, which relative data paths need.
     for argument in sys.argv[1:]:
         for path in map(Path, argument.removeprefix("--tasks=").split(",")):
-            if path.suffix == ".yaml" and path.is_file():
-                if read_yaml(path).get("task") == config.get("task"):
-                    return path
+            is_yaml = path.suffix == ".yaml" and path.is_file()
+            if is_yaml and read_yaml(path).get("task") == config.get("task"):
+                return path
     return None

@@ -38,7 +38,9 @@ def check_backend(name: str, modes: set[str]) -> None:
     """Refuses, before anything loads, a backend that cannot serve these modes."""
     add_backend()
     if name not in model_registry:
-        raise unknown("model", name, model_registry, "(a backend; the checkpoint goes in model_args)")
+        raise unknown(
+            "model", name, model_registry, "(a backend; the checkpoint goes in model_args)"
+        )
     if name in ("hf", "hf-auto", "huggingface", BACKEND):
         require_extra("hf", f"--model {name}", "torch", "transformers", "accelerate")
     if "completions" in name:
@@ -56,10 +58,12 @@ def load_model(name: str, arguments: Mapping[str, Any], batch_size: str, device:
 
 
 def run_plan(lm: Any, plan: PromptPlan, limit: int | None = None) -> Evaluation | None:
-    """The same run as `lm_eval` makes with the plan's options; None in all but the first process."""
+    """The run that `lm_eval` makes with the plan's options; None in all but the first process."""
     options = asdict(plan.options)
     if plan.options.thresholds:
-        options["thresholds"] = dict(zip(plan.task.labels.names, options["thresholds"], strict=True))
+        options["thresholds"] = dict(
+            zip(plan.task.labels.names, options["thresholds"], strict=True)
+        )
     task = ClassificationTask({"num_fewshot": plan.shots.asked, "metadata": options}, plan.task)
     task.set_fewshot_seed(plan.shots.seed)
     if plan.options.mode == "generate":

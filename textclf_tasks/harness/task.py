@@ -54,7 +54,8 @@ class ClassificationTask(ConfigurableTask):
         self.headline_influence: tuple[np.ndarray, list[str]] | None = None
         super().__init__(
             config={
-                **{key: config[key] for key in ("task_alias", "num_fewshot") if key in config},
+                "task_alias": config.get("task_alias"),
+                "num_fewshot": config.get("num_fewshot"),
                 "task": self.spec.name,
                 "test_split": self.options.split,
                 "output_type": "loglikelihood",

@@ -52,7 +52,9 @@ class PromptPlan:
         """The requests that measure the model's bias: one per class for each probe."""
         if self.options.calibration == "contextual":
             shots = self.shots.for_item(item)
-            return [each for text in CONTENT_FREE_TEXTS for each in self.method.requests(text, shots)]
+            return [
+                each for text in CONTENT_FREE_TEXTS for each in self.method.requests(text, shots)
+            ]
         if self.options.calibration == "pmi":
             cue = self.method.wording.cue.strip()
             context = self.framing.context("", [], cue)

@@ -45,4 +45,6 @@ class Wording:
         return f"{lead}{self.shown(text)}{cue}"
 
     def _fill(self, wording: str, word: str = "{label}") -> str:
-        return _PLACEHOLDER.sub(lambda name: word if name[0] == "{label}" else self._listed, wording)
+        return _PLACEHOLDER.sub(
+            lambda name: word if name[0] == "{label}" else self._listed, wording
+        )

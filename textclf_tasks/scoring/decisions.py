@@ -78,6 +78,8 @@ class Decision:
         """Level by level, keeps the branch whose classes are likeliest together."""
         for level in range(1, self.labels.depth):
             nodes = np.array(self.labels.nodes_at(level))
-            branches = [np.logaddexp.reduce(scores[:, nodes == n], axis=1) for n in np.unique(nodes)]
+            branches = [
+                np.logaddexp.reduce(scores[:, nodes == n], axis=1) for n in np.unique(nodes)
+            ]
             scores = np.where(nodes == np.argmax(branches, axis=0)[:, None], scores, -np.inf)
         return scores

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from textclf_tasks.errors import unknown
 from textclf_tasks.spec.labels import MAX_TREE_DEPTH, LabelSpace
@@ -73,8 +74,8 @@ def _mean(totals: np.ndarray) -> np.ndarray:
     return ratio(totals[..., 0], totals[..., 1])
 
 
-def _each(values: np.ndarray) -> np.ndarray:
-    return np.column_stack([values, np.ones(len(values))])
+def _each(values: ArrayLike) -> np.ndarray:
+    return np.column_stack([values, np.ones(np.shape(values))])
 
 
 def _exact(gold: np.ndarray, pred: np.ndarray, _: LabelSpace) -> np.ndarray:

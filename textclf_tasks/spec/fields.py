@@ -49,7 +49,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise TextclfError(f"cannot read {path}: {error.strerror}") from error
     except yaml.reader.ReaderError as error:
-        raise TextclfError(f"{path} is not UTF-8 text ({error.reason}); save it as UTF-8") from error
+        raise TextclfError(
+            f"{path} is not UTF-8 text ({error.reason}); save it as UTF-8"
+        ) from error
     except yaml.YAMLError as error:
         raise TextclfError(f"{path} is not valid YAML: {error}") from error
     if len(documents) != 1 or not isinstance(documents[0], dict):

@@ -33,7 +33,7 @@ class LabelSpace:
 
         A class that sits higher in the tree stands for itself.
         """
-        numbers: dict[tuple[str | int, ...], int] = {}
+        numbers: dict[tuple[object, ...], int] = {}
         paths = [(*path, index)[:level] for index, path in enumerate(self.parents)]
         return [numbers.setdefault(path, len(numbers)) for path in paths]
 

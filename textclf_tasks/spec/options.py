@@ -97,7 +97,7 @@ def near_misses(metadata: Mapping[str, Any]) -> dict[str, str]:
     return misses
 
 
-def _thresholds(task: TaskSpec, given: object) -> tuple[float, ...]:
+def _thresholds(task: TaskSpec, given: Any) -> tuple[float, ...]:
     names = task.labels.names
     if not isinstance(given, Mapping):
         given = dict.fromkeys(names, given)

@@ -42,7 +42,9 @@ class Signature:
         return {key: value for key, value in asdict(self).items() if value is not None}
 
     def __str__(self) -> str:
-        shown = self.as_dict() | ({"thresholds": digest(self.thresholds)} if self.thresholds else {})
+        shown = self.as_dict() | (
+            {"thresholds": digest(self.thresholds)} if self.thresholds else {}
+        )
         return "|".join(f"{key}:{value}" for key, value in shown.items())
 
 

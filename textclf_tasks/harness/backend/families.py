@@ -14,7 +14,9 @@ def obstacle(model: Any) -> str | None:
     if config.model_type not in PROVEN:
         return f"packing is not proven exact for {config.model_type} models"
     adapters = getattr(model, "peft_config", {}).values()
-    if any(each.peft_type != "LORA" or getattr(each, "alora_invocation_tokens", 0) for each in adapters):
+    if any(
+        each.peft_type != "LORA" or getattr(each, "alora_invocation_tokens", 0) for each in adapters
+    ):
         return "of adapters, packing is proven exact only for plain LoRA"
     if not type(base_model(model)).__module__.startswith("transformers.models."):
         return "the model runs its own code"

@@ -31,7 +31,9 @@ Answer = tuple[float, bool]
 class PackedHFLM(HFLM):
     """`HFLM`, plus `token_budget`: the most tokens in one forward pass."""
 
-    def __init__(self, pretrained: Any, *args: Any, token_budget: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self, pretrained: Any, *args: Any, token_budget: Any = None, **kwargs: Any
+    ) -> None:
         self._keeps_head: Any = None
         if not isinstance(pretrained, str):
             self._keep_head(pretrained)
@@ -101,7 +103,7 @@ class PackedHFLM(HFLM):
 
     def _encode_for_seq2seq(self, pairs: Sequence[tuple[str, str]]) -> list[Encoded]:
         contexts: dict[str, np.ndarray] = {}
-        encoded = []
+        encoded: list[Encoded] = []
         for context, continuation in pairs:
             if not context:
                 encoded += encode_pairs(self, [(context, continuation)])
@@ -131,7 +133,9 @@ class PackedHFLM(HFLM):
         trie = build_trie(encoded, self.max_length)
         runner = PackRunner(self, trie)
         length = int(trie.position.max()) + 1
-        with tqdm(total=len(trie), desc="Scoring distinct tokens", unit="tok", disable=quiet) as bar:
+        with tqdm(
+            total=len(trie), desc="Scoring distinct tokens", unit="tok", disable=quiet
+        ) as bar:
             while runner.done < len(trie):
                 self._advance(runner)
                 bar.update(runner.done - bar.n)
@@ -170,13 +174,19 @@ class PackedHFLM(HFLM):
         with torch.no_grad(), torch.autocast(self.device.type, precision, precision is not None):
             if new:
                 rows = list(new.values())
-                states = self.model.get_encoder()(input_ids=inps[rows], attention_mask=attn_mask[rows])
+                states = self.model.get_encoder()(
+                    input_ids=inps[rows], attention_mask=attn_mask[rows]
+                )
                 known.update(zip(new, states[0], strict=True))
             self._last_encoded = known
             hidden = torch.stack([known[key] for key in keys])
-            return self.model(encoder_outputs=(hidden,), attention_mask=attn_mask, labels=labels).logits
+            return self.model(
+                encoder_outputs=(hidden,), attention_mask=attn_mask, labels=labels
+            ).logits
 
     def get_model_info(self) -> dict[str, Any]:
-        cut = {task: float(np.mean(list(items.values()))) for task, items in self.cut_by_task.items()}
+        cut = {
+            task: float(np.mean(list(items.values()))) for task, items in self.cut_by_task.items()
+        }
         path = f"plain: {self.plain_reason}" if self.plain_reason else "packed"
         return {**super().get_model_info(), "textclf_path": path, "textclf_prompts_cut": cut}

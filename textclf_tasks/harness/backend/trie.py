@@ -35,7 +35,7 @@ class Trie:
 
 
 def build_trie(requests: Sequence[Encoded], max_length: int) -> Trie:
-    longest = max(range(len(requests)), key=lambda index: sum(map(len, requests[index])))
+    longest = int(np.argmax([len(context) + len(ending) for context, ending in requests]))
     reference = model_input(requests[longest], max_length)
     # Sorting by the difference from the longest input keeps shared prefixes together and
     # puts that input first, where it can be checked early.

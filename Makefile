@@ -1,0 +1,25 @@
+# Each target sets up all that it needs, in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+# A tested release. `make demo TORCH=torch` takes the newest.
+TORCH ?= torch==2.13.0
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.installed
+	$(BIN)/lm_eval --tasks textclf_demo --num_fewshot 4 --model textclf_hf \
+		--model_args pretrained=HuggingFaceTB/SmolLM2-135M-Instruct,dtype=float32
+
+test: $(VENV)/.installed
+	$(BIN)/python -m pytest -q
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[hf,api,report,dev]"
+	touch $@

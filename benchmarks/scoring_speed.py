@@ -1,0 +1,141 @@
+"""Times `textclf_hf` beside `hf` in one run. Run it on an idle machine."""
+
+import argparse
+import resource
+import subprocess
+import sys
+import time
+
+import numpy as np
+import torch
+from lm_eval.api.instance import Instance
+from lm_eval.models.huggingface import HFLM
+
+from textclf_tasks import Options, PromptPlan, load_task
+from textclf_tasks.harness.backend.encoding import encode_pairs
+from textclf_tasks.harness.backend.model import PackedHFLM
+from textclf_tasks.harness.backend.trie import build_trie
+
+# Task, shots, sampler, items for textclf_hf, items for hf on a CPU.
+CASES = [
+    ("trec", 0, "balanced", 500, 48),
+    ("trec", 8, "balanced", 500, 8),
+    ("trec", 32, "balanced", 500, 4),
+    ("sst2", 0, "balanced", 300, 32),
+    ("sst2", 8, "balanced", 300, 8),
+    ("20ng", 0, "balanced", 100, 16),
+    ("20ng", 6, "balanced", 100, 4),
+    ("sst2", 8, "per_item", 16, 16),
+]
+
+
+def requests_for(name, shots, sampler, items):
+    task = load_task(f"textclf_{name}")
+    plan = PromptPlan(task, Options.parse(task, {"sampler": sampler}), shots)
+    return [
+        Instance("loglikelihood", {}, tuple(request), 0, (name, index, 1))
+        for index, item in enumerate(plan.items[:items])
+        for request in plan.requests(item)
+    ]
+
+
+def timed(lm, requests):
+    start = time.perf_counter()
+    answers = lm.loglikelihood(requests, disable_tqdm=True)
+    return time.perf_counter() - start, np.array([score for score, _ in answers])
+
+
+def matrix_multiply_rate(model):
+    size = 8192 if model.device.type == "cuda" else 2048
+    matrix = torch.randn(size, size, device=model.device, dtype=model.dtype)
+    seconds = []
+    for _ in range(12):
+        start = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        seconds.append(time.perf_counter() - start)
+    return 2 * size**3 / min(seconds)
+
+
+def needed_operations(lm, requests):
+    """Each distinct token through the layers and over its ancestors; the head where it is read."""
+    trie = build_trie(list(encode_pairs(lm, [each.args for each in requests])), lm.max_length)
+    config, head = lm.model.config, lm.model.get_output_embeddings()
+    layers = sum(
+        module.weight.numel()
+        for module in lm.model.modules()
+        if type(module).__name__ in ("Linear", "Conv1D") and module is not head
+    )
+    attention = 2 * config.hidden_size * config.num_hidden_layers * (trie.position + 1).sum()
+    return 2 * (layers * len(trie) + attention + head.weight.numel() * len(set(trie.read_node)))
+
+
+def compare(arguments):
+    plain = HFLM(arguments.model, device=arguments.device, dtype=arguments.dtype)
+    on_gpu = plain.device.type == "cuda"
+
+    def fresh():
+        return PackedHFLM(plain.model, tokenizer=plain.tokenizer)
+
+    for lm in (plain, fresh()):
+        timed(lm, requests_for("trec", 2, "balanced", 16))  # warm-up
+    print("case | hf ms/item (batch) | textclf_hf ms/item | speed-up | largest gap")
+    for name, shots, sampler, items, sample in CASES:
+        if on_gpu:
+            items = sample = 500
+        requests = requests_for(name, shots, sampler, items)
+        # A fresh backend, so that the time includes its self-check.
+        seconds, scores = timed(fresh(), requests)
+        sampled = requests_for(name, shots, sampler, sample)
+        peers = {}
+        for size in (8, 32, 128) if on_gpu else (1, 4, 16):
+            plain.batch_size_per_gpu = size
+            peers[size], expected = timed(plain, sampled)
+        best = min(peers, key=peers.get)
+        ours, theirs = 1000 * seconds / items, 1000 * peers[best] / sample
+        gap = np.abs(scores[: len(expected)] - expected).max()
+        case = f"{name} {shots} {sampler}"
+        print(f"{case} | {theirs:.4g} ({best}) | {ours:.3g} | {theirs / ours:.1f} | {gap:.1g}")
+
+    fast, requests = fresh(), requests_for("trec", 8, "balanced", 500)
+    rate = matrix_multiply_rate(plain.model)
+    limit = needed_operations(fast, requests) / rate
+    checked, steady = timed(fast, requests)[0], timed(fast, requests)[0]
+    print(f"matrix multiply: {rate / 1e9:.0f} GFLOP/s; share of that limit on TREC at 8 shots:")
+    print(f"  {limit / checked:.0%} with the self-check, {limit / steady:.0%} after it")
+    if arguments.profile:
+        with torch.profiler.profile() as profile:
+            seconds = timed(fast, requests)[0]
+        for event in sorted(profile.key_averages(), key=lambda e: -e.self_cpu_time_total)[:7]:
+            print(f"  {event.key}: {event.self_cpu_time_total / 1e6 / seconds:.0%}")
+    for items in (100, 1000):
+        seconds = timed(fast, requests_for("sst2", 2, "balanced", items))[0]
+        print(f"SST-2 at 2 shots, {items} items: {1000 * seconds / items:.3g} ms/item")
+
+
+def peak_memory(arguments):
+    backend, items = (HFLM, 16) if arguments.memory_of == "hf" else (PackedHFLM, 500)
+    lm = backend(arguments.model, device=arguments.device, dtype=arguments.dtype, batch_size=8)
+    timed(lm, requests_for("trec", 8, "balanced", items))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    peak = torch.cuda.max_memory_allocated() if lm.device.type == "cuda" else peak
+    print(f"peak memory of {arguments.memory_of} on TREC at 8 shots: {peak / 1e6:.0f} MB")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="openai-community/gpt2")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--profile", action="store_true", help="say where the time goes")
+    parser.add_argument("--memory-of", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.memory_of:
+        return peak_memory(arguments)
+    # First, because a child process inherits its parent's peak.
+    for backend in ("hf", "textclf_hf"):
+        subprocess.run([sys.executable, *sys.argv, "--memory-of", backend], check=True)
+    compare(arguments)
+
+
+if __name__ == "__main__":
+    main()

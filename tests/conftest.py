@@ -1,0 +1,61 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+# Set before any Hugging Face library reads them: tests use neither the network nor your cache.
+_HOME = tempfile.TemporaryDirectory(prefix="textclf-tests-")
+os.environ.pop("HF_DATASETS_CACHE", None)
+os.environ.update(
+    HF_HOME=_HOME.name, HF_HUB_OFFLINE="1", NO_PROXY="127.0.0.1", no_proxy="127.0.0.1"
+)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_unconfigure():
+    _HOME.cleanup()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("TEXTCLF_NO_SKIPS"):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("TEXTCLF_DATA"):
+        pytest.skip("TEXTCLF_DATA does not name the real datasets")
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """The folder of a small random GPT-2 with a chat template."""
+    from support.models import save_tiny_model
+
+    return save_tiny_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def tiny_lm(tiny_model):
+    from textclf_tasks.harness.evaluation import load_model
+
+    return load_model("textclf_hf", {"pretrained": tiny_model}, "1", "cpu")
+
+
+@pytest.fixture
+def textclf(capsys):
+    """Runs the command, and returns its exit status and all that it printed."""
+    from textclf_tasks.cli.main import main
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return status, printed.out + printed.err
+
+    return run

@@ -1,0 +1,88 @@
+from dataclasses import replace
+
+import pytest
+
+from textclf_tasks import Options, PromptPlan, load_task
+from textclf_tasks.corpora.corpus import Example
+from textclf_tasks.prompting.framing import Framing
+from textclf_tasks.prompting.wording import shorten
+
+TASK = load_task("textclf_demo")
+SHOT = Example("s", "Soup.", "food", "")
+INSTRUCTION = "Classify the topic of each text as one of: food, sports, technology, travel."
+
+
+def plan(shots=0, seed=1, framing=None, task=TASK, **options):
+    options = Options.parse(task, {"template": "instruction", **options})
+    return PromptPlan(task, options, shots, seed, framing)
+
+
+def signature(*args, **kwargs):
+    made = plan(*args, **kwargs)
+    return made.describe(made.items).signature
+
+
+def test_a_plain_prompt():
+    first, *_, last = plan().method.requests("Goal!", [SHOT])
+    assert first == (f"{INSTRUCTION}\n\nText: Soup.\nTopic: food\n\nText: Goal!\nTopic:", " food")
+    assert last == (first.context, " travel")
+
+
+def test_a_chat_prompt_in_many_turns_or_one():
+    turns, word = plan(framing=Framing(list, True, "Be brief.")).method.requests("Goal!", [SHOT])[0]
+    assert word == "food"
+    assert [(turn["role"], turn["content"]) for turn in turns] == [
+        ("system", "Be brief."),
+        ("user", f"{INSTRUCTION}\n\nText: Soup.\nTopic:"),
+        ("assistant", "food"),
+        ("user", "Text: Goal!\nTopic:"),
+    ]
+    single, _ = plan(framing=Framing(list, False)).method.requests("Goal!", [SHOT])[0]
+    assert single == [{"role": "user", "content": plan().method.requests("Goal!", [SHOT])[0][0]}]
+
+
+def test_a_channel_prompt_scores_the_text_after_the_label():
+    request = plan(template="minimal", scoring="channel").method.requests("Goal!", [SHOT])[1]
+    assert request == ("Topic: food\nText: Soup.\n\nTopic: sports\nText:", " Goal!")
+
+
+@pytest.mark.parametrize("text", ["{{ 7*7 }}", "123", "[1, 2]", "{text} {labels} {0}", "\\1 %s"])
+def test_text_reaches_the_prompt_unchanged(text):
+    request = plan(template="minimal").method.requests(text, [SHOT._replace(text=text)])[0]
+    assert request.context == f"Text: {text}\nTopic: food\n\nText: {text}\nTopic:"
+
+
+def test_long_texts_are_cut_by_words_and_by_characters():
+    task = replace(TASK, max_words=4, max_chars=20)
+    assert shorten("one two, three", task) == "one two, three"
+    assert shorten("a b, c d e", task) == "a b, c..."
+    assert shorten("x" * 50, task) == "x" * 20 + "..."
+
+
+def test_all_that_can_change_a_score_changes_the_signature():
+    reworded = {"instruction": replace(TASK.templates["instruction"], prompt="T: {text}")}
+    signatures = [
+        signature(4),
+        signature(5),
+        signature(4, seed=2),
+        *(signature(4, **{key: value}) for key, value in [
+            ("template", "cloze"), ("sampler", "random"), ("split", "dev"), ("order", 1),
+            ("shot_labels", "random"), ("scoring", "channel"), ("calibration", "batch"),
+            ("mode", "generate"),
+        ]),
+        *(signature(4, framing=Framing(*parts)) for parts in [
+            (None, True, "Hi"), (str, True), (str, False), (len, True),
+        ]),
+        *(signature(4, task=replace(TASK, **change)) for change in [
+            {"version": 2}, {"max_words": 5}, {"templates": reworded},
+        ]),
+        plan(4).describe(plan().items[:10]).signature,
+        plan(4).describe(plan().items[10:20]).signature,
+    ]  # fmt: skip
+    assert len(set(map(str, signatures))) == len(signatures)
+
+
+def test_what_cannot_change_a_score_leaves_the_signature_alone():
+    assert signature(0) == signature(0, seed=2, sampler="random", order=3, shot_labels="flipped")
+    assert signature(4, sampler="nearest") == signature(4, seed=2, sampler="nearest")
+    assert signature(1, per_class=True) == signature(4, framing=Framing(None, False))

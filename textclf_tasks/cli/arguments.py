@@ -1,0 +1,55 @@
+"""Arguments that several commands share. They keep lm-eval's names."""
+
+import argparse
+import json
+from collections.abc import Callable
+from typing import Any
+
+from textclf_tasks.errors import TextclfError
+
+
+def add_command(commands: Any, name: str, run: Callable[..., Any]) -> argparse.ArgumentParser:
+    """A subcommand, described by its function's docstring."""
+    summary = (run.__doc__ or "").partition("\n")[0]
+    parser = commands.add_parser(name, help=summary, description=run.__doc__)
+    parser.set_defaults(run=run)
+    return parser
+
+
+def add_flag(parser: Any, name: str, *aliases: str, **settings: Any) -> None:
+    """A flag that is spelt with `_` or with `-`."""
+    spellings = dict.fromkeys([name, name.replace("_", "-"), *aliases])
+    parser.add_argument(*(f"--{spelling}" for spelling in spellings), **settings)
+
+
+def add_include_path(parser: argparse.ArgumentParser) -> None:
+    add_flag(parser, "include_path", metavar="FOLDER", help="where your own task files are")
+
+
+def add_chat_flags(parser: Any) -> None:
+    add_flag(parser, "apply_chat_template", action="store_true", default=None)
+    add_flag(
+        parser,
+        "fewshot_as_multiturn",
+        nargs="?",
+        const="true",
+        metavar="BOOL",
+        help="with a chat template, each shot is a turn (default: true)",
+    )
+    add_flag(parser, "system_instruction", metavar="TEXT")
+
+
+def comma_separated(value: str) -> list[str]:
+    return [part.strip() for part in value.split(",") if part.strip()]
+
+
+def parse_metadata(text: str | None) -> dict[str, Any]:
+    try:
+        metadata = json.loads(text or "{}")
+    except (ValueError, RecursionError):
+        metadata = None
+    if not isinstance(metadata, dict):
+        raise TextclfError(
+            f"""--metadata must be JSON such as '{{"split": "dev"}}', not {text!r}"""
+        )
+    return metadata

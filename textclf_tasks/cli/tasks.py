@@ -1,0 +1,137 @@
+"""`list`, `show`, `fetch` and `path`."""
+
+import argparse
+from typing import Any
+
+from textclf_tasks.cli.arguments import (
+    add_chat_flags,
+    add_command,
+    add_flag,
+    add_include_path,
+    comma_separated,
+    parse_metadata,
+)
+from textclf_tasks.cli.terminal import print_table, printable
+from textclf_tasks.corpora.cache import cache_folder
+from textclf_tasks.corpora.registry import DATASETS, load_corpus
+from textclf_tasks.errors import TextclfError, require_extra, unknown
+from textclf_tasks.prompting.framing import Framing
+from textclf_tasks.prompting.plan import PromptPlan
+from textclf_tasks.spec.catalog import (
+    GROUP,
+    TASK_CONFIGS,
+    builtin_paths,
+    load_task,
+    load_tasks,
+    suite,
+)
+from textclf_tasks.spec.fields import as_flag, as_integer
+from textclf_tasks.spec.options import CHOICES, DEFAULT_SEED, OPTION_NAMES, Options
+
+
+def register(commands: Any) -> None:
+    add_command(commands, "list", list_tasks)
+    parser = add_command(commands, "show", show)
+    parser.add_argument("task", help="a task's name or YAML file")
+    add_flag(parser, "num_fewshot", "shots", default="0", metavar="K")
+    add_flag(parser, "seed", default=str(DEFAULT_SEED))
+    add_flag(parser, "item", default="0", metavar="N", help="the item's doc_id (default: 0)")
+    add_flag(parser, "metadata", metavar="JSON", help="options, as lm_eval takes them")
+    add_flag(parser, "template")
+    add_flag(parser, "order", metavar="N")
+    add_flag(parser, "per_class", action="store_true", default=None)
+    for name, choices in CHOICES.items():
+        add_flag(parser, name, metavar="|".join(choices))
+    add_flag(parser, "tokenizer", metavar="NAME", help="whose chat template to apply")
+    add_chat_flags(parser)
+    add_include_path(parser)
+    parser = add_command(commands, "fetch", fetch)
+    parser.add_argument("tasks", nargs="*", help="default: every built-in task")
+    add_command(commands, "path", path)
+
+
+def list_tasks(_: argparse.Namespace) -> None:
+    """List the tasks, with their sizes, metrics and templates."""
+    members = suite()
+    rows = []
+    for task in load_tasks([*members, *builtin_paths()]):
+        sizes = DATASETS[str(task.dataset)].sizes
+        train, dev = (
+            f"{sizes[split]:,}" if split in sizes else "folds" for split in ("train", "dev")
+        )
+        names = [name + "*" * (name == task.default_template) for name in task.templates]
+        test = f"{sizes['test']:,}"
+        rows.append((task.name, len(task.labels), train, dev, test, task.metric, ", ".join(names)))
+    print_table(
+        ("Task", "Classes", "Train", "Dev", "Test", "Metric", "Templates (* default)"), rows
+    )
+    print(f"\nThe group `{GROUP}` runs the first {len(members)}.")
+
+
+def show(arguments: argparse.Namespace) -> None:
+    """Print an item's exact prompt and the label words."""
+    task = load_task(arguments.task, arguments.include_path)
+    metadata = parse_metadata(arguments.metadata)
+    for key in metadata.keys() - set(OPTION_NAMES):
+        raise unknown("option", key, OPTION_NAMES)
+    flags = {name: vars(arguments).get(name) for name in OPTION_NAMES}
+    metadata |= {name: value for name, value in flags.items() if value is not None}
+    plan = PromptPlan(
+        task,
+        Options.parse(task, metadata),
+        arguments.num_fewshot,
+        as_integer("--seed", arguments.seed.split(",")[-1]),  # lm-eval's last seed picks shots
+        _framing(arguments),
+    )
+    index = as_integer("--item", arguments.item)
+    if index >= len(plan.items):
+        raise TextclfError(f"--item must be from 0 to {len(plan.items) - 1}, not {index}")
+    item = plan.items[index]
+    endings: dict[str, list[str | None]] = {}
+    for context, continuation in plan.requests(item):
+        endings.setdefault(context, []).append(continuation)
+    for context, continuations in endings.items():
+        print(f"--- prompt ---\n{printable(context)}")
+        if continuations != [None]:
+            print("--- continuations scored ---", *map(repr, continuations), sep="\n")
+    print("--- label words ---")
+    print_table(("Class", "Word"), plan.method.wording.word_of.items())
+    print(printable(f"\nItem {item.id} is labelled {', '.join(item.labels) or 'with nothing'}."))
+    print(printable(f"Signature: {plan.describe(plan.items).signature}"))
+
+
+def _framing(arguments: argparse.Namespace) -> Framing:
+    multiturn = as_flag("--fewshot_as_multiturn", arguments.fewshot_as_multiturn or True)
+    if not arguments.apply_chat_template:
+        return Framing(None, multiturn, arguments.system_instruction)
+    if not arguments.tokenizer:
+        raise TextclfError(
+            "--apply_chat_template needs --tokenizer NAME, whose template it applies"
+        )
+    require_extra("hf", "--tokenizer", "transformers")
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(arguments.tokenizer)
+    if not tokenizer.chat_template:
+        raise TextclfError(f"{arguments.tokenizer} has no chat template")
+    return Framing(
+        lambda chat: tokenizer.apply_chat_template(
+            chat, tokenize=False, add_generation_prompt=True
+        ),
+        multiturn,
+        arguments.system_instruction,
+    )
+
+
+def fetch(arguments: argparse.Namespace) -> None:
+    """Download and verify the data now, to work offline later."""
+    names = comma_separated(",".join(arguments.tasks)) or list(builtin_paths())
+    for task in load_tasks(names):
+        corpus = load_corpus(task)
+        print(f"{task.name}: {len(corpus.items('test')):,} test items, data {corpus.digest}")
+    print(f"Cached in {cache_folder()}")
+
+
+def path(_: argparse.Namespace) -> None:
+    """Print the folder of task files, for lm_eval --include_path."""
+    print(TASK_CONFIGS)
