@@ -12,7 +12,7 @@ labels:
 max_words: 70
 max_chars: 350
 generate: "Answer with one of these labels and nothing else: {labels}."
-default_template: instruction
+default_template: cloze
 templates:
   minimal:
     prompt: "Post: {text}\nTopic:"

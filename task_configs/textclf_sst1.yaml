@@ -13,7 +13,7 @@ labels:
 max_words: 70
 max_chars: 350
 generate: "Answer with one of these labels and nothing else: {labels}."
-default_template: instruction
+default_template: question
 templates:
   minimal:
     prompt: "Review: {text}\nSentiment:"
