@@ -3,7 +3,8 @@
 import numpy as np
 
 from textclf_tasks import Options, PromptPlan, load_task, measure
-from textclf_tasks.harness.evaluation import load_model, run_plan
+from textclf_tasks.harness.evaluation import run_plan
+from textclf_tasks.harness.models import load_model
 
 MODELS = ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
 SHOTS = (0, 6)
@@ -13,7 +14,7 @@ ITEMS = {"trec": 100, "sst2": 80, "sst1": 80, "subj": 80, "20ng": 48}
 
 def dev_score(lm, task, template, shots, items):
     plan = PromptPlan(task, Options.parse(task, {"template": template, "split": "dev"}), shots)
-    outcomes = [sample["score"] for sample in run_plan(lm, plan, items).samples]
+    outcomes = run_plan(lm, plan, items).outcomes
     gold, pred = ([outcome[key] for outcome in outcomes] for key in ("gold", "pred"))
     return 100 * measure(task.metric, gold, pred, task.labels).value
 

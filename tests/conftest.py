@@ -43,7 +43,7 @@ def tiny_model(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_lm(tiny_model):
-    from textclf_tasks.harness.evaluation import load_model
+    from textclf_tasks.harness.models import load_model
 
     return load_model("textclf_hf", {"pretrained": tiny_model}, "1", "cpu")
 

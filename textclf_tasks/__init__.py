@@ -12,6 +12,8 @@ _PUBLIC = {
     "PromptPlan": "prompting.plan",
     "Decision": "scoring.decisions",
     "measure": "scoring.metrics",
+    "sweep": "runs.sweep",
+    "read_run": "runs.record",
 }
 __all__ = list(_PUBLIC)
 

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from textclf_tasks.cli import tasks
+from textclf_tasks.cli import report, sweep, tasks
 from textclf_tasks.errors import TextclfError
 
-COMMANDS = (tasks,)
+COMMANDS = (tasks, sweep, report)
 
 
 class _Version(argparse.Action):

@@ -2,22 +2,32 @@
 
 import re
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: object) -> str:
-    """The text with control characters spelt out, so that users' text cannot drive the terminal."""
+    """The text with control characters spelt out, so that it cannot drive the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = [[" ".join(printable(cell).split()) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    """A row that is a string spans the table."""
+    lines = [
+        row if isinstance(row, str) else [" ".join(printable(cell).split()) for cell in row]
+        for row in (header, *rows)
+    ]
+    columns = zip(*(line for line in lines if not isinstance(line, str)), strict=True)
+    widths = [max(map(len, cells)) for cells in columns]
     lines.insert(1, ["-" * width for width in widths])
     for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+        print(line if isinstance(line, str) else "  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def print_wrapped(text: str) -> None:
+    print(textwrap.fill(printable(text), 100, break_on_hyphens=False, break_long_words=False))
 
 
 def warn(message: str) -> None:

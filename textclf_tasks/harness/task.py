@@ -22,6 +22,7 @@ from textclf_tasks.harness.metrics import (
     gold_and_predictions,
     metric_entry,
 )
+from textclf_tasks.harness.models import CHAT_ONLY
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.wording import Wording
@@ -32,11 +33,7 @@ from textclf_tasks.spec.options import DEFAULT_SEED, PROBED_CALIBRATIONS, Option
 from textclf_tasks.spec.task import TaskSpec
 
 # Under lm-eval's name, so that its handler and --verbosity apply.
-logger = logging.getLogger("lm_eval.textclf")
-CHAT_ONLY = (
-    "this backend is a chat API, which gives no log-probabilities; have it write its answers with "
-    """--metadata '{"mode": "generate"}' --apply_chat_template"""
-)
+logger = logging.getLogger("lm_eval.textclf.task")
 
 
 class ClassificationTask(ConfigurableTask):

@@ -74,7 +74,8 @@ class PromptPlan:
             fields |= {"scoring": options.scoring, "calibration": options.calibration}
             fields["decoding"] = options.decoding if task.labels.parents else None
         shown = [wording.instruction, wording.lead, wording.cue, list(wording.word_of.items())]
-        fields["prompt"] = digest([*shown, task.answers, task.max_words, task.max_chars])
+        limits = [task.max_words, task.max_chars]
+        fields["prompt"] = digest([*shown, *limits, task.answers, task.labels.parents])
         fields |= {"mode": options.mode, "template": options.template}
         return describe_run(task, options.split, items, wording.words, fields)
 

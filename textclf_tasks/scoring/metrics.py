@@ -142,20 +142,34 @@ def distinct_rows(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndar
     return first, kind, sizes
 
 
+def total_counts(
+    metric: Metric, gold: np.ndarray, pred: np.ndarray, labels: LabelSpace
+) -> np.ndarray:
+    first, _, sizes = distinct_rows(gold, pred)
+    chunks = zip(_chunks(first), _chunks(sizes), strict=True)
+    return np.sum(
+        [
+            size @ metric.count(gold[rows], pred[rows], labels).astype(float)
+            for rows, size in chunks
+        ],
+        axis=0,
+    )
+
+
+def _chunks(values: np.ndarray) -> list[np.ndarray]:
+    return np.split(values, range(_CHUNK, len(values), _CHUNK))
+
+
 def measure(name: str, gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> Estimate:
     """A metric and its jackknife standard error, which for a mean is the usual one."""
     if name not in METRICS:
         raise unknown("metric", name, METRICS)
     metric = METRICS[name]
     gold, pred = np.asarray(gold), np.asarray(pred)
-    first, kind, sizes = distinct_rows(gold, pred)
-    chunks = [slice(start, start + _CHUNK) for start in range(0, len(first), _CHUNK)]
-
-    def counts(chunk: slice) -> np.ndarray:
-        return metric.count(gold[first[chunk]], pred[first[chunk]], labels).astype(float)
-
-    totals = np.sum([sizes[chunk] @ counts(chunk) for chunk in chunks], axis=0)
-    without = np.concatenate([metric.value(totals - counts(chunk)) for chunk in chunks])[kind]
+    totals = total_counts(metric, gold, pred, labels)
+    first, kind, _ = distinct_rows(gold, pred)
+    left_out = (totals - metric.count(gold[rows], pred[rows], labels) for rows in _chunks(first))
+    without = np.concatenate(list(map(metric.value, left_out)))[kind]
     influence = (without.mean() - without) * (len(gold) - 1) / len(gold)
     return Estimate(float(metric.value(totals)), influence)
 

@@ -46,8 +46,7 @@ class PackedHFLM(HFLM):
         budget = default if token_budget is None else token_budget
         self.token_budget = as_integer("token_budget", budget, minimum=1)
         self.packed_tokens = 0
-        # Per task, whether each item's prompt was cut.
-        self.cut_by_task: dict[str, dict[object, bool]] = defaultdict(dict)
+        self.cut_by_task: dict[str, float] = {}  # the share of prompts that were cut
         self._checked_length = 0
         self._last_encoded: dict[bytes, torch.Tensor] = {}
         self.plain_reason: str | None = None
@@ -121,10 +120,10 @@ class PackedHFLM(HFLM):
             length = len(context) + (len(continuation) - 1 if self.backend == "causal" else 0)
             items = seen[str(request.task_name)]
             items[request.doc_id] = items.get(request.doc_id, False) or length > self.max_length
-        self.cut_by_task.update(seen)
         for task, items in seen.items():
+            self.cut_by_task[task] = sum(items.values()) / len(items)
             if any(items.values()):
-                logger.warning(
+                logger.getChild("cuts").warning(
                     "%s: %d of %d prompts were cut from the left to fit %d tokens.",
                     *(task, sum(items.values()), len(items), self.max_length),
                 )
@@ -185,8 +184,7 @@ class PackedHFLM(HFLM):
             ).logits
 
     def get_model_info(self) -> dict[str, Any]:
-        cut = {
-            task: float(np.mean(list(items.values()))) for task, items in self.cut_by_task.items()
+        return super().get_model_info() | {
+            "textclf_path": f"plain: {self.plain_reason}" if self.plain_reason else "packed",
+            "textclf_prompts_cut": dict(self.cut_by_task),
         }
-        path = f"plain: {self.plain_reason}" if self.plain_reason else "packed"
-        return {**super().get_model_info(), "textclf_path": path, "textclf_prompts_cut": cut}

@@ -1,0 +1,30 @@
+"""Run records made from chosen predictions."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from textclf_tasks import Options, PromptPlan, load_task
+from textclf_tasks.runs.grid import record_path
+from textclf_tasks.runs.identity import Model
+from textclf_tasks.runs.record import Run, write_run
+
+
+def make_run(model, accuracy, task="textclf_demo", shots=0, seed=1, limit=None, **options):
+    """Right on the first `accuracy` of the items."""
+    spec = load_task(task)
+    plan = PromptPlan(spec, Options.parse(spec, options), shots, seed)
+    items, classes = plan.items[:limit], len(spec.labels)
+    gold = np.array([spec.labels.names.index(item.label) for item in items])
+    pred = np.where(np.arange(len(gold)) < round(accuracy * len(gold)), gold, (gold + 1) % classes)
+    scores = -3 - np.random.default_rng(seed).random((len(gold), classes), dtype=np.float32)
+    scores[np.arange(len(gold)), pred] += 2
+    run = Run(plan.describe(items), Model(model, "fake"), [item.id for item in items], gold, pred)
+    return run if options.get("mode") == "generate" else replace(run, scores=scores)
+
+
+def save(folder, *runs):
+    paths = [record_path(folder, run.model, run.description) for run in runs]
+    for run, path in zip(runs, paths, strict=True):
+        write_run(run, path)
+    return paths

@@ -1,0 +1,1 @@
+"""Run records, turned into a leaderboard, plots and a page."""

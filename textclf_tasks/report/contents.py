@@ -1,0 +1,61 @@
+"""Everything that a report says, before any format."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from textclf_tasks.report.details import Details, details_of
+from textclf_tasks.report.dev_choice import chosen_on_dev
+from textclf_tasks.report.leaderboard import Board, build_boards
+from textclf_tasks.report.sweeps import ShotCurves, shot_curves, template_tables
+from textclf_tasks.report.tables import Table, board_table
+from textclf_tasks.report.texts import Texts
+from textclf_tasks.runs.loading import load_runs
+from textclf_tasks.runs.systems import system_key, system_names
+
+MOST_RUNS_ON_PAGE = 400
+
+
+@dataclass(frozen=True)
+class Report:
+    boards: list[Board]
+    tables: list[Table]  # one per board
+    by_template: list[Table]
+    curves: list[ShotCurves]
+    details: list[Details]
+    on_page: list[Details]
+    notes: list[str]
+
+
+def build_report(
+    paths: Sequence[str | Path], include_path: str | None = None, choose_on_dev: bool = False
+) -> Report:
+    runs, notes = load_runs(paths)
+    names, texts = system_names(runs), Texts(include_path, notes)
+    if choose_on_dev:
+        runs = chosen_on_dev(runs, names, notes)
+    boards = build_boards(runs, names, texts, notes)
+    numbered = [
+        (number, details_of(names[system_key(run)], run, texts))
+        for board in boards
+        for column in board.tasks.values()
+        for entry in column.entries.values()
+        for number, run in enumerate(entry.runs)
+        if run.has_items
+    ]
+    details = [each for _, each in numbered]
+    # Every score's first run comes before any score's second.
+    shown = {each for _, each in sorted(numbered, key=lambda pair: pair[0])[:MOST_RUNS_ON_PAGE]}
+    if len(shown) < len(details):
+        notes.append(
+            f"The page details {len(shown)} of {len(details):,} runs; report.json has all."
+        )
+    return Report(
+        boards,
+        list(map(board_table, boards)),
+        template_tables(boards),
+        shot_curves(boards),
+        details,
+        [each for each in details if each in shown],
+        notes,
+    )

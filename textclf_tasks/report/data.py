@@ -1,0 +1,106 @@
+"""The report as plain data, for its CSV and JSON files."""
+
+from dataclasses import asdict
+from typing import Any
+
+from textclf_tasks.report.contents import Report
+from textclf_tasks.report.details import Details
+from textclf_tasks.report.entries import Entry
+from textclf_tasks.report.leaderboard import Board
+from textclf_tasks.report.published import PUBLISHED, REFERENCES
+from textclf_tasks.report.ranking import Ranking
+
+REPORT_FORMAT = 1
+
+
+def score_rows(report: Report) -> list[dict[str, Any]]:
+    return [
+        _place(board, column) | _score(entry, supervised)
+        for board in report.boards
+        for column in board.columns
+        for supervised, entries in ((False, column.entries), (True, column.supervised))
+        for entry in entries.values()
+    ]
+
+
+def as_data(report: Report, plots: list[str]) -> dict[str, Any]:
+    return {
+        "format": REPORT_FORMAT,
+        "notes": report.notes,
+        "scores": score_rows(report),
+        "comparisons": [
+            {
+                "board": board.title,
+                "task": _task(column),
+                "first": each.first,
+                "second": each.second,
+            }
+            | {"difference": each.gap.value, "low": each.gap.low, "high": each.gap.high}
+            | {"test": each.test, "p": each.gap.p, "p_holm": each.p_holm, "differs": each.differs}
+            for board in report.boards
+            for column in board.columns
+            for each in column.comparisons
+        ],
+        "runs": list(map(_run, report.details)),
+        "published": [each._asdict() | {"supervised": True} for each in PUBLISHED],
+        "references": REFERENCES,
+        "plots": plots,
+    }
+
+
+def _task(column: Ranking) -> str:
+    return column.items.task if column.items else "textclf"
+
+
+def _place(board: Board, column: Ranking) -> dict[str, Any]:
+    items = column.items
+    return {
+        "board": board.title,
+        "task": _task(column),
+        **board.setting._asdict(),
+        "metric": items.metric if items else "score",
+        "n": items.n if items else None,
+        "data": items.data if items else None,
+        "majority": column.majority,
+    }
+
+
+def _score(entry: Entry, supervised: bool) -> dict[str, Any]:
+    model = entry.runs[0].model
+    return {
+        "name": entry.system,
+        "model": model.name,
+        "revision": model.revision,
+        "dtype": model.dtype,
+        "supervised_reference": supervised,
+        "score": entry.value,
+        "low": entry.interval[0],
+        "high": entry.interval[1],
+        "stderr": entry.error,
+        "seed_sd": entry.seed_sd,
+        "runs": len(entry.runs),
+        "rank": entry.rank,
+        "best_or_tied": entry.is_top,
+        "tied_with": "; ".join(entry.tied_with),
+        "flags": "; ".join(entry.flags),
+    }
+
+
+def _run(details: Details) -> dict[str, Any]:
+    names = details.run.description.labels.names
+    return {
+        "name": details.system,
+        "model": asdict(details.run.model),
+        "signature": str(details.run.signature),
+        "metrics": details.metrics,
+        "classes": {
+            name: score._asdict()
+            | {"auc": details.roc[index].auc if index in details.roc else None}
+            for index, (name, score) in enumerate(zip(names, details.classes, strict=True))
+        },
+        "averages": {name: score._asdict() for name, score in details.averages.items()},
+        "confusion": details.confusion.tolist(),
+        "macro_auc": details.macro_auc,
+        "calibration_error": details.reliability.error if details.reliability else None,
+        "mistakes": [mistake._asdict() for mistake in details.mistakes],
+    }

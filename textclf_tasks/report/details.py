@@ -1,0 +1,105 @@
+"""What the report says of a single run."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from textclf_tasks.report.texts import Texts
+from textclf_tasks.runs.record import Run
+from textclf_tasks.scoring import breakdown
+from textclf_tasks.scoring.breakdown import ClassScore, Reliability, Roc
+from textclf_tasks.scoring.decisions import Decision
+from textclf_tasks.scoring.metrics import metric_names
+
+MISTAKES_SHOWN = 8
+MISTAKE_CHARS = 300
+_CURVE_POINTS = 60
+
+
+class Mistake(NamedTuple):
+    id: str
+    gold: str
+    predicted: str
+    confidence: float | None
+    text: str
+
+
+@dataclass(eq=False)
+class Details:
+    system: str
+    run: Run
+    metrics: dict[str, float]
+    confusion: np.ndarray
+    classes: list[ClassScore]
+    averages: dict[str, ClassScore]
+    mistakes: list[Mistake] = field(default_factory=list)
+    roc: dict[int, Roc] = field(default_factory=dict)
+    reliability: Reliability | None = None
+
+    @property
+    def macro_auc(self) -> float | None:
+        return float(np.mean([curve.auc for curve in self.roc.values()])) if self.roc else None
+
+    @property
+    def title(self) -> str:
+        signature = self.run.signature
+        parts = [
+            self.system,
+            self.run.description.title,
+            f"{signature.n:,} {signature.split} items",
+        ]
+        parts += [f"{signature.shots}-shot"] * (signature.shots is not None)
+        for name in ("template", "seed", "order"):
+            parts += [f"{name} {getattr(signature, name)}"] * (getattr(signature, name) is not None)
+        return ", ".join(parts)
+
+
+def details_of(system: str, run: Run, texts: Texts) -> Details:
+    labels = run.description.labels
+    details = Details(
+        system,
+        run,
+        {name: run.estimate(name).value for name in metric_names(labels, run.signature.mode)},
+        breakdown.confusion(run.gold, run.pred, labels),
+        *breakdown.class_scores(run.gold, run.pred, labels),
+    )
+    wrong = (run.gold != run.pred).reshape(len(run.gold), -1)
+    sureness = np.ones(wrong.shape)
+    if run.scores is not None:
+        probabilities = Decision.of(run.description).probabilities(run.scores, run.prior)
+        curves = breakdown.roc_curves(run.gold, probabilities, labels)
+        details.roc = {index: _thinned(curve) for index, curve in curves.items()}
+        sureness = breakdown.confidence_in(run.pred, probabilities).reshape(wrong.shape)
+        if run.signature.scoring != "margin":  # An SVM ranks items, but states no probability.
+            details.reliability = breakdown.reliability(~wrong, sureness)
+    worst = np.where(wrong, sureness, -1).max(axis=1)
+    known = texts.of(run)
+    for row in np.argsort(-worst, kind="stable")[:MISTAKES_SHOWN]:
+        if wrong[row].any():
+            text = known[run.ids[row]].text if known else ""
+            details.mistakes.append(
+                Mistake(
+                    run.ids[row],
+                    *(_in_words(each[row], labels.names) for each in (run.gold, run.pred)),
+                    confidence=float(worst[row]) if details.reliability else None,
+                    text=text[:MISTAKE_CHARS] + "..." * (len(text) > MISTAKE_CHARS),
+                )
+            )
+    return details
+
+
+def _in_words(answer: np.ndarray, names: tuple[str, ...]) -> str:
+    if (answer < 0).any():
+        return "(invalid)"
+    indices = np.flatnonzero(answer) if answer.ndim else [answer]
+    return ", ".join(names[index] for index in indices) or "(none)"
+
+
+def _thinned(curve: Roc) -> Roc:
+    """Points evenly spaced along the curve: enough to draw it."""
+    length = curve.false_positive + curve.true_positive
+    kept = np.unique(
+        np.searchsorted(length, np.linspace(0, 2, _CURVE_POINTS)).clip(max=len(length) - 1)
+    )
+    return Roc(curve.false_positive[kept], curve.true_positive[kept], curve.auc)

@@ -1,0 +1,198 @@
+"""Sorts runs into boards of systems by tasks. Only like is ranked with like."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from textclf_tasks.corpora.corpus import normalise
+from textclf_tasks.report.entries import Entry, entry_for, scored_entry
+from textclf_tasks.report.ranking import Ranking, rank
+from textclf_tasks.report.texts import Texts
+from textclf_tasks.runs.record import Run
+from textclf_tasks.runs.summary import majority_of, shots_order
+from textclf_tasks.runs.systems import ItemSet, grouped, system_key
+from textclf_tasks.scoring.intervals import mean_over_tasks
+from textclf_tasks.spec.catalog import suite
+
+Names = dict[Hashable, str]
+
+
+class Setting(NamedTuple):
+    split: str
+    shots: int | None
+    generated: bool
+
+    @classmethod
+    def of(cls, run: Run) -> "Setting":
+        return cls(run.signature.split, run.signature.shots, run.signature.mode == "generate")
+
+    def __str__(self) -> str:
+        shots = "Trained on all the data" if self.shots is None else f"{self.shots}-shot"
+        return shots + ", by generation" * self.generated + ", dev split" * (self.split == "dev")
+
+
+@dataclass(eq=False)
+class Board:
+    setting: Setting
+    tasks: dict[str, Ranking] = field(default_factory=dict)
+    mean: Ranking | None = None
+    title: str = ""
+
+    @property
+    def columns(self) -> list[Ranking]:
+        return [*self.tasks.values(), *([self.mean] if self.mean else [])]
+
+    def systems(self, supervised: bool = False) -> list[str]:
+        """Those with the most tasks first, and then the best first."""
+        columns = [each.supervised if supervised else each.entries for each in self.tasks.values()]
+        rows = grouped((entry for each in columns for entry in each.values()), lambda e: e.system)
+        return sorted(
+            rows, key=lambda name: (-len(rows[name]), -fmean(e.value for e in rows[name]))
+        )
+
+
+def build_boards(runs: Sequence[Run], names: Names, texts: Texts, notes: list[str]) -> list[Board]:
+    members = suite()
+    trained = [run for run in runs if run.signature.shots is None]
+    groups = grouped(runs, lambda run: (Setting.of(run), ItemSet.of(run)))
+    boards: list[Board] = []
+    for (setting, items), alike in sorted(groups.items(), key=lambda pair: -pair[0][1].n):
+        baselines = _on_the_items_of(alike, trained) if setting.shots is not None else []
+        title = alike[0].description.title
+        entries = _entries(alike, names), _entries(baselines, names)
+        ranking = rank(title, items, majority_of(alike), *entries)
+        _board_for(boards, setting, ranking).tasks[items.task] = ranking
+    boards.sort(
+        key=lambda b: (b.setting.split != "test", b.setting.generated, shots_order(b.setting.shots))
+    )
+    for same_setting in grouped(boards, lambda board: board.setting).values():
+        for number, board in enumerate(same_setting, 1):
+            order = [*members, *sorted(board.tasks)]
+            board.tasks = {task: board.tasks[task] for task in order if task in board.tasks}
+            board.title = f"{board.setting}{f', item set {number}' * (len(same_setting) > 1)}"
+            if all(task in board.tasks for task in members):
+                board.mean = _suite_mean([board.tasks[task] for task in members], texts)
+    notes += _what_differs(list(groups))
+    return boards
+
+
+def _entries(runs: Sequence[Run], names: Names) -> list[Entry]:
+    return [entry_for(names[key], own) for key, own in grouped(runs, system_key).items()]
+
+
+def _on_the_items_of(alike: Sequence[Run], trained: Sequence[Run]) -> list[Run]:
+    """The fully trained runs that cover these runs' items, cut down to them."""
+    target = next((run for run in alike if run.has_items), None)
+    if target is None:
+        return []
+    wanted = ItemSet.of(target)
+    cut = {}
+    for run in trained:
+        if ItemSet.of(run)._replace(n=wanted.n, items=wanted.items) != wanted:
+            continue
+        position = {item: row for row, item in enumerate(run.ids)}
+        if all(item in position for item in target.ids):
+            rows = [position[item] for item in target.ids]
+            signature = replace(run.signature, n=wanted.n, items=wanted.items)
+            cut[run.model.key, signature] = replace(
+                run,
+                description=replace(run.description, signature=signature),
+                ids=target.ids,
+                gold=run.gold[rows],
+                pred=run.pred[rows],
+                scores=None,
+            )
+    return list(cut.values())
+
+
+def _board_for(boards: list[Board], setting: Setting, ranking: Ranking) -> Board:
+    """Of the boards that lack this task, the one whose other columns are most like it."""
+    assert ranking.items
+    task, size = ranking.items.task, ranking.items.n
+
+    def likeness(board: Board) -> tuple[bool, int]:
+        same_size = any(each.items and each.items.n == size for each in board.tasks.values())
+        return same_size, len(ranking.entries.keys() & set(board.systems()))
+
+    free = [board for board in boards if board.setting == setting and task not in board.tasks]
+    if not free:
+        boards.append(Board(setting))
+    return max(free, key=likeness) if free else boards[-1]
+
+
+def _suite_mean(columns: Sequence[Ranking], texts: Texts) -> Ranking:
+    numbers: dict[object, int] = {}
+    clusters = []
+    for column in columns:
+        runs = (run for entry in column.entries.values() for run in entry.runs)
+        run = max(runs, key=lambda run: run.has_items)
+        known = texts.of(run)
+        keys = [normalise(known[i].text) if known else (column.title, i) for i in run.ids]
+        clusters.append(np.array([numbers.setdefault(key, len(numbers)) for key in keys]))
+
+    def means(tables: list[dict[str, Entry]]) -> list[Entry]:
+        complete = [name for name in tables[0] if all(name in table for table in tables)]
+        return [_mean_entry([table[name] for table in tables], clusters) for name in complete]
+
+    floors = [column.majority for column in columns if column.majority is not None]
+    return rank(
+        "Suite mean",
+        None,
+        fmean(floors) if len(floors) == len(columns) else None,
+        means([column.entries for column in columns]),
+        means([column.supervised for column in columns]),
+    )
+
+
+def _mean_entry(entries: Sequence[Entry], clusters: Sequence[np.ndarray]) -> Entry:
+    runs = [run for entry in entries for run in entry.runs]
+    scores = [entry.score for entry in entries if entry.score]
+    if len(scores) == len(entries):
+        return scored_entry(entries[0].system, runs, mean_over_tasks(scores, clusters))
+    value = fmean(entry.value for entry in entries)
+    return Entry(
+        entries[0].system, runs, value, math.nan, (math.nan, math.nan), None, ["no samples"]
+    )
+
+
+def differences(item_sets: Sequence[ItemSet]) -> list[str]:
+    """In words, what sets these apart."""
+    described = {
+        "tasks": [items.task for items in item_sets],
+        "task versions": [str(items.version) for items in item_sets],
+        "data": [items.data for items in item_sets],
+        "splits": [items.split for items in item_sets],
+        "item sets": [f"{items.n:,} items, {items.items}" for items in item_sets],
+        "metrics": [items.metric for items in item_sets],
+        "classes": [
+            f"{len(items.labels)}: {', '.join(items.labels.names[:6])}" for items in item_sets
+        ],
+    }
+    return [
+        f"{what} ({'; '.join(dict.fromkeys(values))})"
+        for what, values in described.items()
+        if len(set(values)) > 1
+    ]
+
+
+def _what_differs(keys: Sequence[tuple[Setting, ItemSet]]) -> list[str]:
+    reasons = {}
+    for task, own in grouped(keys, lambda key: key[1].task).items():
+        found = differences([items for _, items in own])
+        shots = sorted({setting.shots for setting, _ in own}, key=shots_order)
+        if len(shots) > 1:
+            found.append(
+                f"shot counts ({', '.join('all' if k is None else str(k) for k in shots)})"
+            )
+        if len({setting.generated for setting, _ in own}) > 1:
+            found.append("modes (log-probability; generation)")
+        reasons[task] = " and ".join(found)
+    return [
+        f"Runs of {', '.join(tasks)} are ranked apart, because they have different {reason}."
+        for reason, tasks in grouped(sorted(reasons), reasons.__getitem__).items()
+        if reason
+    ]

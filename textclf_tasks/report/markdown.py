@@ -1,0 +1,47 @@
+"""The leaderboard as Markdown."""
+
+import re
+
+from textclf_tasks.report.contents import Report
+from textclf_tasks.report.published import REFERENCES
+from textclf_tasks.report.tables import TIES, Cell, Table
+
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+# Also what would start a bare link or a mention.
+_SPECIAL = re.compile(r"[\\`*_\[\]|~$#!@<>&]|:(?=/)|(?<=www)\.")
+LEGEND = (
+    "Brackets hold 95% intervals. In a column, models that share a letter cannot be told apart, "
+    f"and bold marks the best and those tied with it. {TIES}"
+)
+
+
+def escape(text: str) -> str:
+    return _SPECIAL.sub(lambda m: _ENTITIES.get(m[0], f"\\{m[0]}"), " ".join(text.split()))
+
+
+def as_markdown(report: Report) -> str:
+    blocks = ["# Leaderboard", LEGEND]
+    for table in (*report.tables, *report.by_template):
+        blocks += [f"## {escape(table.title)}", escape(table.protocol), _grid(table)]
+        blocks += map(escape, table.footnotes)
+    if report.notes:
+        blocks += ["## Notes", "\n".join(f"- {escape(note)}" for note in report.notes)]
+    cited = [f"- {who}. {what}" for who, what in REFERENCES.items() if who in "".join(blocks)]
+    blocks += ["## Published sources", "\n".join(cited)] * bool(cited)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _grid(table: Table) -> str:
+    width = len(table.header) - 1
+    rows = [list(map(escape, table.header)), ["---", *["--:"] * width]]
+    for section in table.sections:
+        rows += [[f"*{section.heading}*", *[""] * width]] * bool(section.heading)
+        rows += [[escape(name), *map(_cell, cells)] for name, cells in section.rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _cell(cell: Cell) -> str:
+    if not cell.entry:
+        return cell.text
+    score = f"**{cell.text}**" if cell.entry.is_top else cell.text
+    return " ".join(filter(None, (score + cell.marks, cell.interval, cell.entry.letters)))

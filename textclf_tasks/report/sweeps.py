@@ -1,0 +1,72 @@
+"""Views across the cells of a sweep: score against shots, and templates by models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from textclf_tasks.report.entries import Entry
+from textclf_tasks.report.leaderboard import Board
+from textclf_tasks.report.tables import METRIC_NAMES, Cell, Section, Table, points
+from textclf_tasks.runs.systems import grouped, template_namer
+
+
+@dataclass(frozen=True)
+class ShotCurves:
+    title: str
+    metric: str
+    lines: dict[str, dict[int, Entry]]  # by system and shots
+    levels: dict[str, float]  # the majority class and the best fully trained baseline
+
+
+def shot_curves(boards: Sequence[Board]) -> list[ShotCurves]:
+    columns = [
+        (board.setting.shots, column)
+        for board in boards
+        for column in board.tasks.values()
+        if board.setting.shots is not None
+    ]
+    curves = []
+    for items, own in grouped(columns, lambda pair: pair[1].items).items():
+        if items is None or len({shots for shots, _ in own}) < 2:
+            continue
+        lines: dict[str, dict[int, Entry]] = {}
+        for shots, column in sorted(own, key=lambda pair: pair[0]):
+            for system, entry in column.entries.items():
+                lines.setdefault(system, {})[shots] = entry
+        first = own[0][1]
+        levels = {} if first.majority is None else {"majority class": first.majority}
+        for entry in list(first.supervised.values())[:1]:
+            levels[f"{entry.system}, all data"] = entry.value
+        title = f"{first.title}, {items.n:,} {items.split} items"
+        curves.append(
+            ShotCurves(title, METRIC_NAMES.get(items.metric, items.metric), lines, levels)
+        )
+    return curves
+
+
+def template_tables(boards: Sequence[Board]) -> list[Table]:
+    """Per task, a row for each system and shot count, and a column for each template."""
+    entries = [
+        (column, board.setting, entry)
+        for board in boards
+        for column in board.tasks.values()
+        for entry in column.entries.values()
+        if entry.runs[0].signature.template
+    ]
+    tables = []
+    for items, own in grouped(entries, lambda each: each[0].items).items():
+        runs = [run for _, _, entry in own for run in entry.runs]
+        name_of = template_namer(runs)
+        templates = sorted(set(map(name_of, runs)))
+        if items is None or len(templates) < 2:
+            continue
+        rows = []
+        for _, setting, entry in own:
+            by_name = grouped(entry.runs, name_of)
+            means = {name: fmean(run.headline[0] for run in by_name[name]) for name in by_name}
+            cells = [Cell(points(means[t]), means[t]) if t in means else Cell() for t in templates]
+            rows.append((f"{entry.system}, {setting.shots}-shot", cells))
+        title = f"{own[0][0].title} by template, {items.n:,} {items.split} items"
+        protocol = f"Mean {METRIC_NAMES.get(items.metric, items.metric)} over seeds, in percent."
+        tables.append(Table(title, ["Model", *templates], protocol, [Section("", rows)]))
+    return tables

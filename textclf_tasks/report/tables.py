@@ -1,0 +1,168 @@
+"""Boards as tables of plain text, which each format then escapes in its own way."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from textclf_tasks.report.entries import Entry
+from textclf_tasks.report.leaderboard import Board
+from textclf_tasks.report.published import PUBLISHED
+from textclf_tasks.report.ranking import Ranking
+from textclf_tasks.runs.systems import grouped
+
+METRIC_NAMES = {"acc": "accuracy", "macro_f1": "macro-F1", "micro_f1": "micro-F1"}
+CUT_MARK = "\u2020"
+COLLAPSE_MARK = "\u2021"
+TIES = (
+    "Paired tests are corrected by Holm's method within each column, at the 5% level. "
+    "Several templates or seeds are averaged."
+)
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = ""
+    value: float | None = None  # to sort by
+    entry: Entry | None = None
+
+    @property
+    def interval(self) -> str:
+        if not self.entry or math.isnan(self.entry.interval[0]):
+            return ""
+        return "[{}, {}]".format(*map(points, self.entry.interval))
+
+    @property
+    def marks(self) -> str:
+        flags = " ".join(self.entry.flags) if self.entry else ""
+        return CUT_MARK * ("cut" in flags) + COLLAPSE_MARK * ("collapsed" in flags)
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    rows: list[tuple[str, list[Cell]]]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    protocol: str
+    sections: list[Section]
+    footnotes: list[str] = field(default_factory=list)
+
+
+def points(value: float) -> str:
+    return f"{100 * value:.1f}"
+
+
+def board_table(board: Board) -> Table:
+    columns = board.columns
+
+    def rows(
+        systems: list[str], of: Callable[[Ranking], dict[str, Entry]]
+    ) -> list[tuple[str, list[Cell]]]:
+        return [(name, [_entry_cell(of(each).get(name)) for each in columns]) for name in systems]
+
+    majority = [_plain_cell(column.majority) for column in columns]
+    sections = [
+        Section("", rows(board.systems(), lambda column: column.entries)),
+        Section("Chance", [("Majority class of these items", majority)]),
+        Section(
+            "Supervised: trained on all the data, scored on the same items",
+            rows(board.systems(supervised=True), lambda column: column.supervised),
+        ),
+    ]
+    if board.setting.split == "test":
+        tasks = [column.items.task if column.items else "" for column in columns]
+        published = [
+            (
+                f"{each.system} ({each.source})",
+                [_plain_cell(each.scores.get(t), 100) for t in tasks],
+            )
+            for each in PUBLISHED
+            if each.scores.keys() & set(tasks)
+        ]
+        sections.append(Section("Published and supervised, on the full test sets", published))
+    return Table(
+        board.title,
+        ["Model", *(column.title for column in columns)],
+        _protocol(board),
+        [section for section in sections if section.rows],
+        _footnotes(board),
+    )
+
+
+def _entry_cell(entry: Entry | None) -> Cell:
+    return Cell(points(entry.value), entry.value, entry) if entry else Cell()
+
+
+def _plain_cell(value: float | None, scale: float = 1) -> Cell:
+    return Cell() if value is None else Cell(points(value / scale), value / scale)
+
+
+def _protocol(board: Board) -> str:
+    def measured(column: Ranking) -> str:
+        assert column.items
+        metric = METRIC_NAMES.get(column.items.metric, column.items.metric)
+        return f"{metric} on {column.items.n:,} {column.items.split} items"
+
+    kinds = grouped(board.tasks.values(), measured)
+    listed = "; ".join(f"{', '.join(c.title for c in own)}: {kind}" for kind, own in kinds.items())
+    entries = [entry for column in board.tasks.values() for entry in column.entries.values()]
+    sentences = [f"In percent. {listed}."]
+    counts = {
+        "seed": {len({run.signature.seed for run in each.runs}) for each in entries},
+        "template": {len({run.signature.prompt for run in each.runs}) for each in entries},
+    }
+    for noun, seen in counts.items():
+        if max(seen) > 1:
+            span = f"{min(seen)} to {max(seen)}" if len(seen) > 1 else max(seen)
+            sentences.append(f"Means over {span} {noun}s.")
+    if board.setting.shots and min(counts["seed"]) == 1:
+        sentences.append("With one seed, intervals and tests hold for that choice of shots only.")
+    if board.mean:
+        sentences.append("The suite mean weighs the six tasks of Zhou et al. 2016 alike.")
+    return " ".join(sentences)
+
+
+def _footnotes(board: Board) -> list[str]:
+    notes = []
+    flagged = [
+        (
+            entry.system,
+            f"{column.title} ({flag})" if flag[0] in "<0123456789" else column.title,
+            flag,
+        )
+        for column in board.tasks.values()
+        for entry in column.entries.values()
+        for flag in entry.flags
+    ]
+    kinds = {
+        "cut": f"{CUT_MARK} Prompts were cut to fit the model",
+        "invalid": "Invalid answers, counted as wrong",
+        "no samples": "Logged without samples, so left out of the paired tests",
+    }
+    for word, lead in kinds.items():
+        own = grouped((each for each in flagged if word in each[2]), lambda each: each[0])
+        listed = [
+            f"{name} on {', '.join(each[1] for each in where)}" for name, where in own.items()
+        ]
+        notes += [f"{lead}: {'; '.join(listed)}."] * bool(listed)
+    if any("collapsed" in flag for _, _, flag in flagged):
+        notes.append(
+            f"{COLLAPSE_MARK} In at least one run, predictions collapsed onto some classes."
+        )
+    trained = False
+    for column in board.tasks.values():
+        entries = [*column.entries.values(), *column.supervised.values()]
+        prompted = [each for each in entries if each.runs[0].signature.mode != "trained"]
+        if len({frozenset(run.signature.prompt for run in each.runs) for each in prompted}) > 1:
+            notes.append(f"On {column.title}, the models did not all run the same templates.")
+        trained |= len(prompted) < len(entries) and "20ng" in entries[0].runs[0].signature.task
+    if trained:
+        notes.append(
+            "On 20NG, trained models read the whole post with its headers; "
+            "a prompt shows only the subject and the start of the body."
+        )
+    return notes

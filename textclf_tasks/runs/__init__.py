@@ -1,0 +1,1 @@
+"""The run record, and the sweep that fills a folder with them."""

@@ -1,0 +1,66 @@
+"""Gathers the runs under some paths, and says what it left out."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.runs.lm_eval_output import read_results
+from textclf_tasks.runs.record import DAMAGE, Run, read_run
+
+MAX_RESULTS_BYTES = 200_000_000
+
+
+def load_runs(paths: Iterable[str | Path]) -> tuple[list[Run], list[str]]:
+    """The run records and lm-eval results under `paths`, and notes on files that do not count."""
+    places = [Path(path) for path in paths]
+    notes: list[str] = []
+    newest: dict[tuple[object, ...], Run] = {}
+    runs = [run for file in _files(places, notes) for run in _read(file, notes)]
+    for run in sorted(runs, key=lambda run: run.created, reverse=True):
+        kept = newest.setdefault((run.signature, run.model.key), run)
+        if kept is not run:
+            notes.append(
+                f"{run.model.name} ran {run.signature.task} twice with one signature; "
+                f"the newer {kept.path} counts, not {run.path}."
+            )
+    if not newest:
+        looked = ", ".join(map(str, places))
+        advice = "textclf sweep and lm_eval --output_path FOLDER --log_samples write them"
+        raise TextclfError("\n".join([f"no runs in {looked}; {advice}", *notes]))
+    return list(newest.values())[::-1], notes
+
+
+def _files(places: list[Path], notes: list[str]) -> Iterator[Path]:
+    seen = set()
+    for place in places:
+        if not place.exists():
+            raise TextclfError(f"{place} does not exist")
+        for path in sorted(place.rglob("*")) if place.is_dir() else [place]:
+            hidden = any(part.startswith(".") for part in path.relative_to(place).parts)
+            if hidden or not path.is_file() or path.resolve() in seen:
+                continue
+            seen.add(path.resolve())
+            if path.suffix in (".parquet", ".json"):
+                yield path
+            elif not (path.name.startswith("samples_") and place.is_dir() and _has_results(path)):
+                notes.append(f"Skipped {path}: it is neither a run record nor a results file.")
+
+
+def _has_results(samples: Path) -> bool:
+    date = samples.stem.rpartition("_")[2]
+    return any(path.name.endswith(f"_{date}.json") for path in samples.parent.iterdir())
+
+
+def _read(path: Path, notes: list[str]) -> list[Run]:
+    try:
+        if path.suffix == ".parquet":
+            return [read_run(path)]
+        if path.stat().st_size > MAX_RESULTS_BYTES:
+            raise ValueError(f"it is over the limit of {MAX_RESULTS_BYTES:,} bytes")
+        return list(read_results(path, notes))
+    except TextclfError as error:
+        notes.append(f"Skipped: {error}")
+    except DAMAGE as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+        notes.append(f"Skipped {path}: {reason}.")
+    return []

@@ -1,0 +1,107 @@
+"""Sorts runs into systems (a model, used one way) and item sets, and names them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+from textclf_tasks.runs.record import Run
+from textclf_tasks.spec.digest import digest
+from textclf_tasks.spec.labels import LabelSpace
+from textclf_tasks.spec.options import CHOICES
+
+Key = TypeVar("Key", bound=Hashable)
+Item = TypeVar("Item")
+_VARIED = ("mode", "sampler", "shot_labels", "scoring", "calibration", "decoding")
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+class ItemSet(NamedTuple):
+    """Runs can be compared item by item only within one of these."""
+
+    task: str
+    version: int
+    data: str
+    split: str
+    n: int
+    items: str
+    metric: str
+    labels: LabelSpace
+
+    @classmethod
+    def of(cls, run: Run) -> "ItemSet":
+        signed = (getattr(run.signature, name) for name in cls._fields[:-2])
+        return cls._make([*signed, run.description.metric, run.description.labels])
+
+
+def variant(run: Run) -> tuple[str, ...]:
+    """How the run departs from the defaults, apart from its shots, seed and template."""
+    signature = run.signature
+    words = []
+    for name in _VARIED:
+        value = getattr(signature, name)
+        if value not in (None, "trained", "margin", CHOICES[name][0]):
+            noun = {"sampler": " shots", "shot_labels": " labels"}.get(name, "")
+            words.append(f"{value}{noun}")
+    flags = {
+        "thresholds": signature.thresholds,
+        "chat": signature.chat,
+        "single turn": signature.multiturn is False,
+        "system": signature.system,
+    }
+    return (*words, *(word for word, is_set in flags.items() if is_set))
+
+
+def system_key(run: Run) -> Hashable:
+    return (run.model.key, variant(run), *_wording_details(run))
+
+
+def _wording_details(run: Run) -> tuple[object, ...]:
+    signature = run.signature
+    return (signature.chat, signature.system, signature.generation, signature.thresholds)
+
+
+def system_names(runs: Sequence[Run]) -> dict[Hashable, str]:
+    """Short names, lengthened only where two systems would share one."""
+    systems = {system_key(run): run for run in runs}
+    models = {
+        key: run.model.display_name or run.model.name.rstrip("/").rpartition("/")[2]
+        for key, run in systems.items()
+    }
+    details = {key: list(variant(run)) for key, run in systems.items()}
+
+    def name(key: Hashable) -> str:
+        return models[key] + (f" [{', '.join(details[key])}]" if details[key] else "")
+
+    distinctions: tuple[Callable[[Run], str], ...] = (
+        lambda run: run.model.name,
+        lambda run: run.model.dtype,
+        lambda run: " ".join(f"{key}={value}" for key, value in run.model.arguments.items()),
+        lambda run: f"revision {run.model.revision.removeprefix('files-')[:8] or 'unknown'}",
+        lambda run: digest([run.model.revision, _wording_details(run)], 6),
+    )
+    for distinction in distinctions:
+        for namesakes in grouped(systems, name).values():
+            values = {key: distinction(systems[key]) for key in namesakes}
+            if len(set(values.values())) > 1:
+                for key in filter(values.get, namesakes):
+                    details[key].append(values[key])
+    return {key: name(key) for key in systems}
+
+
+def template_namer(runs: Sequence[Run]) -> Callable[[Run], str]:
+    """Names a run's template, with its digest where a template was edited between runs."""
+
+    def name(run: Run) -> tuple[object, ...]:
+        return (run.signature.task, run.signature.mode, run.signature.template)
+
+    wordings = Counter(key for key, _ in {(name(run), run.signature.prompt) for run in runs})
+    return lambda run: (
+        (run.signature.template or "")
+        + (f"@{run.signature.prompt}"[:7] if wordings[name(run)] > 1 else "")
+    )

@@ -1,0 +1,82 @@
+"""Paired tests between two single runs, and what to make of many tests."""
+
+from collections.abc import Sequence
+from string import ascii_lowercase
+
+import numpy as np
+from scipy import special
+
+from textclf_tasks.scoring.metrics import METRICS, distinct_rows, total_counts
+from textclf_tasks.spec.labels import LabelSpace
+
+MOST_PERMUTATIONS = 10_000
+_ENOUGH_AS_EXTREME = 100  # pins a p-value to about a tenth of itself
+_FAR_TAIL = 6  # standard deviations
+
+
+def mcnemar(first_right: np.ndarray, second_right: np.ndarray) -> float:
+    """The exact two-sided p-value."""
+    wins = np.count_nonzero(first_right & ~second_right)
+    losses = np.count_nonzero(second_right & ~first_right)
+    if wins == losses:
+        return 1.0
+    return min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)))
+
+
+def permutation(
+    name: str, gold: np.ndarray, first: np.ndarray, second: np.ndarray, labels: LabelSpace
+) -> float:
+    """The two-sided p-value when each item's two predictions are swapped at random."""
+    metric = METRICS[name]
+    differ = (first != second).reshape(len(gold), -1).any(axis=1)
+    if not differ.any():
+        return 1.0
+    totals = [total_counts(metric, gold, pred, labels) for pred in (first, second)]
+    observed = abs(metric.value(totals[0]) - metric.value(totals[1]))
+    # Items of one kind are interchangeable, so only the number of them swapped matters.
+    gold, first, second = gold[differ], first[differ], second[differ]
+    kinds, _, sizes = distinct_rows(gold, first, second)
+    before, after = (metric.count(gold[kinds], pred[kinds], labels) for pred in (first, second))
+    change = after.astype(float) - before
+    generator = np.random.default_rng(0)
+    gaps = np.zeros(0)
+    while True:
+        moved = generator.binomial(sizes, 0.5, (200, len(sizes))) @ change
+        gaps = np.append(gaps, metric.value(totals[0] + moved) - metric.value(totals[1] - moved))
+        as_extreme = np.count_nonzero(np.abs(gaps) >= observed - 1e-12)
+        distance = observed / max(np.sqrt(np.square(gaps).mean()), 1e-12)
+        far = not as_extreme and distance > _FAR_TAIL
+        if far or as_extreme >= _ENOUGH_AS_EXTREME or len(gaps) >= MOST_PERMUTATIONS:
+            break
+    sampled = float((as_extreme + 1) / (len(gaps) + 1))
+    # Holm's method needs p-values smaller than sampling can reach. Hoeffding's bound gives them.
+    return sampled if as_extreme else min(sampled, 2 * float(np.exp(-(distance**2) / 2)))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    order = np.argsort(p_values, kind="stable")
+    scaled = np.asarray(p_values, dtype=float)[order] * np.arange(len(order), 0, -1)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.minimum(np.maximum.accumulate(scaled), 1)
+    return adjusted.tolist()
+
+
+def tie_letters(tied: np.ndarray) -> list[str]:
+    """Letters that two rows share exactly when they are tied; none if the alphabet runs out."""
+    covered = np.zeros_like(tied)
+    groups: list[list[int]] = []
+    for first, second in np.argwhere(np.triu(tied)):
+        if covered[first, second]:
+            continue
+        group = sorted({first, second})
+        for other in range(len(tied)):
+            if other not in group and tied[other, group].all():
+                group.append(other)
+        covered[np.ix_(group, group)] = True
+        groups.append(group)
+        if len(groups) > len(ascii_lowercase):
+            return [""] * len(tied)
+    lettered = list(zip(ascii_lowercase, groups, strict=False))
+    return [
+        "".join(letter for letter, group in lettered if row in group) for row in range(len(tied))
+    ]
