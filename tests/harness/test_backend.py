@@ -13,7 +13,7 @@ from support.harness import simple_evaluate
 from support.models import plain_logprob, random_model, tokenizer
 
 from textclf_tasks import PromptPlan, load_task
-from textclf_tasks.harness.backend import families, packs
+from textclf_tasks.harness.backend import block_attention, families, packs
 from textclf_tasks.harness.backend.encoding import encode_pairs
 from textclf_tasks.harness.backend.model import PackedHFLM
 
@@ -65,6 +65,13 @@ PLAIN = [
 ]
 PLAN = PromptPlan(load_task("textclf_demo"), shots=2)
 PAIRS = [tuple(request) for item in PLAN.items[:5] for request in PLAN.requests(item)]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def several_blocks_in_a_pack():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(block_attention, "BLOCK", 20)
+        yield
 
 
 def requests(pairs):

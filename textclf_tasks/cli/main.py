@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from textclf_tasks.cli import report, sweep, tasks
+from textclf_tasks.cli import authoring, report, sweep, tasks
 from textclf_tasks.errors import TextclfError
 
-COMMANDS = (tasks, sweep, report)
+COMMANDS = (tasks, sweep, report, authoring)
 
 
 class _Version(argparse.Action):

@@ -12,9 +12,10 @@ from textclf_tasks.cli.arguments import (
     parse_metadata,
 )
 from textclf_tasks.cli.terminal import print_table, printable
+from textclf_tasks.cli.tokenizers import load_tokenizer
 from textclf_tasks.corpora.cache import cache_folder
 from textclf_tasks.corpora.registry import DATASETS, load_corpus
-from textclf_tasks.errors import TextclfError, require_extra, unknown
+from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.spec.catalog import (
@@ -108,10 +109,7 @@ def _framing(arguments: argparse.Namespace) -> Framing:
         raise TextclfError(
             "--apply_chat_template needs --tokenizer NAME, whose template it applies"
         )
-    require_extra("hf", "--tokenizer", "transformers")
-    from transformers import AutoTokenizer
-
-    tokenizer = AutoTokenizer.from_pretrained(arguments.tokenizer)
+    tokenizer = load_tokenizer(arguments.tokenizer)
     if not tokenizer.chat_template:
         raise TextclfError(f"{arguments.tokenizer} has no chat template")
     return Framing(

@@ -12,7 +12,7 @@ _JSON_OBJECT = re.compile(r"\{[^{}]*\}")
 _FIELD = "answer|label|class|classification|category|prediction|sentiment|topic|type|verdict"
 _ANSWER_KEY = re.compile(rf"(?:.*[_ ])?(?:{_FIELD})", re.IGNORECASE)
 _ANNOUNCED = re.compile(
-    rf"(?:\b(?:{_FIELD})[*_\"' ]{{0,5}}:|\bfinal answer is\b:?|<answer>|\\boxed\{{)[\s*]*(.+)",
+    rf"(\b(?:{_FIELD})[*_\"' ]{{0,5}}:|\bfinal answer is\b:?|<answer>|\\boxed\{{)[\s*]*(.+)",
     re.IGNORECASE,
 )
 _CLAUSE_END = re.compile(r"[.,;:!?\n(\u2014]| - |\b(?:but|however|so|because|therefore)\b")
@@ -53,9 +53,14 @@ class AnswerParser:
             return INVALID  # cut off while it was still thinking
         if text.casefold() in self._exact:
             return self._exact[text.casefold()]
-        stated = self._json_answers(text) or _ANNOUNCED.findall(text)
+        stated = self._json_answers(text) or [
+            value
+            for field, value in _ANNOUNCED.findall(text)
+            # "Topic: ..." may be a remark. "Answer: ..." is the answer, even with no label in it.
+            if "answer" in field.casefold() or self._mention.search(_plain(value))
+        ]
         found = {index for part in stated for index in self._affirmed(part)}
-        if not any(self._mention.search(_plain(part)) for part in stated):
+        if not stated:
             first_line = _plain(text.partition("\n")[0]).strip(" .!#")
             lines = {_plain(line).strip(" .!#-") for line in text.splitlines()}
             alone = first_line in self._index and len(lines & self._index.keys()) == 1

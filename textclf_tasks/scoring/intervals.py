@@ -41,7 +41,7 @@ class Replicated:
 
 
 def replicate(runs: Sequence[tuple[Hashable, Hashable, Estimate]]) -> Replicated:
-    """From (template, seed, estimate) triples. Templates weigh alike, however many runs each has."""
+    """From (template, seed, estimate) triples. Every template has the same weight."""
     templates = np.unique([str(template) for template, _, _ in runs], return_inverse=True)[1]
     values = np.array([estimate.value for _, _, estimate in runs])
     means = np.bincount(templates, values) / np.bincount(templates)

@@ -70,12 +70,10 @@ def _user_paths(folder: Path) -> dict[str, Path]:
         raise TextclfError(f"the include path {folder} is not a folder")
     paths = {}
     for path in sorted(folder.rglob("*.yaml")):
-        try:
-            config = read_yaml(path)
-        except TextclfError:
-            # Asking for it by its file name then reports what is wrong with it.
-            paths[path.stem] = path
-            continue
-        if config.get("class") == TASK_CLASS:
-            paths[str(config.get("task", path.stem))] = path
+        # Parsing is slow, and a folder may hold thousands of other files, as a .venv does.
+        if path.is_file() and b"textclf_tasks" in path.read_bytes().replace(b"\0", b""):
+            try:
+                paths[str(read_yaml(path).get("task", path.stem))] = path
+            except TextclfError:
+                paths[path.stem] = path  # Asking for it then reports what is wrong with it.
     return paths

@@ -1,6 +1,5 @@
 """The `dataset:` block of a task that reads the user's own data."""
 
-import codecs
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,8 +30,10 @@ class TableSource:
     skip_incomplete: bool = False
 
     def __post_init__(self) -> None:
+        if self.text.casefold() == self.label.casefold():
+            raise TextclfError(f"the text and the label cannot both be the column {self.text!r}")
         try:
-            codecs.lookup(self.encoding)
+            "".encode(self.encoding)
         except LookupError:
             raise TextclfError(
                 f"unknown encoding {self.encoding!r}; common ones are utf-8, cp1252 and utf-16"

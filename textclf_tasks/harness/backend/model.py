@@ -22,7 +22,7 @@ from textclf_tasks.harness.backend.trie import Encoded, build_trie
 from textclf_tasks.spec.fields import as_integer
 
 logger = logging.getLogger("lm_eval.textclf")
-CPU_TOKEN_BUDGET = 384
+CPU_TOKEN_BUDGET = 512
 GPU_TOKEN_BUDGET = 2048
 
 Answer = tuple[float, bool]

@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 from transformers.activations import NewGELUActivation
 
+from textclf_tasks.harness.backend.block_attention import BlockAttention
 from textclf_tasks.harness.backend.families import attention_windows, base_model
 from textclf_tasks.harness.backend.path_cache import PathCache
 from textclf_tasks.harness.backend.trie import Trie
@@ -42,7 +43,11 @@ class PackRunner:
         nodes, row = np.unique(trie.read_node[reads] - start, return_inverse=True)
         precision = self._lm.mixed_precision_dtype
         autocast = torch.autocast(self._lm.device.type, precision, enabled=precision is not None)
-        with autocast, self._fused_gelu():
+        on_cpu = self._lm.device.type == "cpu"
+        blocks = (
+            BlockAttention(visible, trie.end[visible], stop - start) if on_cpu else nullcontext()
+        )
+        with autocast, blocks, self._fused_gelu():
             # Through the whole model, because some cap or scale what their head gives.
             logits = self._model(
                 input_ids=self._tensor(trie.token[None, start:stop]),

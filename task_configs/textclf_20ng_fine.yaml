@@ -1,0 +1,58 @@
+# The 15 newsgroups under the 4 classes of textclf_20ng (Lang 1995). Not in the group.
+task: textclf_20ng_fine
+class: !function textclf_tasks.harness.task.ClassificationTask
+title: 20NG-15
+dataset: 20ng_fine
+metric: macro_f1
+labels:
+  comp.graphics: graphics
+  comp.os.ms-windows.misc: Windows
+  comp.sys.ibm.pc.hardware: PC hardware
+  comp.sys.mac.hardware: Macintosh
+  comp.windows.x: X11
+  talk.politics.guns: guns
+  talk.politics.mideast: the Middle East
+  talk.politics.misc: politics
+  rec.autos: cars
+  rec.motorcycles: motorcycles
+  rec.sport.baseball: baseball
+  rec.sport.hockey: hockey
+  alt.atheism: atheism
+  soc.religion.christian: Christianity
+  talk.religion.misc: religion
+tree:
+  comp:
+    - comp.graphics
+    - comp.os.ms-windows.misc
+    - comp.sys.ibm.pc.hardware
+    - comp.sys.mac.hardware
+    - comp.windows.x
+  politics:
+    - talk.politics.guns
+    - talk.politics.mideast
+    - talk.politics.misc
+  rec:
+    - rec.autos
+    - rec.motorcycles
+    - rec.sport.baseball
+    - rec.sport.hockey
+  religion:
+    - alt.atheism
+    - soc.religion.christian
+    - talk.religion.misc
+max_words: 70
+max_chars: 350
+generate: "Answer with one of these labels and nothing else: {labels}."
+default_template: cloze
+templates:
+  minimal:
+    prompt: "Post: {text}\nTopic:"
+  instruction:
+    instruction: "Classify the topic of each post as one of: {labels}."
+    prompt: "Post: {text}\nTopic:"
+  question:
+    prompt: "{text}\nQuestion: What is this post about?\nAnswer:"
+  cloze:
+    prompt: "{text}\nThis post is about"
+metadata:
+  version: 1

@@ -1,0 +1,115 @@
+"""What a task's data and wording hold that could mislead a reader of its scores."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from textclf_tasks.corpora.corpus import Corpus, Example, normalise
+from textclf_tasks.prompting.plan import PromptPlan
+from textclf_tasks.prompting.wording import shorten
+from textclf_tasks.spec.task import TaskSpec
+
+IMBALANCE = 10  # times as many items in the largest class as in the smallest
+PROMPTS_MEASURED = 2000
+
+
+class Finding(NamedTuple):
+    level: str  # "note", "warning" or "error"
+    message: str
+
+
+def splits_of(corpus: Corpus) -> dict[str, list[Example]]:
+    return {
+        split: corpus.items(split) for split in ("train", "dev", "test") if split in corpus.names
+    }
+
+
+def class_counts(corpus: Corpus) -> dict[str, Counter[str]]:
+    return {
+        split: Counter(label for example in examples for label in example.labels)
+        for split, examples in splits_of(corpus).items()
+    }
+
+
+def audit_data(task: TaskSpec, corpus: Corpus) -> Iterator[Finding]:
+    splits, counts = splits_of(corpus), class_counts(corpus)
+    for split in (split for split in counts if split != "dev"):
+        if absent := [name for name in task.labels.names if not counts[split][name]]:
+            yield Finding("warning", f"classes with no {split} item: {_some(absent)}")
+    by_size = counts["test"].most_common() or [("", 0)]
+    (largest, most), (smallest, fewest) = by_size[0], by_size[-1]
+    if most > IMBALANCE * fewest:
+        yield Finding(
+            "warning",
+            f"the test classes are unbalanced: {largest} has {most:,} items and {smallest} "
+            f"{fewest:,}; read macro_f1 beside accuracy",
+        )
+    copies: dict[str, dict[str, list[Example]]] = {split: defaultdict(list) for split in splits}
+    labels = defaultdict(set)
+    for split, examples in splits.items():
+        for example in examples:
+            text = normalise(example.text)
+            copies[split][text].append(example)
+            labels[text].add(example.label)
+        if repeats := [each for alike in copies[split].values() for each in alike[1:]]:
+            yield _about(repeats, f"duplicates within {split}")
+    conflicts = [
+        next(own[text][0] for own in copies.values() if text in own)
+        for text, seen in labels.items()
+        if len(seen) > 1
+    ]
+    if conflicts:
+        yield _about(conflicts, "texts with conflicting labels")
+    for first, second in combinations(splits, 2):
+        if shared := [
+            e for text in copies[second] if text in copies[first] for e in copies[second][text]
+        ]:
+            yield _about(shared, f"{second} items that overlap with {first}")
+    if cut := sum(shorten(item.text, task) != item.text for item in splits["test"]):
+        yield Finding("note", f"test texts cut by max_words or max_chars: {cut:,}")
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+
+
+def _about(examples: Sequence[Example], what: str) -> Finding:
+    return Finding("warning", f"{what}: {len(examples):,}, such as {examples[0].text[:60]!r}")
+
+
+def audit_tokens(plan: PromptPlan, tokenizer: Any, max_length: int) -> Iterator[Finding]:
+    """Prompt lengths and label words of one template."""
+    lead = f"template {plan.options.template}"
+    items = plan.items[:PROMPTS_MEASURED]
+    longest = (
+        max(plan.requests(item), key=lambda r: len(r[0]) + len(r[1] or "")) for item in items
+    )
+    prompts = [context + (ending or "") for context, ending in longest]
+    lengths = np.array(list(map(len, tokenizer(prompts, verbose=False).input_ids)))
+    over = int((lengths > max_length).sum())
+    yield Finding(
+        "warning" if over else "note",
+        f"{lead} at {plan.shots.count} shots: {len(lengths):,} prompts have a median of "
+        f"{np.median(lengths):.0f} tokens and at most {lengths.max():,}"
+        + f"; {over:,} are over the limit of {max_length:,} and would be cut"
+        * bool(over),
+    )
+    words = plan.task.answers or plan.method.wording.words
+    tokens = {word: tokenizer.encode(f" {word}", add_special_tokens=False) for word in words}
+    for first, second in combinations(sorted(words, key=lambda word: len(tokens[word])), 2):
+        if tokens[first] == tokens[second]:
+            yield Finding(
+                "error", f"{lead}: {first!r} and {second!r} collide: their tokens are equal"
+            )
+        elif tokens[first] == tokens[second][: len(tokens[first])]:
+            yield Finding(
+                "warning", f"{lead}: {second!r} starts with {first!r}, so it can never win"
+            )
+    if lost := [word for word in words if tokenizer.unk_token_id in tokens[word]]:
+        yield Finding("warning", f"{lead}: words with an unknown token: {_some(lost)}")
+    shortest = min(map(len, tokens.values()))
+    if longer := [word for word in words if len(tokens[word]) > shortest]:
+        yield Finding("note", f"{lead}: more tokens, and so less probability, for {_some(longer)}")

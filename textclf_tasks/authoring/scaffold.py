@@ -1,0 +1,66 @@
+"""Writes the YAML file of a task over the user's data."""
+
+import os
+import re
+from dataclasses import fields
+from pathlib import Path
+
+import jinja2
+import yaml
+
+from textclf_tasks.corpora.cache import write_atomically
+from textclf_tasks.corpora.registry import load_corpus
+from textclf_tasks.corpora.tables import class_names
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.spec.catalog import GROUP, builtin_paths, task_from_config
+from textclf_tasks.spec.table_source import TableSource
+from textclf_tasks.spec.task import TASK_CLASS, TaskSpec
+
+
+def write_task(name: str, source: TableSource, folder: Path, replace: bool = False) -> TaskSpec:
+    if not re.fullmatch(r"\w[\w-]*", name) or name in (GROUP, *builtin_paths()):
+        raise TextclfError(
+            f"{name!r} cannot name a task: use letters, digits, _ and -, and no built-in task's name"
+        )
+    path = folder.resolve() / f"{name}.yaml"
+    if path.exists() and not replace:
+        raise TextclfError(f"{path} exists; choose another name, or replace it with --force")
+    names = class_names(source)
+    words = {label: label.replace("_", " ").strip() for label in names}
+    if len({word.casefold() for word in words.values() if word}) < len(names):
+        words = {label: label for label in names}
+    environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
+    environment.filters["quoted"] = _quoted
+    text = environment.from_string(Path(__file__).with_name("task.yaml.jinja").read_text()).render(
+        name=name,
+        task_class=TASK_CLASS,
+        dataset=_dataset_block(source, path.parent),
+        words=words,
+        multilabel=bool(source.label_separator),
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    task = task_from_config(yaml.load(text, yaml.BaseLoader), path)
+    load_corpus(task)  # so that no file is written for data that cannot be split
+    write_atomically(path, text.encode())
+    return task
+
+
+def _dataset_block(source: TableSource, folder: Path) -> dict[str, object]:
+    block = {
+        field.name: getattr(source, field.name)
+        for field in fields(source)
+        if getattr(source, field.name) != field.default
+    }
+    local = (
+        source.parts if not source.hub else {"hub": source.hub} if os.path.isdir(source.hub) else {}
+    )
+    for key, place in local.items():
+        block[key] = Path(os.path.relpath(Path(place).resolve(), folder)).as_posix()
+    return block | ({} if source.test else {"split_seed": source.split_seed})
+
+
+def _quoted(value: object) -> str:
+    """On one line, and quoted wherever YAML would read it as anything but this value."""
+    style = '"' if isinstance(value, str) and not value.isprintable() else None
+    dumped = yaml.safe_dump([value], allow_unicode=True, width=10**9, default_style=style)
+    return dumped.removeprefix("- ").rstrip("\n")

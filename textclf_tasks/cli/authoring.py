@@ -1,0 +1,149 @@
+"""`new`, `check` and `thresholds`."""
+
+import argparse
+import json
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+from textclf_tasks.cli.arguments import add_command, add_flag, add_include_path
+from textclf_tasks.cli.terminal import print_table, printable, warn
+from textclf_tasks.cli.tokenizers import load_tokenizer
+from textclf_tasks.corpora.registry import load_corpus
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.prompting.plan import PromptPlan
+from textclf_tasks.spec.catalog import load_task
+from textclf_tasks.spec.fields import as_integer
+from textclf_tasks.spec.options import Options, near_misses
+from textclf_tasks.spec.table_source import TableSource
+from textclf_tasks.spec.task import TaskSpec
+
+
+def register(commands: Any) -> None:
+    parser = add_command(commands, "new", new)
+    parser.add_argument("name")
+    add_flag(parser, "train", "data", metavar="FILE", help="CSV, TSV, JSONL or Parquet")
+    add_flag(parser, "test", default="", metavar="FILE", help="default: 20%% of --train")
+    add_flag(parser, "dev", default="", metavar="FILE", help="default: 10%% of --train")
+    add_flag(parser, "text", default="text", metavar="COLUMN", help="default: text")
+    add_flag(parser, "label", default="label", metavar="COLUMN", help="default: label")
+    add_flag(
+        parser,
+        "multilabel",
+        nargs="?",
+        const=",;|",
+        default="",
+        metavar="SEPARATORS",
+        help="several labels an item, split at any of these (default: ,;|)",
+    )
+    add_flag(
+        parser, "hub", default="", metavar="NAME", help="a Hugging Face dataset; FILE is a split"
+    )
+    add_flag(parser, "config", default="", help="of the Hugging Face dataset")
+    add_flag(parser, "revision", default="", help="of the Hugging Face dataset")
+    add_flag(parser, "encoding", default="utf-8")
+    add_flag(parser, "seed", default="0", help="of the split")
+    add_flag(parser, "skip_incomplete", action="store_true", help="allow rows that lack a value")
+    add_flag(parser, "output", default=".", metavar="FOLDER", help="where to write NAME.yaml")
+    add_flag(parser, "force", action="store_true", help="replace NAME.yaml")
+    parser = add_command(commands, "check", check)
+    parser.add_argument("task", metavar="TASK_OR_FILE")
+    add_flag(parser, "tokenizer", metavar="NAME", help="also audit prompt lengths and label words")
+    add_flag(parser, "num_fewshot", "shots", default="0", metavar="K")
+    add_flag(parser, "max_length", metavar="TOKENS", help="default: the tokenizer's own limit")
+    add_include_path(parser)
+    parser = add_command(commands, "thresholds", thresholds)
+    parser.add_argument("path", help="a dev run, or a folder that holds one")
+
+
+def new(arguments: argparse.Namespace) -> None:
+    """Write a task for your own labelled data."""
+    from textclf_tasks.authoring.scaffold import write_task
+
+    if not arguments.train and not arguments.hub:
+        raise TextclfError("name the data with --train FILE, or --hub NAME")
+    same = (
+        "text",
+        "label",
+        "dev",
+        "test",
+        "encoding",
+        "hub",
+        "config",
+        "revision",
+        "skip_incomplete",
+    )
+    source = TableSource(
+        train=arguments.train or "train",
+        label_separator=arguments.multilabel,
+        split_seed=as_integer("--seed", arguments.seed),
+        **{name: getattr(arguments, name) for name in same},
+    )
+    task = write_task(arguments.name, source, Path(arguments.output), arguments.force)
+    _print_classes(task)
+    path = os.path.relpath(str(task.path))
+    folder = shlex.quote(os.path.dirname(path) or ".")
+    print(
+        printable(
+            f"\nWrote {path}. Edit its label words and prompts, then:\n\n"
+            f"  textclf check {shlex.quote(path)}\n"
+            f"  lm_eval --tasks {task.name} --include_path {folder} --model textclf_hf "
+            "--model_args pretrained=HuggingFaceTB/SmolLM2-135M-Instruct,dtype=float32"
+        )
+    )
+
+
+def _print_classes(task: TaskSpec) -> None:
+    from textclf_tasks.authoring.audit import class_counts, splits_of
+
+    corpus = load_corpus(task)
+    counts = class_counts(corpus)
+    words = task.templates[task.default_template].words
+    rows = [
+        (name, word, *(f"{each[name]:,}" for each in counts.values()))
+        for name, word in zip(task.labels.names, words, strict=True)
+    ]
+    sizes = (f"{len(examples):,}" for examples in splits_of(corpus).values())
+    print(printable(f"{task.name}: {len(rows)} classes, {task.metric}, data {corpus.digest}\n"))
+    print_table(("Class", "Word", *map(str.capitalize, counts)), [*rows, ("(items)", "", *sizes)])
+
+
+def check(arguments: argparse.Namespace) -> int:
+    """Validate a task and audit its data, before any model loads."""
+    from textclf_tasks.authoring.audit import Finding, audit_data, audit_tokens
+
+    task = load_task(arguments.task, arguments.include_path)
+    plans = [
+        PromptPlan(task, Options.parse(task, {"template": template}), arguments.num_fewshot)
+        for template in task.templates
+    ]
+    from textclf_tasks.harness.task_file import check_loadable
+
+    check_loadable(Path(str(task.path)))
+    _print_classes(task)
+    findings = list(audit_data(task, plans[0].corpus))
+    for key, option in near_misses(task.defaults).items():
+        findings.append(Finding("warning", f"{key!r} under metadata is ignored; is it {option!r}?"))
+    if arguments.tokenizer:
+        tokenizer = load_tokenizer(arguments.tokenizer)
+        limit = as_integer(
+            "--max_length", arguments.max_length or int(tokenizer.model_max_length), 1
+        )
+        findings += [finding for plan in plans for finding in audit_tokens(plan, tokenizer, limit)]
+    print()
+    for finding in findings:
+        print(printable(f"{finding.level}: {finding.message}"))
+    levels = [finding.level for finding in findings]
+    print(f"Errors: {levels.count('error')}. Warnings: {levels.count('warning')}.")
+    return int("error" in levels)
+
+
+def thresholds(arguments: argparse.Namespace) -> None:
+    """Print, as JSON for --metadata, the multi-label thresholds that do best on a dev run."""
+    from textclf_tasks.authoring.thresholds import dev_run, tuned_thresholds
+    from textclf_tasks.runs.loading import load_runs
+
+    run = dev_run(load_runs([arguments.path])[0])
+    warn(f"Tuned on {run.signature.n:,} dev items, for {run.model.name}: {run.signature}")
+    print(json.dumps({"thresholds": tuned_thresholds(run)}))
