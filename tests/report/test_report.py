@@ -197,7 +197,8 @@ def test_the_latex_compiles(written):
     if not shutil.which("pdflatex"):
         pytest.skip("pdflatex is not installed")
     assert r"best & \textbf{90.0}" in (written / "leaderboard.tex").read_text()
-    paper = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{leaderboard}\end{document}"
+    paper = r"\documentclass{article}\usepackage{booktabs,graphicx}"
+    paper += r"\begin{document}\input{leaderboard}\end{document}"
     (written / "paper.tex").write_text(paper)
     finished = subprocess.run(
         ["pdflatex", "-interaction=nonstopmode", "paper"], cwd=written, capture_output=True

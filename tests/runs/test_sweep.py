@@ -175,7 +175,8 @@ def test_a_study_file_gives_each_model_its_own_flags(tiny_model, tmp_path):
     (tmp_path / "study.yaml").write_text(
         f"tasks: [textclf_demo]\nShots: 1\nlimit: 4\ndevice: cpu\noutput: out\nmodels:\n"
         f"  - model_args: {{pretrained: {tiny_model}, max_length: 99}}\n"
-        f"  - {{model: hf, model_args: pretrained={tiny_model}, apply_chat_template: yes, name: Chat}}\n"
+        f"  - model: hf\n    model_args: pretrained={tiny_model}\n"
+        "    apply_chat_template: yes\n    name: Chat\n"
     )
     first, second = (read_run(result.path) for result in sweep(tmp_path / "study.yaml"))
     assert first.path.is_relative_to(tmp_path / "out")

@@ -131,7 +131,7 @@ def test_top_down_decoding_follows_the_likelier_branch():
     ("metric", "count", "spread"), [("acc", 5, 0.08), ("macro_f1", 1, 0), ("macro_f1", 3, 0.03)]
 )
 def test_intervals_cover_and_equal_models_are_rarely_separated(metric, count, spread):
-    """A quick form of benchmarks/coverage.py."""
+    """A quick form of benchmarks/interval_coverage.py."""
     generator = np.random.default_rng(1)
     trials, covered, separated = 500, 0, 0
     for _ in range(trials):

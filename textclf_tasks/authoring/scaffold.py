@@ -20,7 +20,7 @@ from textclf_tasks.spec.task import TASK_CLASS, TaskSpec
 def write_task(name: str, source: TableSource, folder: Path, replace: bool = False) -> TaskSpec:
     if not re.fullmatch(r"\w[\w-]*", name) or name in (GROUP, *builtin_paths()):
         raise TextclfError(
-            f"{name!r} cannot name a task: use letters, digits, _ and -, and no built-in task's name"
+            f"{name!r} cannot name a task: use letters, digits, _ and -, and no built-in name"
         )
     path = folder.resolve() / f"{name}.yaml"
     if path.exists() and not replace:

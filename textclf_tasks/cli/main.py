@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from textclf_tasks.cli import authoring, report, sweep, tasks
+from textclf_tasks.cli import authoring, baseline, report, sweep, tasks
 from textclf_tasks.errors import TextclfError
 
-COMMANDS = (tasks, sweep, report, authoring)
+COMMANDS = (tasks, sweep, report, authoring, baseline)
 
 
 class _Version(argparse.Action):

@@ -152,6 +152,14 @@ def read_run(path: str | Path) -> Run:
         raise TextclfError(f"{path} is not a readable run record: {error}") from error
 
 
+def saved(path: Path) -> Run | None:
+    """The record at `path`, unless it is missing or damaged."""
+    try:
+        return read_run(path) if path.is_file() else None
+    except TextclfError:
+        return None
+
+
 def _as_array(column: pa.ChunkedArray) -> np.ndarray:
     values = column.combine_chunks()
     if pa.types.is_list(values.type):

@@ -10,7 +10,7 @@ from typing import Any
 
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.runs.grid import Cell, Grid, build_grid
-from textclf_tasks.runs.record import Run, read_run, run_from_outcomes, write_run
+from textclf_tasks.runs.record import Run, run_from_outcomes, saved, write_run
 from textclf_tasks.runs.study import ModelSettings, Study, read_study
 from textclf_tasks.runs.systems import grouped
 from textclf_tasks.spec.options import PROBED_CALIBRATIONS
@@ -43,14 +43,6 @@ def checked_grid(study: Study) -> Grid:
     for cells in grouped(grid.cells, lambda cell: cell.settings.backend).values():
         check_backend(cells[0].settings.backend, {cell.options.mode for cell in cells})
     return grid
-
-
-def saved(path: Path) -> Run | None:
-    """The record at `path`, unless it is missing or damaged."""
-    try:
-        return read_run(path) if path.is_file() else None
-    except TextclfError:
-        return None
 
 
 def run_grid(grid: Grid, study: Study) -> Iterator[CellResult]:

@@ -124,3 +124,27 @@ class Fields:
 
     def flag(self, key: str, default: bool = False) -> bool:
         return as_flag(f"{key!r} in {self.where}", self.get(key, default))
+
+
+def listed(value: Any) -> tuple[str, ...]:
+    """A list, or values separated by commas."""
+    parts = value if isinstance(value, list | tuple | range) else str(value).split(",")
+    if any(isinstance(part, list | dict) for part in parts):
+        raise TextclfError("a list of values must not hold further lists or blocks")
+    values = tuple(dict.fromkeys(filter(None, (str(part).strip() for part in parts))))
+    if not values:
+        raise TextclfError(f"expected at least one value, not {value!r}")
+    return values
+
+
+def counted(name: str, value: Any, first: int) -> tuple[int, ...]:
+    """One number is a count, and a list gives the values themselves."""
+    if isinstance(value, list | tuple | range) or "," in str(value):
+        return tuple(as_integer(name, each) for each in listed(value))
+    count = as_integer(name, value, minimum=1)
+    if count > 1000:
+        raise TextclfError(
+            f"{name}: {count} is a count, and over the limit of 1,000; "
+            f"for that one value, write '{count},'"
+        )
+    return tuple(range(first, first + count))

@@ -1,0 +1,1 @@
+"""Trained models, scored on the same items as language models."""

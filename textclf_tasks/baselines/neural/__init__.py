@@ -1,0 +1,1 @@
+"""The baselines that need torch. Nothing outside this folder imports it, except by name."""

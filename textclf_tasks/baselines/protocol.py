@@ -1,0 +1,42 @@
+"""Who learns from what: the training, dev and test examples of each fold."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from textclf_tasks.corpora.corpus import FOLDS, Corpus, Example
+from textclf_tasks.corpora.splits import hold_out
+from textclf_tasks.prompting.shots import Shots
+from textclf_tasks.runs.systems import grouped
+from textclf_tasks.spec.task import TaskSpec
+
+
+class Fold(NamedTuple):
+    train: Sequence[Example]
+    dev: Sequence[Example]
+    test: Sequence[Example]
+
+
+def full_folds(
+    task: TaskSpec, corpus: Corpus, items: Sequence[Example], split: str, needs_dev: bool
+) -> Iterator[Fold]:
+    for number, test in grouped(items, lambda item: item.fold).items():
+        train = corpus.items("phrases") if "phrases" in corpus.names else corpus.training(number)
+        if number is not None:
+            stop_fold = (number + 1) % FOLDS if needs_dev else None
+            dev = [example for example in train if example.fold == stop_fold]
+            train = [example for example in train if example.fold != stop_fold]
+        elif split == "dev":  # The dev items are scored, so they cannot also stop the training.
+            train, dev = hold_out(train, 0.1) if needs_dev else (train, [])
+        elif needs_dev:
+            dev = corpus.items("dev")
+        else:
+            # A dev set that was cut from the training data goes back, as nothing is chosen on it.
+            was_given = "phrases" in corpus.names or getattr(task.dataset, "dev", "")
+            train, dev = train + ([] if was_given else corpus.items("dev")), []
+        yield Fold(train, dev, test)
+
+
+def shot_folds(shots: Shots, items: Sequence[Example]) -> Iterator[Fold]:
+    """A fold for each distinct set of shots. There is no dev set: a prompt has none either."""
+    for train, test in grouped(items, shots.for_item).items():
+        yield Fold(train, [], test)
