@@ -47,10 +47,11 @@ def simulate(metric, count, seeds, spread, generator):
         entries = []
         for model in map(str, range(MODELS)):
             runs = []
+            own_ease = ease + generator.uniform(-0.15, 0.15, count)  # kept across its seeds
             for seed, skill in enumerate(generator.normal(0.5, spread, seeds)):
                 signature = Signature("t", 1, "", "test", count, "", "logprob", 4, seed=seed)
                 description = Description(signature, "t", metric, LABELS, LABELS.names)
-                pred = answers(generator, gold, ease, skill)
+                pred = answers(generator, gold, own_ease, skill)
                 runs.append(Run(description, Model(model, ""), range(count), gold, pred))
             entries.append(entry_for(model, runs))
         tests = rank("t", None, None, entries, []).comparisons

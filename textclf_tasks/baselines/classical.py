@@ -47,7 +47,8 @@ def tfidf_logreg(job: Job) -> np.ndarray:
 
 def tfidf_svm(job: Job) -> np.ndarray:
     def fit(train: Any, gold: np.ndarray, weights: Any, test: Any) -> np.ndarray:
-        return _per_class(_svm(job).fit(train, gold, weights).decision_function(test))
+        svm = LinearSVC(C=job.settings["c"], dual=True, tol=0.01, random_state=0)
+        return _per_class(svm.fit(train, gold, weights).decision_function(test))
 
     return _scores(job, fit, *_features(job, TfidfVectorizer, sublinear_tf=True))
 
@@ -58,7 +59,9 @@ def nbsvm(job: Job) -> np.ndarray:
     def margin(train: Any, is_member: np.ndarray, weights: Any, test: Any) -> np.ndarray:
         inside, outside = (1 + train.T @ side.astype(float) for side in (is_member, ~is_member))
         ratios = np.log(inside / inside.sum()) - np.log(outside / outside.sum())
-        svm = _svm(job).fit(train @ sparse.diags(ratios), is_member, weights)
+        # The dual solver takes minutes on SST's phrases, whose ratios vary widely in size.
+        svm = LinearSVC(C=job.settings["c"], dual=False, tol=0.01)
+        svm.fit(train @ sparse.diags(ratios), is_member, weights)
         learnt = NBSVM_INTERPOLATION * svm.coef_[0]
         blended = (1 - NBSVM_INTERPOLATION) * np.abs(svm.coef_).mean() + learnt
         return test @ (ratios * blended) + NBSVM_INTERPOLATION * svm.intercept_[0]
@@ -70,10 +73,6 @@ def nbsvm(job: Job) -> np.ndarray:
         return np.column_stack([margin(train, gold == each, weights, test) for each in classes])
 
     return _scores(job, fit, *_features(job, CountVectorizer, binary=True))
-
-
-def _svm(job: Job) -> LinearSVC:
-    return LinearSVC(C=job.settings["c"], dual=True, tol=0.01, max_iter=5000, random_state=0)
 
 
 def _per_class(margins: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from textclf_tasks.runs.record import Run
 
 SUMMARY_FORMAT = 1
-_SOURCES = ("items", "shots", "order", "templates")
+_SOURCES = {"items": "Items", "shots": "Shot choice", "order": "Order", "templates": "Templates"}
 
 
 def register(commands: Any) -> None:
@@ -156,7 +156,7 @@ def print_summary(runs: Sequence["Run"]) -> None:
             sources = [name for name in _SOURCES if any(name in parts for parts in varied.values())]
             print("\nSources of variation: SD in points, and share of the variance\n")
             print_table(
-                ("Model", "k", *map(str.capitalize, sources)),
+                ("Model", "Shots", *(_SOURCES[name] for name in sources)),
                 [
                     (system, _shots(shots), *(_component(parts, name) for name in sources))
                     for (system, shots), parts in varied.items()

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from textclf_tasks.scoring.metrics import Estimate, standard_error
 
 ALPHA = 0.05
+_SMALLEST_P = 1e-30
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,15 @@ class Replicated:
         return self.influences.mean(axis=0)
 
     @cached_property
-    def seed_variance(self) -> tuple[float, float]:
-        """What the choice of seeds adds to the variance of the mean, and that figure's noise."""
+    def seed_variance(self) -> float:
+        """Of the mean over seeds, were the items fixed."""
+        return float(self.values.var(ddof=1)) / len(self.seeds)
+
+    @cached_property
+    def counted_twice(self) -> float:
+        """Seeds disagree item by item, which shows both over seeds and over items."""
         count = len(self.seeds)
-        if count < 2:
-            return 0.0, 0.0
-        total = float(self.values.var(ddof=1)) / count
-        # Seeds also disagree item by item, which the variance over items already counts.
-        counted = float(np.square(self.influences - self.influence).sum()) / (count - 1) / count
-        return max(0.0, total - counted), total**2 / (count - 1)
+        return float(np.square(self.influences - self.influence).sum()) / (count - 1) / count
 
 
 def replicate(runs: Sequence[tuple[Hashable, Hashable, Estimate]]) -> Replicated:
@@ -69,16 +70,18 @@ def mean_over_tasks(tasks: Sequence[Replicated], clusters: Sequence[np.ndarray])
     return Replicated(seeds, values / len(tasks), influences / len(tasks))
 
 
-def _error_and_freedom(influence: np.ndarray, parts: Sequence[Replicated]) -> tuple[float, float]:
-    """The standard error over items and seeds, with Satterthwaite's degrees of freedom."""
-    items = standard_error(influence) ** 2
-    variance = items + sum(part.seed_variance[0] for part in parts)
-    noise = items**2 / max(len(influence) - 1, 1) + sum(part.seed_variance[1] for part in parts)
-    return variance**0.5, max(1.0, variance**2 / noise) if noise else np.inf
+def _variances(influence: np.ndarray, parts: Sequence[Replicated]) -> tuple[np.ndarray, np.ndarray]:
+    """The independent parts of a variance, items first, and the degrees of freedom of each."""
+    seeded = [part for part in parts if len(part.seeds) > 1]
+    items = standard_error(influence) ** 2 - sum(part.counted_twice for part in seeded)
+    return (
+        np.array([max(items, 0), *(part.seed_variance for part in seeded)]),
+        np.array([max(len(influence) - 1, 1), *(len(part.seeds) - 1 for part in seeded)]),
+    )
 
 
 def total_error(score: Replicated) -> float:
-    return _error_and_freedom(score.influence, [score])[0]
+    return float(np.sqrt(_variances(score.influence, [score])[0].sum()))
 
 
 def wilson(
@@ -99,8 +102,11 @@ def interval_from_error(
 
 
 def interval(score: Replicated) -> tuple[float, float]:
-    error, freedom = _error_and_freedom(score.influence, [score])
-    return interval_from_error(score.value, error, len(score.influence), freedom)
+    """Over items and seeds, with Satterthwaite's degrees of freedom."""
+    variances, freedoms = _variances(score.influence, [score])
+    noise = (variances**2 / freedoms).sum()
+    freedom = variances.sum() ** 2 / noise if noise else np.inf
+    return interval_from_error(score.value, total_error(score), len(score.influence), freedom)
 
 
 @dataclass(frozen=True)
@@ -118,11 +124,19 @@ def difference(first: Replicated, second: Replicated) -> Difference:
         gaps = first.values - second.values, first.influences - second.influences
         parts = [Replicated(first.seeds, *gaps)]
     gap = first.value - second.value
-    error, freedom = _error_and_freedom(first.influence - second.influence, parts)
-    if error < 1e-12:  # Every item moves alike, so this is a sign test.
+    variances, freedoms = _variances(first.influence - second.influence, parts)
+    if variances.sum() < 1e-24:  # Every item moves alike, so this is a sign test.
         p = 1.0 if abs(gap) < 1e-12 else min(1.0, 2 * 0.5 ** len(first.influence))
         return Difference(gap, gap, gap, p)
-    reach = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * error
-    return Difference(
-        gap, gap - reach, gap + reach, float(2 * special.stdtr(freedom, -abs(gap) / error))
-    )
+
+    def reach(p: float) -> float:
+        # Each part keeps its own t quantile. Pooling their degrees of freedom gives p-values
+        # that are too small with few seeds, far out in the tail where Holm's method reads them.
+        return float(np.sqrt(variances @ special.stdtrit(freedoms, p / 2) ** 2))
+
+    p = _SMALLEST_P
+    if abs(gap) < 1e-12:
+        p = 1.0
+    elif reach(p) > abs(gap):
+        p = np.exp(optimize.brentq(lambda log_p: reach(np.exp(log_p)) - abs(gap), np.log(p), 0))
+    return Difference(gap, gap - reach(ALPHA), gap + reach(ALPHA), float(p))
