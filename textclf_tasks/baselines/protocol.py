@@ -31,7 +31,7 @@ def full_folds(
             dev = corpus.items("dev")
         else:
             # A dev set that was cut from the training data goes back, as nothing is chosen on it.
-            was_given = "phrases" in corpus.names or getattr(task.dataset, "dev", "")
+            was_given = "phrases" in corpus.names or bool(getattr(task.dataset, "dev", None))
             train, dev = train + ([] if was_given else corpus.items("dev")), []
         yield Fold(train, dev, test)
 

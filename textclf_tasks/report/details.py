@@ -81,7 +81,8 @@ def details_of(system: str, run: Run, texts: Texts) -> Details:
             details.mistakes.append(
                 Mistake(
                     run.ids[row],
-                    *(_in_words(each[row], labels.names) for each in (run.gold, run.pred)),
+                    _in_words(run.gold[row], labels.names),
+                    _in_words(run.pred[row], labels.names),
                     confidence=float(worst[row]) if details.reliability else None,
                     text=text[:MISTAKE_CHARS] + "..." * (len(text) > MISTAKE_CHARS),
                 )
