@@ -85,7 +85,8 @@ def _board(board: Board) -> str:
     for axes in panels[len(board.columns) :]:
         axes.remove()
     figure.suptitle(f"{board.title}: score in percent, 95% interval")
-    figure.supxlabel("Blue: best or tied with it. Dotted: majority class.", size=9)
+    green = "Green: supervised. " * bool(trained)
+    figure.supxlabel(f"Blue: best or tied with it. {green}Dotted: majority class.", size=9)
     return _svg(figure)
 
 
@@ -97,7 +98,9 @@ def _shots(curves: ShotCurves) -> str:
         curves.lines.items(), key=lambda pair: (-len(pair[1]), -pair[1][max(pair[1])].value)
     )
     legend: list[tuple[Any, str]] = []
-    for (system, line), colour in zip(lines, _COLOURS, strict=False):
+    # By name, so that a system keeps its colour from one task's plot to the next.
+    shown = sorted(lines[:MOST_LINES], key=lambda pair: pair[0])
+    for (system, line), colour in zip(shown, _COLOURS, strict=False):
         places = [counts.index(shots) for shots in line]
         seeds = [each.score.values if each.score else [each.value] for each in line.values()]
         band = ([100 * end(values) for values in seeds] for end in (min, max))

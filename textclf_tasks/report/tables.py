@@ -67,7 +67,7 @@ def board_table(board: Board) -> Table:
     majority = [_plain_cell(column.majority) for column in columns]
     sections = [
         Section("", rows(board.systems(), lambda column: column.entries)),
-        Section("Chance", [("Majority class of these items", majority)]),
+        Section("Without a model", [("Majority class of these items", majority)]),
         Section(
             "Supervised: trained on all the data, scored on the same items",
             rows(board.systems(supervised=True), lambda column: column.supervised),

@@ -102,7 +102,7 @@ def _hub_commit(arguments: Mapping[str, Any], key: str) -> str:
             cache_dir=arguments.get("cache_dir"),
         )
     except Exception as error:
-        if key == "tokenizer":  # An API's tokenizer need not be on the Hub.
+        if key == "tokenizer" or "base_url" in arguments:  # An API's names need not be on the Hub.
             return ""
         raise TextclfError(
             f"{key}={arguments[key]} is neither a folder nor a model that the Hugging Face Hub "

@@ -63,9 +63,9 @@ def _model(config: Mapping[str, Any], date: float) -> Model:
     arguments = config.get("model_args") or {}
     if isinstance(arguments, str):
         arguments = dict(pair.strip().split("=", 1) for pair in arguments.split(",") if "=" in pair)
-    revisions = {}
+    revisions = {"pretrained": config.get("model_sha") or ""}
     for key in CHECKPOINT_FILES.keys() & arguments.keys():
-        revisions[key] = config.get("model_sha" if key == "pretrained" else f"{key}_sha") or ""
+        revisions.setdefault(key, config.get(f"{key}_sha") or "")
         files = local_files(arguments, key)
         # lm-eval keeps no digest of a local model. Files that predate the run are what it read.
         if files and all(file.stat().st_mtime < date for file in files):
