@@ -15,7 +15,8 @@ def unknown(kind: str, value: object, choices: Iterable[str], where: str = "") -
     """The error for a value outside a fixed set of choices."""
     names = sorted(choices)
     listed = ", ".join(names[:MOST_CHOICES_SHOWN]) + (", ..." * (len(names) > MOST_CHOICES_SHOWN))
-    close = difflib.get_close_matches(str(value), names, n=1)
+    close = [name for name in names if name.endswith(f"_{value}")]
+    close += difflib.get_close_matches(str(value), names, n=1)
     hint = f" (did you mean {close[0]!r}?)" if close else ""
     return TextclfError(
         f"unknown {kind} {value!r}{where and ' '}{where}; choose from: {listed}{hint}"

@@ -141,7 +141,7 @@ def test_a_hugging_face_dataset_brings_its_class_names(textclf, tmp_path):
 
 def test_the_task_runs_in_lm_eval_from_anywhere_with_its_text_unchanged(new, tmp_path, monkeypatch):
     _, output = new(as_csv(), "--test=data.csv", "--output=my tasks")
-    command = shlex.split(output.splitlines()[-1])
+    command = shlex.split(next(line for line in output.splitlines() if "lm_eval" in line))
     folder = tmp_path / command[command.index("--include_path") + 1]
     task_file = folder / "tickets.yaml"
     task_file.write_text(task_file.read_text().replace("'no': 'no'", "no: never"))
@@ -273,3 +273,34 @@ def test_the_fine_tasks_sit_under_the_coarse_ones(real_data, name, classes, pare
     scores = results["results"][task.name]
     assert (scores["acc_level1,none"], scores["acc_level2,none"]) == pytest.approx(levels)
     assert scores["hierarchical_f1,none"] == pytest.approx(np.mean(levels))
+
+
+@pytest.mark.parametrize("spell", [str, json.dumps, lambda tags: str(np.array(tags)), "|".join])
+def test_lists_of_labels_as_programs_write_them(new, spell):
+    new(TAGGED_CSV, "--multilabel", name="clean")
+    new(
+        as_csv([(f"{n} {' '.join(tags)}", spell(tags)) for n, tags in enumerate(TAGGED)]),
+        "--multilabel",
+        file="b.csv",
+    )
+    assert (
+        len({load_corpus(load_task(f"{name}.yaml")).digest for name in ("clean", "tickets")}) == 1
+    )
+
+
+def test_rows_of_zeros_and_ones_are_not_taken_for_labels(new):
+    assert (
+        "not a 0 or 1 for each"
+        in new(as_jsonl([("a", [0, 1, 1])]), "--multilabel", file="a.jsonl")[1]
+    )
+
+
+def test_new_warns_of_slips_in_the_data(new):
+    _, output = new(as_csv([*ROWS * 3, ("Total", "60"), ("a", "spam."), ("b", "no; spam")]))
+    for sign in (
+        "overlap with train",
+        "2 items or fewer: 60",
+        "punctuation: spam, spam.",
+        "--multilabel?",
+    ):
+        assert sign in output

@@ -210,3 +210,11 @@ def test_calibrations_follow_their_papers(option, sampler):
     scores = results["results"]["textclf_demo"]
     assert scores["acc,none"] == pytest.approx(accuracy_score(gold, pred))
     assert scores["macro_f1,none"] == pytest.approx(f1_score(gold, pred, average="macro"))
+
+
+def test_chosen_items_are_logged_under_their_own_numbers():
+    whole = simple_evaluate(FakeLM(), limit=10)["samples"]["textclf_demo"]
+    chosen = simple_evaluate(FakeLM(), samples={"textclf_demo": [5, 1, 9]})["samples"]
+    assert [each["doc"] == whole[each["doc_id"]]["doc"] for each in chosen["textclf_demo"]] == [
+        True
+    ] * 3

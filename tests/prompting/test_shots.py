@@ -85,3 +85,10 @@ def test_controls_change_the_labels_alone():
 def test_an_impossible_number_of_shots_is_refused(k, options, message):
     with pytest.raises(TextclfError, match=message):
         shots(k, **options)
+
+
+@pytest.mark.parametrize("sampler", ["balanced", "nearest"])
+def test_orders_are_distinct_until_they_run_out_and_the_first_is_the_default(sampler):
+    orders = [shots(3, order=order, sampler=sampler) for order in range(7)]
+    assert len(set(orders[:6])) == 6
+    assert orders[0] == orders[6] == shots(3, sampler=sampler)

@@ -244,3 +244,27 @@ def test_the_page_works_offline_in_a_browser(written):
         )
         assert not trouble
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
+
+
+def test_an_edited_template_replaces_its_older_wording(tmp_path):
+    old, new = make_run("a", 0.2), make_run("a", 0.8)
+    edited = replace(new.description, signature=replace(new.signature, prompt="edited"))
+    save(tmp_path, old, replace(new, description=edited))
+    report = build_report([tmp_path])
+    assert entries(report)["a"].value == 0.8
+    assert "was edited between runs" in report.notes[0]
+
+
+def test_another_metric_can_rank_a_task_outside_the_suite(tmp_path):
+    run = make_run("a", 0.25)
+    run.pred[:] = 0
+    save(tmp_path, run)
+    assert entries(build_report([tmp_path], metric="macro_f1"))["a"].value == pytest.approx(0.1)
+
+
+def test_compare_cuts_a_trained_baseline_down_to_the_other_sides_items(textclf, tmp_path):
+    textclf("baseline", "majority", "--tasks=textclf_demo", "--output", tmp_path)
+    save(tmp_path, make_run("a", 1, limit=20))
+    _, output = textclf("compare", tmp_path / "a", tmp_path / "majority", "--seed=5")
+    assert "on 20 test items" in output
+    assert "A - B: 75.0" in output

@@ -155,7 +155,7 @@ def test_a_failing_cell_is_reported_and_the_rest_go_on(textclf, tiny_model, tmp_
     assert "1 failed, 2 ran" in output
     assert "shots=0" in output and "ZeroDivisionError" in output
     assert (
-        "3 cells; 1 to do, with 4 items"
+        "Cells: 3. To do: 1, with 4 items"
         in textclf("sweep", *flags, "--shots=0,1,2", "--output", tmp_path, "--dry-run")[1]
     )
 
@@ -235,3 +235,18 @@ def test_variance_components_recover_what_was_put_in():
         found.append(variance_components(dict(np.ndenumerate(table)), [0.5]))
     means = {key: np.mean([each[key] for each in found]) for key in found[0]}
     assert means == pytest.approx({"items": 0.25, "templates": 9, "shots": 4, "order": 1}, rel=0.12)
+
+
+def test_repeated_orders_run_once_and_a_lone_seed_is_not_a_count(textclf, tiny_model):
+    flags = ["--model_args", f"pretrained={tiny_model}", "--tasks=textclf_demo", "--shots=2"]
+    _, output = textclf("sweep", *flags, "--orders=6", "--seed=42", "--dry-run")
+    assert output.count("seed=42") == 2
+    assert "Cells: 2." in output
+
+
+def test_shared_model_arguments_reach_each_model_or_are_refused(run, tiny_model):
+    models = [{"model_args": f"pretrained={tiny_model}"}]
+    (cell,) = run(models=models, model_args="dtype=bfloat16")
+    assert read_run(cell.path).model.dtype == "bfloat16"
+    with pytest.raises(TextclfError, match="would not apply"):
+        run(models=models, model_args="pretrained=other")

@@ -1,5 +1,6 @@
 """What a task's data and wording hold that could mislead a reader of its scores."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -10,9 +11,12 @@ import numpy as np
 from textclf_tasks.corpora.corpus import Corpus, Example, normalise
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.wording import shorten
+from textclf_tasks.runs.systems import grouped
+from textclf_tasks.spec.options import near_misses
 from textclf_tasks.spec.task import TaskSpec
 
 IMBALANCE = 10  # times as many items in the largest class as in the smallest
+RARE = 2
 PROMPTS_MEASURED = 2000
 
 
@@ -34,8 +38,33 @@ def class_counts(corpus: Corpus) -> dict[str, Counter[str]]:
     }
 
 
+def audit_labels(task: TaskSpec, counts: dict[str, Counter[str]]) -> Iterator[Finding]:
+    """Classes that are probably slips in the data."""
+    names, totals = task.labels.names, sum(counts.values(), Counter())
+    if rare := [name for name in names if 0 < totals[name] <= RARE]:
+        yield Finding("warning", f"classes with {RARE} items or fewer: {_some(rare)}")
+    for alike in grouped(names, normalise).values():
+        if len(alike) > 1:
+            yield Finding("warning", f"classes that differ only in punctuation: {_some(alike)}")
+    known = set(map(normalise, names))
+    parts = {name: [normalise(part) for part in re.split("[,;|]", name)] for name in names}
+    if joined := [name for name in names if len(parts[name]) > 1 and known & set(parts[name])]:
+        yield Finding("warning", f"classes that look like lists (--multilabel?): {_some(joined)}")
+    if len(counts["test"]) == 1 and not task.labels.multilabel:
+        yield Finding("warning", "every test item has one class; are the test labels hidden?")
+
+
+def audit_wording(task: TaskSpec) -> Iterator[Finding]:
+    for key, option in near_misses(task.defaults).items():
+        yield Finding("warning", f"{key!r} under metadata is ignored; is it {option!r}?")
+    for name, template in task.templates.items():
+        if "\\n" in template.instruction + template.prompt:
+            yield Finding("warning", f"template {name}: \\n breaks a line only in double quotes")
+
+
 def audit_data(task: TaskSpec, corpus: Corpus) -> Iterator[Finding]:
     splits, counts = splits_of(corpus), class_counts(corpus)
+    yield from audit_labels(task, counts)
     for split in (split for split in counts if split != "dev"):
         if absent := [name for name in task.labels.names if not counts[split][name]]:
             yield Finding("warning", f"classes with no {split} item: {_some(absent)}")

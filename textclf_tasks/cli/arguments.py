@@ -11,7 +11,7 @@ from textclf_tasks.errors import TextclfError
 def add_command(commands: Any, name: str, run: Callable[..., Any]) -> argparse.ArgumentParser:
     """A subcommand, described by its function's docstring."""
     summary = (run.__doc__ or "").partition("\n")[0]
-    parser = commands.add_parser(name, help=summary, description=run.__doc__)
+    parser = commands.add_parser(name, help=summary, description=run.__doc__, allow_abbrev=False)
     parser.set_defaults(run=run)
     return parser
 
@@ -37,6 +37,13 @@ def add_chat_flags(parser: Any) -> None:
         help="with a chat template, each shot is a turn (default: true)",
     )
     add_flag(parser, "system_instruction", metavar="TEXT")
+
+
+def add_count_or_one(parser: Any, noun: str, help: str) -> None:
+    """`--seeds 5` asks for five of them, and `--seed 5` for that one, as in lm_eval."""
+    either = parser.add_mutually_exclusive_group()
+    add_flag(either, f"{noun}s", metavar="N", help=help)
+    add_flag(either, noun, dest=f"{noun}s", type=lambda one: one.split(",")[-1:], metavar="ONE")
 
 
 def comma_separated(value: str) -> list[str]:

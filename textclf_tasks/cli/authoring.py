@@ -15,9 +15,11 @@ from textclf_tasks.errors import TextclfError
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.spec.catalog import load_task
 from textclf_tasks.spec.fields import as_integer
-from textclf_tasks.spec.options import Options, near_misses
+from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.table_source import TableSource
 from textclf_tasks.spec.task import TaskSpec
+
+_MOST_ROWS_AUDITED_AT_ONCE = 30_000  # beyond it, duplicates wait for `check`
 
 
 def register(commands: Any) -> None:
@@ -59,6 +61,7 @@ def register(commands: Any) -> None:
 
 def new(arguments: argparse.Namespace) -> None:
     """Write a task for your own labelled data."""
+    from textclf_tasks.authoring.audit import audit_data, audit_labels, class_counts
     from textclf_tasks.authoring.scaffold import write_task
 
     if not arguments.train and not arguments.hub:
@@ -82,6 +85,12 @@ def new(arguments: argparse.Namespace) -> None:
     )
     task = write_task(arguments.name, source, Path(arguments.output), arguments.force)
     _print_classes(task)
+    corpus = load_corpus(task)
+    is_small = len(corpus.items("train")) <= _MOST_ROWS_AUDITED_AT_ONCE
+    for finding in (
+        audit_data(task, corpus) if is_small else audit_labels(task, class_counts(corpus))
+    ):
+        warn(f"{finding.level}: {finding.message}")
     path = os.path.relpath(str(task.path))
     folder = shlex.quote(os.path.dirname(path) or ".")
     print(
@@ -111,7 +120,7 @@ def _print_classes(task: TaskSpec) -> None:
 
 def check(arguments: argparse.Namespace) -> int:
     """Validate a task and audit its data, before any model loads."""
-    from textclf_tasks.authoring.audit import Finding, audit_data, audit_tokens
+    from textclf_tasks.authoring.audit import audit_data, audit_tokens, audit_wording
 
     task = load_task(arguments.task, arguments.include_path)
     plans = [
@@ -122,9 +131,7 @@ def check(arguments: argparse.Namespace) -> int:
 
     check_loadable(Path(str(task.path)))
     _print_classes(task)
-    findings = list(audit_data(task, plans[0].corpus))
-    for key, option in near_misses(task.defaults).items():
-        findings.append(Finding("warning", f"{key!r} under metadata is ignored; is it {option!r}?"))
+    findings = [*audit_data(task, plans[0].corpus), *audit_wording(task)]
     if arguments.tokenizer:
         tokenizer = load_tokenizer(arguments.tokenizer)
         limit = as_integer(

@@ -5,7 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from textclf_tasks.baselines.catalog import BASELINES, OPTIONS
-from textclf_tasks.cli.arguments import add_command, add_flag, add_include_path, comma_separated
+from textclf_tasks.cli.arguments import (
+    add_command,
+    add_count_or_one,
+    add_flag,
+    add_include_path,
+    comma_separated,
+)
 from textclf_tasks.cli.sweep import print_summary
 from textclf_tasks.cli.terminal import printable, warn
 from textclf_tasks.errors import TextclfError
@@ -23,7 +29,7 @@ def register(commands: Any) -> None:
     )
     add_flag(parser, "per_class", action="store_true", help="K shots of each class")
     add_flag(parser, "sampler", default="balanced", help="as for the prompts")
-    add_flag(parser, "seeds", default="1", metavar="N", help="how many, from 1234; or a list")
+    add_count_or_one(parser, "seed", help="how many, from 1234; or a list")
     add_flag(parser, "split", default="test", metavar="test|dev")
     add_flag(parser, "limit", metavar="N", help="score the first N items only")
     add_flag(parser, "device", default="", help="default: cuda if there is one")
@@ -62,7 +68,7 @@ def baseline(arguments: argparse.Namespace) -> None:
             tasks,
             options,
             [count for count in counts if count != 0],
-            counted("seeds", arguments.seeds, first=DEFAULT_SEED),
+            counted("seeds", arguments.seeds or 1, first=DEFAULT_SEED),
             {key: getattr(arguments, key) for key in ("split", "sampler", "per_class")},
             as_integer("limit", arguments.limit, minimum=1) if arguments.limit else None,
             Path(arguments.output),

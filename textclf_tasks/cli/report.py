@@ -21,6 +21,7 @@ def register(commands: Any) -> None:
     add_flag(
         parser, "choose_on_dev", action="store_true", help="use each model's best dev template"
     )
+    add_flag(parser, "metric", help="rank tasks outside the suite by this metric")
     add_include_path(parser)
     parser = add_command(commands, "compare", compare)
     parser.add_argument("first", metavar="A", help="a run record, a results file or a folder")
@@ -35,7 +36,9 @@ def report(arguments: argparse.Namespace) -> None:
     from textclf_tasks.report.files import write_report
     from textclf_tasks.report.tables import TIES
 
-    contents = build_report(arguments.paths, arguments.include_path, arguments.choose_on_dev)
+    contents = build_report(
+        arguments.paths, arguments.include_path, arguments.choose_on_dev, arguments.metric
+    )
     if arguments.output:
         write_report(contents, Path(arguments.output))
     for table in contents.tables:

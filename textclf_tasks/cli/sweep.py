@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from textclf_tasks.cli.arguments import (
     add_chat_flags,
     add_command,
+    add_count_or_one,
     add_flag,
     add_include_path,
     parse_metadata,
@@ -38,11 +39,13 @@ def register(commands: Any) -> None:
     add_flag(grid, "tasks", help="names, YAML files, or textclf for all six")
     add_flag(grid, "shots", "num_fewshot", metavar="K,...", help="default: 0")
     add_flag(grid, "per_class", action="store_true", default=None, help="K shots of each class")
-    add_flag(grid, "seeds", metavar="N", help="how many, counted from 1234; or a list: 1,2,3")
-    add_flag(grid, "orders", metavar="N", help="how many orders of the same shots; or a list")
-    add_flag(grid, "templates", metavar="NAME,...", help="or all; default: each task's own")
+    add_count_or_one(grid, "seed", help="how many, counted from 1234; or a list: 1,2,3")
+    add_count_or_one(grid, "order", help="how many orders of the same shots; or a list")
+    add_flag(
+        grid, "templates", "template", metavar="NAME,...", help="or all; default: each task's own"
+    )
     for name, choices in CHOICES.items():
-        add_flag(grid, "samplers" if name == "sampler" else name, metavar=",".join(choices))
+        add_flag(grid, *["samplers"] * (name == "sampler"), name, metavar=",".join(choices))
     add_flag(grid, "limit", metavar="N", help="score the first N items, a fair sample")
     add_flag(grid, "metadata", metavar="JSON", help="single options, as lm_eval takes them")
     add_include_path(parser)
@@ -89,7 +92,7 @@ def sweep(arguments: argparse.Namespace) -> int:
 
 
 def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    from textclf_tasks.errors import choose
+    from textclf_tasks.errors import TextclfError, choose
     from textclf_tasks.runs.study import AXES, STUDY_KEYS
     from textclf_tasks.spec.options import OPTION_NAMES
 
@@ -98,8 +101,9 @@ def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
     for key, value in parse_metadata(arguments.metadata).items():
         option = choose("option", key, OPTION_NAMES, "in --metadata")
         name = axis_of.get(option, option)
-        if settings.get(name) is None:
-            settings[name] = [value] if option in axis_of else value
+        if settings.get(name) is not None:
+            raise TextclfError(f"--{name} and --metadata both set {option}; keep one")
+        settings[name] = [value] if option in axis_of else value
     return settings
 
 
@@ -109,7 +113,7 @@ def _print_cells(grid: "Grid") -> None:
     ]
     print_table(("State", "Items", "Cell"), rows)
     to_do = [items for state, items, _ in rows if state == "to do"]
-    print(f"\n{len(rows):,} cells; {len(to_do):,} to do, with {sum(to_do):,} items.")
+    print(f"\nCells: {len(rows):,}. To do: {len(to_do):,}, with {sum(to_do):,} items.")
 
 
 def summary(arguments: argparse.Namespace) -> None:

@@ -36,6 +36,8 @@ def offline_switch() -> str | None:
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Readers see the old file or the whole new one, whenever the writer dies."""
+    if path.is_dir():
+        raise TextclfError(f"{path} is a folder; name a file")
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as folder:
         partial = Path(folder) / "partial"

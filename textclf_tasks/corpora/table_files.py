@@ -113,11 +113,15 @@ def _delimited_rows(stream: TextIO, path: Path, source: TableSource) -> Iterator
                 yield line, text, label
             line = above + rows.line_num + 1
     except csv.Error as error:
+        reason = str(error).replace("\t", "\\t")
         advice = (
-            f"Put text that holds {separator!r} or quotation marks in quotes, and double the marks "
-            f"inside it. A text may have {MAX_TEXT_CHARS:,} characters"
+            f"Quote any text that holds {separator!r} or a quotation mark, and double its marks"
         )
-        raise TextclfError(f"{path}, line {line}: {error}. {advice}") from error
+        if "field limit" in reason:
+            advice = (
+                f"A text may have {MAX_TEXT_CHARS:,} characters; is a quotation mark left open?"
+            )
+        raise TextclfError(f"{path}, line {line}: {reason}. {advice}") from error
 
 
 def _jsonl_rows(stream: TextIO, path: Path, source: TableSource) -> Iterator[Row]:
@@ -138,8 +142,9 @@ def _jsonl_rows(stream: TextIO, path: Path, source: TableSource) -> Iterator[Row
         except TextclfError:
             raise
         except (ValueError, RecursionError) as error:
-            advice = "JSONL has one JSON object on each line"
-            raise TextclfError(f"{path}, line {number}: {error}. {advice}") from error
+            reason = getattr(error, "msg", error)
+            advice = "Write one JSON object on each line, with no list around them"
+            raise TextclfError(f"{path}, line {number}: {reason}. {advice}") from error
         yield number, values.get(wanted[0]), values[wanted[1]]
 
 

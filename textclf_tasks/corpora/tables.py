@@ -19,6 +19,9 @@ from textclf_tasks.spec.table_source import TableSource
 
 HELD_OUT = {"test": 0.2, "dev": 0.1}  # of the training file, for each split that is not given
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)[.,]0+$")
+_LIST_ITEM = re.compile(
+    r"""'([^']*)'|"([^"]*)"|([\d.]+(?= [\d.]+[ \]])|[^\s,'"\[\](){}][^,\])}]*)"""
+)
 logger = logging.getLogger("lm_eval.textclf")
 
 
@@ -37,7 +40,12 @@ def _labelled_rows(source: TableSource, place: str) -> Iterator[tuple[str, tuple
 
     @lru_cache(maxsize=100_000, typed=True)
     def spellings(label: Any) -> tuple[str, ...]:
-        parts = label if isinstance(label, tuple) else separators.split(_spelling(label))
+        parts = label
+        if not isinstance(label, tuple):
+            cell = _spelling(label)
+            # pandas writes a column of lists as ['a', 'b'] or [1 2].
+            as_list = source.label_separator and cell[:1] + cell[-1:] in ("[]", "()", "{}")
+            parts = map("".join, _LIST_ITEM.findall(cell)) if as_list else separators.split(cell)
         return tuple(filter(None, map(_spelling, parts)))
 
     incomplete, count = [], 0
@@ -49,6 +57,10 @@ def _labelled_rows(source: TableSource, place: str) -> Iterator[tuple[str, tuple
             limit = f"the limit of {MAX_TEXT_CHARS:,} characters"
             raise TextclfError(f"{where}{number}: the text is over {limit}")
         text, labels = text.replace("\r\n", "\n").strip(), spellings(label)
+        if len(labels) > len(set(labels)) and set(labels) <= {"0", "1", "True", "False"}:
+            raise TextclfError(
+                f"{where}{number}: list the labels that apply, not a 0 or 1 for each"
+            )
         if text and (labels or source.label_separator):
             yield text, labels, f"{where}{number}"
         elif source.skip_incomplete:

@@ -116,7 +116,11 @@ class ClassificationTask(ConfigurableTask):
         shots, generation = self.config.num_fewshot or 0, self.config.generation_kwargs
         self._plan = PromptPlan(self.spec, self.options, shots, self._seed, framing, generation)
         items = self._plan.items
-        self._sign([items[index] for index in sorted(set(samples))] if samples else items[:limit])
+        if samples:  # lm-eval reads the items in order, and would log them under the wrong numbers.
+            samples[:] = sorted(set(samples))
+        self._sign([items[index] for index in samples] if samples else items[:limit])
+        if shots and self.config.metadata.get("seed", self._seed) != self._seed:
+            logger.warning("Shots follow --seed, now %d, and no seed in the metadata.", self._seed)
         self._priors: dict[str, list[float] | None] = {}
         docs = self.doc_iterator(rank=rank, limit=limit, samples=samples, world_size=world_size)
         self._instances = [each for doc_id, doc in docs for each in self._instances_of(doc_id, doc)]

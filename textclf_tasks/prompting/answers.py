@@ -17,9 +17,11 @@ _ANNOUNCED = re.compile(
 )
 _CLAUSE_END = re.compile(r"[.,;:!?\n(\u2014]| - |\b(?:but|however|so|because|therefore)\b")
 _NEGATION = re.compile(
-    r"\b(?:not|never|neither|nor|cannot|hardly|without|rather than|instead of)\b|n't\b"
-    r"|\b(?:no|non)[ -]$"
+    r"\b(?:not?|non|never|neither|nor|nothing|cannot|hardly|without|except|unlikely|unrelated"
+    r"|doubt|rather than|other than|instead of|far from)\b|n't\b"
 )
+# "No idea" and "no doubt" do not answer a question; "no it is not" does.
+_NO_AS_A_DETERMINER = re.compile(r"no (?!(?:it|this|that|the|i|because|since|as|or|and)\b)\w")
 _DENIED_AFTER = re.compile(r"\? no\b| (?:is|would be) (?:wrong|incorrect)\b")
 _NEGATION_REACH = 120  # characters
 
@@ -80,9 +82,11 @@ class AnswerParser:
 
     def _affirmed(self, text: str) -> set[int]:
         """The labels that the text mentions without denying them."""
-        text = _plain(text)
+        text = _plain(text).replace("anything but", "not")
         found = set()
         for mention in self._mention.finditer(text):
+            if mention[0] == "no" and _NO_AS_A_DETERMINER.match(text, mention.start()):
+                continue
             before = text[max(0, mention.start() - _NEGATION_REACH) : mention.start()]
             clause = _CLAUSE_END.split(before)[-1]
             if not _NEGATION.search(clause) and not _DENIED_AFTER.match(text, mention.end()):

@@ -3,12 +3,14 @@
 import random
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, lru_cache
+from itertools import count, islice
+from typing import TypeVar
 
 from textclf_tasks.corpora.corpus import Example
 from textclf_tasks.corpora.splits import stable_fraction
 
+Item = TypeVar("Item")
 Allowed = Callable[[Example], bool]
 
 
@@ -46,7 +48,17 @@ class Pool:
         return list(chosen.values())
 
 
-def _shuffled(examples: Sequence[Example], key: str) -> Iterator[Example]:
+@lru_cache(maxsize=64)
+def permutation(size: int, number: int) -> tuple[int, ...]:
+    """One of a fixed series of distinct shuffles, numbered from 0, which changes nothing."""
+    found = {tuple(range(size)): None}
+    attempts = count()
+    while len(found) <= number:
+        found[tuple(_shuffled(range(size), f"order/{next(attempts)}"))] = None
+    return next(reversed(found))
+
+
+def _shuffled(examples: Sequence[Item], key: str) -> Iterator[Item]:
     """A Fisher-Yates shuffle that does only the steps that are read."""
     # Python keeps `random()` the same across versions, but not `shuffle` or `sample`.
     generator = random.Random(key)

@@ -1,5 +1,6 @@
 """The shots that an item sees: which ones, in what order, and with what labels."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -9,7 +10,7 @@ from textclf_tasks.corpora.corpus import Corpus, Example, normalise
 from textclf_tasks.corpora.splits import stable_fraction
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.prompting.neighbours import Neighbours
-from textclf_tasks.prompting.samplers import Allowed, Pool
+from textclf_tasks.prompting.samplers import Allowed, Pool, permutation
 from textclf_tasks.prompting.wording import shorten
 from textclf_tasks.spec.fields import as_integer
 from textclf_tasks.spec.options import Options
@@ -30,6 +31,8 @@ class Shots:
         if options.per_class:
             self._check_classes()
             self.count *= len(task.labels)
+        # k shots have k! orders, after which the numbers start again.
+        self._order = (options.order or 0) % math.factorial(min(self.count, 10))
         if self.count:
             available = len(_pool(corpus, 0 if corpus.cross_validated else None).examples)
             if self.count > available:
@@ -58,7 +61,7 @@ class Shots:
             "shots": self.count,
             "sampler": options.sampler,
             "seed": self.seed if seeded else None,
-            "order": options.order if self.count > 1 else None,
+            "order": self._order or None,
             "shot_labels": options.shot_labels,
         }
 
@@ -66,7 +69,7 @@ class Shots:
         return {normalise(example.text), normalise(shorten(example.text, self._task))}
 
     def _draw(self, item: Example, allowed: Allowed) -> tuple[Example, ...]:
-        sampler, order = self._options.sampler, self._options.order
+        sampler = self._options.sampler
         pool = _pool(self._corpus, item.fold)
         key = f"{self.seed}/{item.id if sampler == 'per_item' else item.fold}"
         if sampler == "nearest":
@@ -78,10 +81,9 @@ class Shots:
             shots = pool.balanced(key, self.count, allowed)
         if len(shots) < self.count:
             raise self._too_many(len(shots))
-        if order is not None or sampler != "nearest":
-            shuffle = key if order is None else order
-            shots.sort(key=lambda shot: stable_fraction(f"order/{shuffle}/{shot.id}"))
-        return tuple(map(self._relabel, shots))
+        if sampler != "nearest":
+            shots.sort(key=lambda shot: stable_fraction(f"order/{key}/{shot.id}"))
+        return tuple(self._relabel(shots[place]) for place in permutation(self.count, self._order))
 
     def _relabel(self, shot: Example) -> Example:
         control, names = self._options.shot_labels, self._task.labels.names

@@ -6,10 +6,11 @@ from functools import partial
 
 from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.report.entries import Entry, entry_for
-from textclf_tasks.report.leaderboard import Names, Setting, differences
+from textclf_tasks.report.leaderboard import Setting, differences
 from textclf_tasks.report.ranking import Comparison, compare_all
+from textclf_tasks.report.selection import latest_wordings, on_the_items_of
 from textclf_tasks.runs.record import Run
-from textclf_tasks.runs.systems import ItemSet, grouped, system_key, system_names
+from textclf_tasks.runs.systems import ItemSet, Names, grouped, system_key, system_names
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,11 @@ def compare(
 ) -> list[Verdict]:
     """`filters` narrows each side by model, task, shots, template, seed or split."""
     names = system_names([*sides[0], *sides[1]])
-    first, second = (_select(runs, own, names) for runs, own in zip(sides, filters, strict=True))
+    chosen = [
+        latest_wordings(_select(side, runs, own, names), notes)
+        for side, runs, own in zip("AB", sides, filters, strict=True)
+    ]
+    first, second = _by_items(chosen[0], chosen[1]), _by_items(chosen[1], chosen[0])
     shared = [items for items in first if items in second]
     if not shared:
         reasons = " and ".join(differences([*first, *second]))
@@ -34,20 +39,39 @@ def compare(
         )
     for items in first.keys() ^ second.keys():
         notes.append(f"Only one side has {items.task} on {items.n:,} {items.split} items.")
-    pairs = [(_entry(first[items], names), _entry(second[items], names)) for items in shared]
+    pairs = [
+        (_entry(first[items], filters[0], names), _entry(second[items], filters[1], names))
+        for items in shared
+    ]
     comparisons = compare_all(pairs)
     return [Verdict(i, *pair, c) for i, pair, c in zip(shared, pairs, comparisons, strict=True)]
 
 
 def _select(
-    runs: Sequence[Run], filters: Mapping[str, str], names: Names
-) -> dict[ItemSet, list[Run]]:
+    side: str, runs: Sequence[Run], filters: Mapping[str, str], names: Names
+) -> Sequence[Run]:
     for key, wanted in filters.items():
         values = grouped(runs, partial(_value, key=key, names=names))
-        if wanted not in values:
-            raise unknown(key, wanted, values)
-        runs = values[wanted]
-    return grouped(sorted(runs, key=lambda run: run.signature.task), ItemSet.of)
+        # A run with no seed or no template is the same under every one.
+        runs = values.get(wanted) or values.get("none", []) * (key in ("seed", "template"))
+        if not runs:
+            raise unknown(
+                key, wanted, values, f"for side {side} (--{key} takes a value for each side)"
+            )
+    return runs
+
+
+def _by_items(runs: Sequence[Run], others: Sequence[Run]) -> dict[ItemSet, list[Run]]:
+    """A baseline trained on all the data is cut down to the other side's items."""
+    groups = grouped(sorted(runs, key=lambda run: run.signature.task), ItemSet.of)
+    trained = [run for run in runs if run.signature.shots is None]
+    for items, alike in grouped(others, ItemSet.of).items():
+        if items not in groups and (cut := on_the_items_of(alike, trained)):
+            groups = {
+                key: own for key, own in groups.items() if key.task != items.task or key.n < items.n
+            }
+            groups[items] = cut
+    return groups
 
 
 def _value(run: Run, key: str, names: Names) -> str:
@@ -57,7 +81,7 @@ def _value(run: Run, key: str, names: Names) -> str:
     return ("all" if key == "shots" else "none") if value is None else str(value)
 
 
-def _entry(runs: Sequence[Run], names: Names) -> Entry:
+def _entry(runs: Sequence[Run], filters: Mapping[str, str], names: Names) -> Entry:
     for key in ("model", "shots"):
         values = sorted({_value(run, key, names) for run in runs})
         if len(values) > 1:
@@ -68,4 +92,8 @@ def _entry(runs: Sequence[Run], names: Names) -> Entry:
     for run in runs:
         if not run.has_items:
             raise TextclfError(f"{run.path} has no samples to pair; run lm_eval with --log_samples")
-    return entry_for(f"{names[system_key(runs[0])]}, {str(Setting.of(runs[0])).lower()}", runs)
+    parts = [names[system_key(runs[0])], str(Setting.of(runs[0])).lower()]
+    parts += [
+        f"{key} {_value(runs[0], key, names)}" for key in ("template", "seed") if key in filters
+    ]
+    return entry_for(", ".join(parts), runs)

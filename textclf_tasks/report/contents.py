@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from textclf_tasks.report.details import Details, details_of
-from textclf_tasks.report.dev_choice import chosen_on_dev
 from textclf_tasks.report.leaderboard import Board, build_boards
+from textclf_tasks.report.published import REFERENCES
+from textclf_tasks.report.selection import chosen_on_dev, latest_wordings, with_headline
 from textclf_tasks.report.sweeps import ShotCurves, shot_curves, template_tables
 from textclf_tasks.report.tables import Table, board_table
 from textclf_tasks.report.texts import Texts
@@ -26,11 +27,21 @@ class Report:
     on_page: list[Details]
     notes: list[str]
 
+    @property
+    def references(self) -> dict[str, str]:
+        """The sources of the published figures that the tables show."""
+        names = " ".join(name for t in self.tables for part in t.sections for name, _ in part.rows)
+        return {who: what for who, what in REFERENCES.items() if who in names}
+
 
 def build_report(
-    paths: Sequence[str | Path], include_path: str | None = None, choose_on_dev: bool = False
+    paths: Sequence[str | Path],
+    include_path: str | None = None,
+    choose_on_dev: bool = False,
+    metric: str | None = None,
 ) -> Report:
     runs, notes = load_runs(paths)
+    runs = latest_wordings(with_headline(runs, metric) if metric else runs, notes)
     names, texts = system_names(runs), Texts(include_path, notes)
     if choose_on_dev:
         runs = chosen_on_dev(runs, names, notes)

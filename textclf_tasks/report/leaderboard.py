@@ -1,8 +1,8 @@
 """Sorts runs into boards of systems by tasks. Only like is ranked with like."""
 
 import math
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
@@ -11,14 +11,14 @@ import numpy as np
 from textclf_tasks.corpora.corpus import normalise
 from textclf_tasks.report.entries import Entry, entry_for, scored_entry
 from textclf_tasks.report.ranking import Ranking, rank
+from textclf_tasks.report.selection import on_the_items_of
 from textclf_tasks.report.texts import Texts
 from textclf_tasks.runs.record import Run
 from textclf_tasks.runs.summary import majority_of, shots_order
-from textclf_tasks.runs.systems import ItemSet, grouped, system_key
+from textclf_tasks.runs.systems import ItemSet, Names, grouped, system_key
 from textclf_tasks.scoring.intervals import mean_over_tasks
 from textclf_tasks.spec.catalog import suite
-
-Names = dict[Hashable, str]
+from textclf_tasks.spec.digest import digest
 
 
 class Setting(NamedTuple):
@@ -61,7 +61,7 @@ def build_boards(runs: Sequence[Run], names: Names, texts: Texts, notes: list[st
     groups = grouped(runs, lambda run: (Setting.of(run), ItemSet.of(run)))
     boards: list[Board] = []
     for (setting, items), alike in sorted(groups.items(), key=lambda pair: -pair[0][1].n):
-        baselines = _on_the_items_of(alike, trained) if setting.shots is not None else []
+        baselines = on_the_items_of(alike, trained) if setting.shots is not None else []
         title = alike[0].description.title
         entries = _entries(alike, names), _entries(baselines, names)
         ranking = rank(title, items, majority_of(alike), *entries)
@@ -82,31 +82,6 @@ def build_boards(runs: Sequence[Run], names: Names, texts: Texts, notes: list[st
 
 def _entries(runs: Sequence[Run], names: Names) -> list[Entry]:
     return [entry_for(names[key], own) for key, own in grouped(runs, system_key).items()]
-
-
-def _on_the_items_of(alike: Sequence[Run], trained: Sequence[Run]) -> list[Run]:
-    """The fully trained runs that cover these runs' items, cut down to them."""
-    target = next((run for run in alike if run.has_items), None)
-    if target is None:
-        return []
-    wanted = ItemSet.of(target)
-    cut = {}
-    for run in trained:
-        if ItemSet.of(run)._replace(n=wanted.n, items=wanted.items) != wanted:
-            continue
-        position = {item: row for row, item in enumerate(run.ids)}
-        if all(item in position for item in target.ids):
-            rows = [position[item] for item in target.ids]
-            signature = replace(run.signature, n=wanted.n, items=wanted.items)
-            cut[run.model.key, signature] = replace(
-                run,
-                description=replace(run.description, signature=signature),
-                ids=target.ids,
-                gold=run.gold[rows],
-                pred=run.pred[rows],
-                scores=None,
-            )
-    return list(cut.values())
 
 
 def _board_for(boards: list[Board], setting: Setting, ranking: Ranking) -> Board:
@@ -168,10 +143,13 @@ def differences(item_sets: Sequence[ItemSet]) -> list[str]:
         "splits": [items.split for items in item_sets],
         "item sets": [f"{items.n:,} items, {items.items}" for items in item_sets],
         "metrics": [items.metric for items in item_sets],
+        "class trees": [digest(items.labels.parents, 6) for items in item_sets],
         "classes": [
             f"{len(items.labels)}: {', '.join(items.labels.names[:6])}" for items in item_sets
         ],
     }
+    if len(set(described["tasks"])) > 1:  # All else then differs too.
+        described = {"tasks": described["tasks"]}
     return [
         f"{what} ({'; '.join(dict.fromkeys(values))})"
         for what, values in described.items()

@@ -3,7 +3,6 @@
 import re
 
 from textclf_tasks.report.contents import Report
-from textclf_tasks.report.published import REFERENCES
 from textclf_tasks.report.tables import TIES, Cell, Table
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
@@ -26,7 +25,7 @@ def as_markdown(report: Report) -> str:
         blocks += map(escape, table.footnotes)
     if report.notes:
         blocks += ["## Notes", "\n".join(f"- {escape(note)}" for note in report.notes)]
-    cited = [f"- {who}. {what}" for who, what in REFERENCES.items() if who in "".join(blocks)]
+    cited = [f"- {who}. {what}" for who, what in report.references.items()]
     blocks += ["## Published sources", "\n".join(cited)] * bool(cited)
     return "\n\n".join(blocks) + "\n"
 

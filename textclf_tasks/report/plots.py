@@ -69,7 +69,11 @@ def _board(board: Board) -> str:
         entries = [*map(column.entries.get, ranked), *map(column.supervised.get, trained)]
         rows = [(row, entry) for row, entry in enumerate(entries) if entry]
         colours = [
-            _COLOURS[2] if row >= len(ranked) else _COLOURS[0] if entry.is_top else _GREY
+            _COLOURS[2]
+            if row >= len(ranked)
+            else _COLOURS[0]
+            if entry.is_top or len(column.entries) == 1
+            else _GREY
             for row, entry in rows
         ]
         heights = [row for row, _ in rows]

@@ -42,7 +42,7 @@ def read_results(path: Path, notes: list[str]) -> Iterator[Run]:
                 yield run_from_outcomes(description, model, _outcomes(samples), **details)
                 continue
             except DAMAGE as error:
-                notes.append(f"Skipped {samples}, which is damaged ({error!r}).")
+                notes.append(f"Skipped {samples}, which is damaged ({error}).")
         scores = results["results"][task]
         reported = {}
         for name in metric_names(description.labels, description.signature.mode):

@@ -74,6 +74,10 @@ def read_study(path: str | Path | None = None, **settings: Any) -> Study:
     models = fields.get("models", [{}])
     if not isinstance(models, list) or not models:
         raise TextclfError(f"'models' in {fields.where} must be a list, each item starting with -")
+    parsed = tuple(_model_settings(shared, block, given, fields.where) for block in models)
+    names = [model.name for model in parsed if model.name]
+    if len(set(names)) < len(names):
+        raise TextclfError(f"two models of {fields.where} have the same name; give each its own")
     axes: dict[str, tuple[Any, ...]] = {
         option: listed(fields.get(axis)) if axis in fields else (None,)
         for axis, option in AXES.items()
@@ -82,7 +86,7 @@ def read_study(path: str | Path | None = None, **settings: Any) -> Study:
         axes["order"] = counted("orders", fields.get("orders"), first=0)
     axes |= {key: (fields.values.get(key) or None,) for key in ("per_class", "thresholds")}
     return Study(
-        models=tuple(_model_settings(shared, block, fields.where) for block in models),
+        models=parsed,
         tasks=tuple(load_tasks(listed(fields.get("tasks")), fields.get("include_path", ""))),
         shots=tuple(as_integer("shots", value) for value in listed(fields.get("shots", 0))),
         seeds=counted("seeds", fields.get("seeds", 1), first=DEFAULT_SEED),
@@ -103,21 +107,35 @@ def _resolve_paths(values: dict[str, Any], folder: Path) -> None:
         ]
 
 
-def _model_settings(shared: dict[str, Any], block: object, where: str) -> ModelSettings:
+def _model_settings(
+    shared: dict[str, Any], block: object, given: Mapping[str, Any], where: str
+) -> ModelSettings:
+    """A model's own keys over the shared ones; arguments are merged one by one."""
+    if not isinstance(block, Mapping):
+        raise TextclfError(f"write each model of {where} as `- model_args: pretrained=NAME`")
     own = Fields(block, MODEL_KEYS, f"a model of {where}").values
     fields = Fields(shared | own, MODEL_KEYS, where)
+    clashes = own.keys() & given.keys()
+    merged = {}
+    for key in ("model_args", "gen_kwargs"):
+        common, particular = (parse_arguments(key, each.get(key, "")) for each in (shared, own))
+        merged[key] = common | particular
+        if common.keys().isdisjoint(particular):
+            clashes.discard(key)
+    for key in clashes:
+        raise TextclfError(f"--{key} would not apply: a model of {where} sets its own")
     backend = fields.text("model", "textclf_hf")
     batch_size = str(fields.get("batch_size", 1))
     if not batch_size.startswith("auto"):
         as_integer("batch_size", batch_size, minimum=1)
     return ModelSettings(
         backend=backend,
-        arguments=parse_arguments("model_args", fields.get("model_args", "")),
+        arguments=merged["model_args"],
         name=fields.text("name", ""),
         batch_size=batch_size,
         device=fields.text("device", ""),
         modes=listed(fields.get("mode")) if "mode" in fields else (None,),
-        generation=parse_arguments("gen_kwargs", fields.get("gen_kwargs", "")),
+        generation=merged["gen_kwargs"],
         chat=fields.flag("apply_chat_template", "chat" in backend),
         multiturn=fields.flag("fewshot_as_multiturn", True),
         system=fields.text("system_instruction", "") or None,

@@ -103,6 +103,9 @@ def _evaluate(cell: Cell, lm: Any, limit: int | None, scored: Run | None) -> Run
     from textclf_tasks.harness.evaluation import run_plan
     from textclf_tasks.harness.models import loaded_dtype
 
+    is_local = hasattr(lm, "AUTO_MODEL_CLASS")
+    if cell.settings.chat and is_local and not lm.tokenizer.chat_template:
+        raise TextclfError(f"{cell.model.name} has no chat template; drop apply_chat_template")
     plan = cell.plan(lm.apply_chat_template)
     evaluation = run_plan(lm, plan, limit, scored.scores if scored else None)
     return run_from_outcomes(

@@ -11,6 +11,7 @@ from textclf_tasks.spec.options import CHOICES
 
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
+Names = dict[Hashable, str]  # by system
 _VARIED = ("mode", "sampler", "shot_labels", "scoring", "calibration", "decoding")
 
 
@@ -66,14 +67,23 @@ def _wording_details(run: Run) -> tuple[object, ...]:
     return (signature.chat, signature.system, signature.generation, signature.thresholds)
 
 
-def system_names(runs: Sequence[Run]) -> dict[Hashable, str]:
+def _telling_arguments(run: Run) -> list[str]:
+    """Such as an adapter or a shorter context, unless the user has named the model."""
+    return [
+        f"{key}={value.partition('@')[0]}"
+        for key, value in run.model.arguments.items()
+        if not run.model.display_name and not key.startswith(("base_url", "tokenize"))
+    ]
+
+
+def system_names(runs: Sequence[Run]) -> Names:
     """Short names, lengthened only where two systems would share one."""
     systems = {system_key(run): run for run in runs}
     models = {
         key: run.model.display_name or run.model.name.rstrip("/").rpartition("/")[2]
         for key, run in systems.items()
     }
-    details = {key: list(variant(run)) for key, run in systems.items()}
+    details = {key: [*_telling_arguments(run), *variant(run)] for key, run in systems.items()}
 
     def name(key: Hashable) -> str:
         return models[key] + (f" [{', '.join(details[key])}]" if details[key] else "")

@@ -33,7 +33,7 @@ def warnings_for(
         shares = ", ".join(f"{labels.names[i]} {counts[i] / len(pred):.0%}" for i in top)
         found.append(
             f"predictions collapse onto some of the classes ({shares}). The model probably "
-            "prefers those label words whatever the text; try shots, another template"
+            "prefers those label words whatever the text; try more shots, another template"
             + (", or calibration=batch." if signature.calibration == "none" else ".")
         )
     invalid = (pred < 0).reshape(len(pred), -1).any(axis=1).mean()

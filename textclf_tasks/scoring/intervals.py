@@ -127,7 +127,7 @@ def difference(first: Replicated, second: Replicated) -> Difference:
     variances, freedoms = _variances(first.influence - second.influence, parts)
     if variances.sum() < 1e-24:  # Every item moves alike, so this is a sign test.
         p = 1.0 if abs(gap) < 1e-12 else min(1.0, 2 * 0.5 ** len(first.influence))
-        return Difference(gap, gap, gap, p)
+        return _within(gap, 3 / len(first.influence), p)  # the rule of three
 
     def reach(p: float) -> float:
         # Each part keeps its own t quantile. Pooling their degrees of freedom gives p-values
@@ -139,4 +139,8 @@ def difference(first: Replicated, second: Replicated) -> Difference:
         p = 1.0
     elif reach(p) > abs(gap):
         p = np.exp(optimize.brentq(lambda log_p: reach(np.exp(log_p)) - abs(gap), np.log(p), 0))
-    return Difference(gap, gap - reach(ALPHA), gap + reach(ALPHA), float(p))
+    return _within(gap, reach(ALPHA), float(p))
+
+
+def _within(gap: float, reach: float, p: float) -> Difference:
+    return Difference(gap, max(-1.0, gap - reach), min(1.0, gap + reach), p)

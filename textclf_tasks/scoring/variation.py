@@ -10,10 +10,15 @@ from textclf_tasks.spec.labels import LabelSpace
 
 
 def majority_score(metric: str, gold: np.ndarray, labels: LabelSpace) -> float:
-    """The score of always giving the commonest answer among these items."""
-    commonest = gold.mean(axis=0) > 0.5 if labels.multilabel else np.bincount(gold).argmax()
-    pred = np.broadcast_to(commonest, gold.shape).astype(gold.dtype)
-    return measure(metric, gold, pred, labels).value
+    """The score of always giving the commonest class of these items.
+
+    In a multi-label task, that of the best of a few constant answers: F1 rewards saying yes.
+    """
+    answers = [np.bincount(gold.ravel()).argmax()]
+    if labels.multilabel:
+        answers = [gold.mean(axis=0) > floor for floor in (0.5, 0.25, 0.1, 0)]
+    constants = (np.broadcast_to(answer, gold.shape).astype(gold.dtype) for answer in answers)
+    return max(measure(metric, gold, pred, labels).value for pred in constants)
 
 
 def variance_components(

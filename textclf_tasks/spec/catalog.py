@@ -32,6 +32,8 @@ def load_task(name_or_path: str | Path, include_path: str | Path | None = None) 
     path = Path(name_or_path)
     if path.suffix.lower() not in (".yaml", ".yml"):
         paths = builtin_paths() | (_user_paths(Path(include_path)) if include_path else {})
+        if name_or_path == GROUP:
+            raise TextclfError(f"{GROUP} is a group; name one of its tasks: {', '.join(suite())}")
         path = paths[choose("task", str(name_or_path), paths)]
     config = read_yaml(path)
     if "task" not in config or config.get("class") != TASK_CLASS:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from textclf_tasks.errors import TextclfError, unknown
+from textclf_tasks.errors import TextclfError, choose
 
 MAX_CLASSES = 1000
 MAX_TREE_DEPTH = 8
@@ -50,9 +50,8 @@ class LabelSpace:
 def parse_tree(tree: object, names: tuple[str, ...], where: str) -> tuple[tuple[str, ...], ...]:
     """Each class's parents, from nested `parent: [children]` blocks."""
     parents: dict[str, tuple[str, ...]] = {}
-    for leaf, path in _leaves(tree, (), where):
-        if leaf not in names:
-            raise unknown("label", leaf, names, f"in the tree of {where}")
+    for typed, path in _leaves(tree, (), where):
+        leaf = choose("label", typed, names, f"in the tree of {where}")
         if leaf in parents:
             raise TextclfError(f"the tree of {where} holds {leaf!r} twice")
         parents[leaf] = path

@@ -10,6 +10,7 @@ from textclf_tasks.spec.fields import as_flag, as_integer
 from textclf_tasks.spec.task import TaskSpec
 
 DEFAULT_SEED = 1234  # lm-eval's own few-shot seed
+MAX_ORDER = 10_000
 CHOICES = {
     "split": ("test", "dev"),
     "sampler": ("balanced", "random", "per_item", "nearest"),
@@ -56,6 +57,8 @@ class Options:
         values["per_class"] = as_flag("per_class", given.get("per_class", False))
         if "order" in given:
             values["order"] = as_integer("order", given["order"])
+            if values["order"] > MAX_ORDER:
+                raise TextclfError(f"order must be from 0 to {MAX_ORDER:,}, not {values['order']}")
         if "thresholds" in given and task.labels.multilabel:
             values["thresholds"] = _thresholds(task, given["thresholds"])
         options = cls(**values)
@@ -89,7 +92,7 @@ OPTION_NAMES = tuple(field.name for field in fields(Options))
 
 def near_misses(metadata: Mapping[str, Any]) -> dict[str, str]:
     """Keys that look like a mistyped option, each with the option that it resembles."""
-    misses = {}
+    misses = {key: "--num_fewshot" for key in ("shots", "num_fewshot") if key in metadata}
     for key in metadata:
         close = difflib.get_close_matches(str(key).casefold(), OPTION_NAMES, n=1, cutoff=0.8)
         if close and key != close[0] and key not in ("model", "encoding"):
