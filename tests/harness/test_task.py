@@ -218,3 +218,17 @@ def test_chosen_items_are_logged_under_their_own_numbers():
     assert [each["doc"] == whole[each["doc_id"]]["doc"] for each in chosen["textclf_demo"]] == [
         True
     ] * 3
+
+
+def test_other_tasks_run_beside_ours_with_their_own_standard_errors(tmp_path):
+    rows = [{"q": f"question {n}", "options": ["a", "b"], "gold": n % 2} for n in range(20)]
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / "other.yaml").write_text(
+        "task: other\ndataset_path: json\ntest_split: test\noutput_type: multiple_choice\n"
+        f"dataset_kwargs: {{data_files: {{test: {tmp_path / 'rows.jsonl'}}}}}\n"
+        "doc_to_text: q\ndoc_to_choice: options\ndoc_to_target: gold\n"
+        "metric_list: [{metric: acc}]\n"
+    )
+    scores = simple_evaluate(FakeLM(), "textclf_demo,other", folder=tmp_path)["results"]["other"]
+    accuracy = scores["acc,none"]
+    assert scores["acc_stderr,none"] == pytest.approx(math.sqrt(accuracy * (1 - accuracy) / 19))

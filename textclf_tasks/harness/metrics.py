@@ -38,7 +38,7 @@ def gold_and_predictions(
     return gold, pred
 
 
-@dataclass
+@dataclass(eq=False)  # hashable, because lm-eval inverts its registry
 class Aggregation:
     """A metric over outcomes, in the form that lm-eval calls."""
 
