@@ -47,6 +47,8 @@ def test_gen_kwargs_reach_the_model_and_the_signature():
 
 def test_a_chat_api_runs_through_lm_eval_and_a_sweep(tmp_path):
     def chat(_, body):
+        if not body["stop"]:  # as `transformers serve` does
+            return 400, {}
         roles = [message["role"] for message in body["messages"]]
         answer = json.dumps({"label": body["messages"][1]["content"]})
         return 200, {

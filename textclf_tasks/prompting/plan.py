@@ -16,7 +16,8 @@ from textclf_tasks.spec.task import TaskSpec
 
 CONTENT_FREE_TEXTS = ("N/A", "[MASK]", "")  # Zhao et al. 2021
 # A chat model may explain before it answers, and stops by itself. A base model runs on.
-_CHAT_GENERATION = {"until": [], "max_gen_toks": 256}
+# Some servers refuse an empty list of stop strings, so it holds one that no answer has.
+_CHAT_GENERATION = {"until": ["</s>"], "max_gen_toks": 256}
 _PLAIN_GENERATION = {"until": ["\n\n"], "max_gen_toks": 32}
 
 
