@@ -27,7 +27,7 @@ def hook():
     line = (root / "textclf_tasks" / "harness" / "hook.pth").read_text()
     times = {f"import site; {line}": [], "import site": []}
     for _ in range(100):
-        for code, seconds in times.items():
+        for code, seconds in random.sample(list(times.items()), 2):
             seconds.append(run("python", "-S", "-c", code, cwd=root)[0])
     on, off = (1000 * statistics.median(seconds) for seconds in times.values())
     print(f"Python's start: {on:.1f} ms with the hook, {off:.1f} ms without")

@@ -250,3 +250,8 @@ def test_shared_model_arguments_reach_each_model_or_are_refused(run, tiny_model)
     assert read_run(cell.path).model.dtype == "bfloat16"
     with pytest.raises(TextclfError, match="would not apply"):
         run(models=models, model_args="pretrained=other")
+
+
+def test_a_backend_that_counts_no_tokens_leaves_the_share_cut_unknown(run):
+    (result,) = run(model="dummy", model_args="")
+    assert read_run(result.path).share_cut is None

@@ -111,7 +111,8 @@ def _quietly(method: Any, requests: list[Any]) -> Any:
 
 
 def _share_cut(lm: Any, requests: list[Any]) -> float | None:
-    if getattr(lm, "tokenizer", None) is None or not isinstance(requests[0].args[0], str):
+    counts_tokens = hasattr(lm, "tok_encode") and getattr(lm, "tokenizer", None) is not None
+    if not counts_tokens or not isinstance(requests[0].args[0], str):
         return None
     causal = getattr(lm, "backend", "causal") == "causal"
     cut: dict[int, bool] = {}
