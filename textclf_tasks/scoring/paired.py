@@ -1,6 +1,7 @@
 """Paired tests between two single runs, and what to make of many tests."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from string import ascii_lowercase
 
 import numpy as np
@@ -9,9 +10,10 @@ from scipy import special
 from textclf_tasks.scoring.metrics import METRICS, distinct_rows, total_counts
 from textclf_tasks.spec.labels import LabelSpace
 
-MOST_PERMUTATIONS = 10_000
+_DRAWS = (500, 2500, 10_000)
+_KINDS_AT_ONCE = 256
 _ENOUGH_AS_EXTREME = 100  # pins a p-value to about a tenth of itself
-_FAR_TAIL = 6  # standard deviations
+_FAR_TAIL = 5  # standard deviations
 
 
 def mcnemar(first_right: np.ndarray, second_right: np.ndarray) -> float:
@@ -38,19 +40,36 @@ def permutation(
     kinds, _, sizes = distinct_rows(gold, first, second)
     before, after = (metric.count(gold[kinds], pred[kinds], labels) for pred in (first, second))
     change = after.astype(float) - before
-    generator = np.random.default_rng(0)
-    gaps = np.zeros(0)
-    while True:
-        moved = generator.binomial(sizes, 0.5, (200, len(sizes))) @ change
-        gaps = np.append(gaps, metric.value(totals[0] + moved) - metric.value(totals[1] - moved))
+    for draws in _DRAWS:
+        moved = np.zeros((draws, change.shape[1]))
+        for start in range(0, len(sizes), _KINDS_AT_ONCE):
+            part = slice(start, start + _KINDS_AT_ONCE)
+            numbered = enumerate(sizes[part].tolist(), start)
+            swaps = [_binomial(size, draws)[_shuffle(kind, draws)] for kind, size in numbered]
+            moved += np.array(swaps).T @ change[part]
+        gaps = metric.value(totals[0] + moved) - metric.value(totals[1] - moved)
         as_extreme = np.count_nonzero(np.abs(gaps) >= observed - 1e-12)
         distance = observed / max(np.sqrt(np.square(gaps).mean()), 1e-12)
-        far = not as_extreme and distance > _FAR_TAIL
-        if far or as_extreme >= _ENOUGH_AS_EXTREME or len(gaps) >= MOST_PERMUTATIONS:
+        if as_extreme >= _ENOUGH_AS_EXTREME or (not as_extreme and distance > _FAR_TAIL):
             break
     sampled = float((as_extreme + 1) / (len(gaps) + 1))
     # Holm's method needs p-values smaller than sampling can reach. Hoeffding's bound gives them.
     return sampled if as_extreme else min(sampled, 2 * float(np.exp(-(distance**2) / 2)))
+
+
+@lru_cache(maxsize=512)
+def _binomial(size: int, draws: int) -> np.ndarray:
+    """Evenly spaced quantiles of the number of heads in `size` tosses.
+
+    Shuffled, they are a Latin hypercube sample, at a small part of the cost of fresh draws.
+    """
+    below = special.bdtr(np.arange(size), size, 0.5)
+    return np.searchsorted(below, (np.arange(draws) + 0.5) / draws).astype(float)
+
+
+@lru_cache(maxsize=512)
+def _shuffle(kind: int, draws: int) -> np.ndarray:
+    return np.random.default_rng(kind).permutation(draws)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
