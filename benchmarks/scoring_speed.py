@@ -25,7 +25,7 @@ CASES = [
     ("sst2", 8, "balanced", 300, 8),
     ("20ng", 0, "balanced", 100, 16),
     ("20ng", 6, "balanced", 100, 4),
-    ("sst2", 8, "per_item", 64, 64),
+    ("sst2", 8, "per_item", 16, 16),
 ]
 
 
@@ -80,8 +80,6 @@ def compare(arguments):
         timed(lm, requests_for("trec", 2, "balanced", 16))  # warm-up
     print("case | hf ms/item (batch) | textclf_hf ms/item | speed-up | largest gap")
     for name, shots, sampler, items, sample in CASES:
-        if arguments.sampler not in (None, sampler):
-            continue
         if on_gpu:
             items = sample = 500
         requests = requests_for(name, shots, sampler, items)
@@ -97,8 +95,6 @@ def compare(arguments):
         gap = np.abs(scores[: len(expected)] - expected).max()
         case = f"{name} {shots} {sampler}"
         print(f"{case} | {theirs:.4g} ({best}) | {ours:.3g} | {theirs / ours:.1f} | {gap:.1g}")
-    if arguments.sampler:
-        return
 
     fast, requests = fresh(), requests_for("trec", 8, "balanced", 500)
     rate = matrix_multiply_rate(plain.model)
@@ -130,14 +126,13 @@ def main():
     parser.add_argument("--model", default="openai-community/gpt2")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--dtype", default="float32")
-    parser.add_argument("--sampler", help="run only the cases with this sampler")
     parser.add_argument("--profile", action="store_true", help="say where the time goes")
     parser.add_argument("--memory-of", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.memory_of:
         return peak_memory(arguments)
     # First, because a child process inherits its parent's peak.
-    for backend in () if arguments.sampler else ("hf", "textclf_hf"):
+    for backend in ("hf", "textclf_hf"):
         subprocess.run([sys.executable, *sys.argv, "--memory-of", backend], check=True)
     compare(arguments)
 
