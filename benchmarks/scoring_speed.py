@@ -26,6 +26,7 @@ CASES = [
     ("20ng", 0, "balanced", 100, 16),
     ("20ng", 6, "balanced", 100, 4),
     ("sst2", 8, "per_item", 16, 16),
+    ("sst2", 8, "per_item", 48, 48),
 ]
 
 
