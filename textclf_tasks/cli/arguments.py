@@ -46,10 +46,6 @@ def add_count_or_one(parser: Any, noun: str, help: str) -> None:
     add_flag(either, noun, dest=f"{noun}s", type=lambda one: one.split(",")[-1:], metavar="ONE")
 
 
-def comma_separated(value: str) -> list[str]:
-    return [part.strip() for part in value.split(",") if part.strip()]
-
-
 def parse_metadata(text: str | None) -> dict[str, Any]:
     try:
         metadata = json.loads(text or "{}")

@@ -10,7 +10,6 @@ from textclf_tasks.cli.arguments import (
     add_count_or_one,
     add_flag,
     add_include_path,
-    comma_separated,
 )
 from textclf_tasks.cli.sweep import print_summary
 from textclf_tasks.cli.terminal import printable, warn
@@ -62,7 +61,7 @@ def baseline(arguments: argparse.Namespace) -> None:
     options = {key: value for key in OPTIONS if (value := getattr(arguments, key)) is not None}
     trainings = [
         training
-        for name in comma_separated(arguments.names)
+        for name in listed(arguments.names)
         for training in plan_trainings(
             name,
             tasks,

@@ -34,7 +34,7 @@ def report(arguments: argparse.Namespace) -> None:
     """Rank saved runs, with intervals and paired tests."""
     from textclf_tasks.report.contents import build_report
     from textclf_tasks.report.files import write_report
-    from textclf_tasks.report.tables import TIES
+    from textclf_tasks.report.tables import legend
 
     contents = build_report(
         arguments.paths, arguments.include_path, arguments.choose_on_dev, arguments.metric
@@ -44,10 +44,7 @@ def report(arguments: argparse.Namespace) -> None:
     for table in contents.tables:
         # The published figures are the same on every board.
         _print_board(table, published=table is contents.tables[-1])
-    print_wrapped(
-        "Brackets hold 95% intervals. In a column, models that share a letter cannot be told "
-        f"apart, and * marks the best and those tied with it. {TIES}"
-    )
+    print_wrapped(legend("*"))
     for note in contents.notes:
         warn(note)
     if arguments.output:

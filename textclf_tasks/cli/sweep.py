@@ -127,10 +127,11 @@ def summary(arguments: argparse.Namespace) -> None:
     print_summary(runs)
     for note in notes:
         warn(note)
+    rows = tidy_rows(runs) if arguments.csv or arguments.json else []
     if arguments.csv:
-        write_atomically(Path(arguments.csv), as_csv(tidy_rows(runs)).encode())
+        write_atomically(Path(arguments.csv), as_csv(rows).encode())
     if arguments.json:
-        rows = [{"format": SUMMARY_FORMAT, **row} for row in tidy_rows(runs)]
+        rows = [{"format": SUMMARY_FORMAT, **row} for row in rows]
         write_atomically(Path(arguments.json), as_json(rows).encode())
 
 

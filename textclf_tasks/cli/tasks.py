@@ -8,7 +8,6 @@ from textclf_tasks.cli.arguments import (
     add_command,
     add_flag,
     add_include_path,
-    comma_separated,
     parse_metadata,
 )
 from textclf_tasks.cli.terminal import print_table, printable
@@ -26,7 +25,7 @@ from textclf_tasks.spec.catalog import (
     load_tasks,
     suite,
 )
-from textclf_tasks.spec.fields import as_flag, as_integer
+from textclf_tasks.spec.fields import as_flag, as_integer, listed
 from textclf_tasks.spec.options import CHOICES, DEFAULT_SEED, OPTION_NAMES, Options
 
 
@@ -123,7 +122,7 @@ def _framing(arguments: argparse.Namespace) -> Framing:
 
 def fetch(arguments: argparse.Namespace) -> None:
     """Download and verify the data now, to work offline later."""
-    names = comma_separated(",".join(arguments.tasks)) or list(builtin_paths())
+    names = listed(",".join(arguments.tasks or builtin_paths()))
     for task in load_tasks(names):
         corpus = load_corpus(task)
         print(f"{task.name}: {len(corpus.items('test')):,} test items, data {corpus.digest}")

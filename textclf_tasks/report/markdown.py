@@ -3,15 +3,11 @@
 import re
 
 from textclf_tasks.report.contents import Report
-from textclf_tasks.report.tables import TIES, Cell, Table
+from textclf_tasks.report.tables import Cell, Table, legend
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 # Also what would start a bare link or a mention.
 _SPECIAL = re.compile(r"[\\`*_\[\]|~$#!@<>&]|:(?=/)|(?<=www)\.")
-LEGEND = (
-    "Brackets hold 95% intervals. In a column, models that share a letter cannot be told apart, "
-    f"and bold marks the best and those tied with it. {TIES}"
-)
 
 
 def escape(text: str) -> str:
@@ -19,7 +15,7 @@ def escape(text: str) -> str:
 
 
 def as_markdown(report: Report) -> str:
-    blocks = ["# Leaderboard", LEGEND]
+    blocks = ["# Leaderboard", legend("bold")]
     for table in (*report.tables, *report.by_template):
         blocks += [f"## {escape(table.title)}", escape(table.protocol), _grid(table)]
         blocks += map(escape, table.footnotes)

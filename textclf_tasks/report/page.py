@@ -9,8 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from textclf_tasks.report.contents import Report
-from textclf_tasks.report.markdown import LEGEND
-from textclf_tasks.report.tables import points
+from textclf_tasks.report.tables import legend, points
 from textclf_tasks.runs.systems import grouped
 
 _ASSETS = Path(__file__).parent / "assets"
@@ -33,7 +32,7 @@ def as_html(report: Report, plots: Mapping[str, str]) -> str:
         report=report,
         images={name: base64.b64encode(svg.encode()).decode() for name, svg in plots.items()},
         runs_by_system=grouped(numbered, lambda pair: pair[1].system),
-        legend=LEGEND,
+        legend=legend("bold"),
         script=Markup(script),
         script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
         style=Markup(style),

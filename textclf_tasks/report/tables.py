@@ -52,6 +52,13 @@ class Table:
     footnotes: list[str] = field(default_factory=list)
 
 
+def legend(mark: str) -> str:
+    return (
+        "Brackets hold 95% intervals. In a column, models that share a letter cannot be told "
+        f"apart, and {mark} marks the best and those tied with it. {TIES}"
+    )
+
+
 def points(value: float) -> str:
     return f"{100 * value:.1f}"
 
