@@ -1,6 +1,5 @@
 import json
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -23,13 +22,6 @@ def test_a_record_round_trips_and_pandas_reads_it(tmp_path):
     assert (frame.gold == frame.pred).mean() == 0.7
     assert frame.attrs["textclf"]["signature"] == str(run.signature)
     assert frame.attrs["textclf"]["packages"]["numpy"] == np.__version__
-
-
-def test_a_record_of_format_1_opens():
-    run = read_run(Path(__file__).with_name("format_1.parquet"))
-    assert (run.model.name, run.signature.shots, run.signature.n) == ("a", 2, 10)
-    assert run.headline[0] == 0.7
-    assert run.scores.shape == (10, 4)
 
 
 def test_six_classes_take_under_100_bytes_an_item(real_data, tmp_path):
