@@ -13,8 +13,8 @@ def simulate(folder, share):
     import numpy as np
 
     from textclf_tasks import PromptPlan
-    from textclf_tasks.runs.grid import record_path
     from textclf_tasks.runs.identity import Model
+    from textclf_tasks.runs.paths import record_path
     from textclf_tasks.runs.record import Run, write_run
     from textclf_tasks.spec.catalog import load_tasks
 

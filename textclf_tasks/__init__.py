@@ -12,7 +12,7 @@ _PUBLIC = {
     "PromptPlan": "prompting.plan",
     "Decision": "scoring.decisions",
     "measure": "scoring.metrics",
-    "sweep": "runs.sweep",
+    "sweep": "sweeps.runner",
     "read_run": "runs.record",
 }
 __all__ = list(_PUBLIC)

@@ -1,8 +1,8 @@
 import numpy as np
 
-from textclf_tasks.baselines.catalog import settings_for
-from textclf_tasks.baselines.interface import Job, Labelled
 from textclf_tasks.spec.labels import LabelSpace
+from textclf_tasks.systems.baselines.catalog import settings_for
+from textclf_tasks.systems.baselines.interface import Job, Labelled
 
 
 def job(name, texts, gold, test, dev=((), ()), seed=0, **options):

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from textclf_tasks import Options, PromptPlan, load_task
-from textclf_tasks.runs.grid import record_path
 from textclf_tasks.runs.identity import Model
+from textclf_tasks.runs.paths import record_path
 from textclf_tasks.runs.record import Run, write_run
 
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from textclf_tasks.corpora.corpus import Corpus, Example, normalise
+from textclf_tasks.grouping import grouped
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.wording import shorten
-from textclf_tasks.runs.systems import grouped
 from textclf_tasks.spec.options import near_misses
 from textclf_tasks.spec.task import TaskSpec
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 import yaml
 
-from textclf_tasks.corpora.cache import write_atomically
+from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.corpora.tables import class_names
 from textclf_tasks.errors import TextclfError

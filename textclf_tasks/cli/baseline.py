@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from textclf_tasks.baselines.catalog import BASELINES, OPTIONS
 from textclf_tasks.cli.arguments import (
     add_command,
     add_count_or_one,
@@ -17,6 +16,7 @@ from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.catalog import load_tasks
 from textclf_tasks.spec.fields import as_integer, counted, listed
 from textclf_tasks.spec.options import DEFAULT_SEED
+from textclf_tasks.systems.baselines.catalog import BASELINES, OPTIONS
 
 
 def register(commands: Any) -> None:
@@ -46,7 +46,7 @@ def baseline(arguments: argparse.Namespace) -> None:
     """Train baselines and score them on the same items. Run it again to resume."""
     from tqdm import tqdm
 
-    from textclf_tasks.baselines.runner import plan_trainings, train
+    from textclf_tasks.systems.baselines.runner import plan_trainings, train
 
     counts: list[int | None] = [None]
     if arguments.shots:

@@ -19,8 +19,8 @@ from textclf_tasks.cli.terminal import print_table, printable, warn
 from textclf_tasks.spec.options import CHOICES
 
 if TYPE_CHECKING:
-    from textclf_tasks.runs.grid import Grid
     from textclf_tasks.runs.record import Run
+    from textclf_tasks.sweeps.grid import Grid
 
 SUMMARY_FORMAT = 1
 _SOURCES = {"items": "Items", "shots": "Shot choice", "order": "Order", "templates": "Templates"}
@@ -63,8 +63,8 @@ def sweep(arguments: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     from textclf_tasks.runs.record import read_run
-    from textclf_tasks.runs.study import read_study
-    from textclf_tasks.runs.sweep import checked_grid, run_grid
+    from textclf_tasks.sweeps.runner import checked_grid, run_grid
+    from textclf_tasks.sweeps.study import read_study
 
     study = read_study(arguments.study, **_settings(arguments))
     grid = checked_grid(study).shard(arguments.shard)
@@ -93,8 +93,8 @@ def sweep(arguments: argparse.Namespace) -> int:
 
 def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
     from textclf_tasks.errors import TextclfError, choose
-    from textclf_tasks.runs.study import AXES, STUDY_KEYS
     from textclf_tasks.spec.options import OPTION_NAMES
+    from textclf_tasks.sweeps.study import AXES, STUDY_KEYS
 
     settings = {key: value for key, value in vars(arguments).items() if key in STUDY_KEYS}
     axis_of = {option: axis for axis, option in AXES.items()}
@@ -118,7 +118,7 @@ def _print_cells(grid: "Grid") -> None:
 
 def summary(arguments: argparse.Namespace) -> None:
     """Print the means and spreads of saved runs, and export a row per run."""
-    from textclf_tasks.corpora.cache import write_atomically
+    from textclf_tasks.atomic_write import write_atomically
     from textclf_tasks.runs.export import as_csv, as_json
     from textclf_tasks.runs.loading import load_runs
     from textclf_tasks.runs.summary import tidy_rows

@@ -3,12 +3,8 @@
 import time
 from pathlib import Path
 
-from textclf_tasks.corpora.cache import (
-    cache_folder,
-    local_folder,
-    offline_switch,
-    write_atomically,
-)
+from textclf_tasks.atomic_write import write_atomically
+from textclf_tasks.corpora.cache import cache_folder, local_folder, offline_switch
 from textclf_tasks.corpora.sources import (
     MAX_SOURCE_BYTES,
     Files,

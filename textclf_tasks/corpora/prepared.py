@@ -6,7 +6,8 @@ import json
 from functools import cache
 from pathlib import Path
 
-from textclf_tasks.corpora.cache import cache_folder, local_folder, write_atomically
+from textclf_tasks.atomic_write import write_atomically
+from textclf_tasks.corpora.cache import cache_folder, local_folder
 from textclf_tasks.corpora.corpus import Corpus, Example, Splits
 from textclf_tasks.corpora.dataset import Dataset
 from textclf_tasks.corpora.download import obtain

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from textclf_tasks.errors import TextclfError, unknown
+from textclf_tasks.grouping import grouped
 from textclf_tasks.report.entries import Entry, entry_for
 from textclf_tasks.report.leaderboard import Setting, differences
 from textclf_tasks.report.ranking import Comparison, compare_all
 from textclf_tasks.report.selection import latest_wordings, on_the_items_of
+from textclf_tasks.runs.naming import ItemSet, Names, system_key, system_names
 from textclf_tasks.runs.record import Run
-from textclf_tasks.runs.systems import ItemSet, Names, grouped, system_key, system_names
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from textclf_tasks.report.sweeps import ShotCurves, shot_curves, template_tables
 from textclf_tasks.report.tables import Table, board_table
 from textclf_tasks.report.texts import Texts
 from textclf_tasks.runs.loading import load_runs
-from textclf_tasks.runs.systems import system_key, system_names
+from textclf_tasks.runs.naming import system_key, system_names
 
 MOST_RUNS_ON_PAGE = 400
 

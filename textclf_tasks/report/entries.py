@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
+from textclf_tasks.grouping import grouped
 from textclf_tasks.runs.record import Run
 from textclf_tasks.runs.summary import flags_of
-from textclf_tasks.runs.systems import grouped
 from textclf_tasks.scoring import intervals
 from textclf_tasks.scoring.intervals import Difference, Replicated
 from textclf_tasks.scoring.metrics import METRICS, is_proportion

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from textclf_tasks.corpora.corpus import normalise
+from textclf_tasks.grouping import grouped
 from textclf_tasks.report.entries import Entry, entry_for, scored_entry
 from textclf_tasks.report.ranking import Ranking, rank
 from textclf_tasks.report.selection import on_the_items_of
 from textclf_tasks.report.texts import Texts
+from textclf_tasks.runs.naming import ItemSet, Names, system_key
 from textclf_tasks.runs.record import Run
 from textclf_tasks.runs.summary import majority_of, shots_order
-from textclf_tasks.runs.systems import ItemSet, Names, grouped, system_key
 from textclf_tasks.scoring.intervals import mean_over_tasks
 from textclf_tasks.spec.catalog import suite
 from textclf_tasks.spec.digest import digest

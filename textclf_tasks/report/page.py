@@ -8,9 +8,9 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from textclf_tasks.grouping import grouped
 from textclf_tasks.report.contents import Report
 from textclf_tasks.report.tables import legend, points
-from textclf_tasks.runs.systems import grouped
 
 _ASSETS = Path(__file__).parent / "assets"
 MOST_CLASSES_IN_MATRIX = 50

@@ -7,7 +7,7 @@ from itertools import combinations, product
 import numpy as np
 
 from textclf_tasks.report.entries import Entry, paired_test
-from textclf_tasks.runs.systems import ItemSet
+from textclf_tasks.runs.naming import ItemSet
 from textclf_tasks.scoring.intervals import ALPHA, Difference
 from textclf_tasks.scoring.paired import holm, tie_letters
 

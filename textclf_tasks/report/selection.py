@@ -5,8 +5,9 @@ from dataclasses import replace
 from statistics import fmean
 
 from textclf_tasks.errors import unknown
+from textclf_tasks.grouping import grouped
+from textclf_tasks.runs.naming import ItemSet, Names, system_key
 from textclf_tasks.runs.record import Run
-from textclf_tasks.runs.systems import ItemSet, Names, grouped, system_key
 from textclf_tasks.spec.catalog import suite
 
 

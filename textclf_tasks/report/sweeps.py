@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from textclf_tasks.grouping import grouped
 from textclf_tasks.report.entries import Entry
 from textclf_tasks.report.leaderboard import Board
 from textclf_tasks.report.tables import METRIC_NAMES, Cell, Section, Table, points
-from textclf_tasks.runs.systems import grouped, template_namer
+from textclf_tasks.runs.naming import template_namer
 
 
 @dataclass(frozen=True)

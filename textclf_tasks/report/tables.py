@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from textclf_tasks.grouping import grouped
 from textclf_tasks.report.entries import Entry
 from textclf_tasks.report.leaderboard import Board
 from textclf_tasks.report.published import PUBLISHED
 from textclf_tasks.report.ranking import Ranking
-from textclf_tasks.runs.systems import grouped
 
 METRIC_NAMES = {"acc": "accuracy", "macro_f1": "macro-F1", "micro_f1": "micro-F1"}
 CUT_MARK = "\u2020"

@@ -1,1 +1,1 @@
-"""The run record, and the sweep that fills a folder with them."""
+"""The run record: its identity, and storing, loading and checking it."""

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from textclf_tasks.corpora.cache import write_atomically
+from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.runs.identity import Model
 from textclf_tasks.scoring.decisions import Decision

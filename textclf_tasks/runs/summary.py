@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from textclf_tasks.grouping import grouped
+from textclf_tasks.runs.naming import ItemSet, system_key, system_names, template_namer
 from textclf_tasks.runs.record import Run
-from textclf_tasks.runs.systems import ItemSet, grouped, system_key, system_names, template_namer
 from textclf_tasks.scoring.diagnostics import is_collapsed
 from textclf_tasks.scoring.metrics import metric_names
 from textclf_tasks.scoring.variation import majority_score, variance_components

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from textclf_tasks.baselines.interface import TOKEN, Job
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.systems.baselines.interface import TOKEN, Job
 
 RANDOM_WIDTH = 300
 RANDOM_RANGE = 0.25  # Kim 2014

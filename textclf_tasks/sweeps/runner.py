@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.runs.grid import Cell, Grid, build_grid
+from textclf_tasks.grouping import grouped
 from textclf_tasks.runs.record import Run, run_from_outcomes, saved, write_run
-from textclf_tasks.runs.study import ModelSettings, Study, read_study
-from textclf_tasks.runs.systems import grouped
 from textclf_tasks.spec.options import PROBED_CALIBRATIONS
 from textclf_tasks.spec.signature import Description
+from textclf_tasks.sweeps.grid import Cell, Grid, build_grid
+from textclf_tasks.sweeps.study import ModelSettings, Study, read_study
 
 
 @dataclass(frozen=True)

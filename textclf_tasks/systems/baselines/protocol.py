@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from textclf_tasks.corpora.corpus import FOLDS, Corpus, Example
 from textclf_tasks.corpora.splits import hold_out
+from textclf_tasks.grouping import grouped
 from textclf_tasks.prompting.shots import Shots
-from textclf_tasks.runs.systems import grouped
 from textclf_tasks.spec.task import TaskSpec
 
 

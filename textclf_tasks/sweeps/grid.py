@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,11 @@ from textclf_tasks.errors import TextclfError
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.runs.identity import Model, find_revisions, identify
-from textclf_tasks.runs.study import MAX_CELLS, ModelSettings, Study
-from textclf_tasks.spec.digest import digest
+from textclf_tasks.runs.paths import record_path
 from textclf_tasks.spec.options import OptionConflict, Options
-from textclf_tasks.spec.signature import Description, Signature
+from textclf_tasks.spec.signature import Signature
 from textclf_tasks.spec.task import TaskSpec
+from textclf_tasks.sweeps.study import MAX_CELLS, ModelSettings, Study
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,24 +83,6 @@ def build_grid(study: Study) -> Grid:
             cell = Cell(settings, model, task, chosen, shots, seed, description.signature, path)
             cells.setdefault(path, cell)
     return Grid(list(cells.values()), list(left_out))
-
-
-def record_path(output: Path, model: Model, description: Description) -> Path:
-    """A name that changes with anything that could change the run."""
-    signature = description.signature
-    scoring = "direct" if signature.scoring == "per_char" else signature.scoring
-    undecided = replace(
-        signature, scoring=scoring, calibration=None, decoding=None, thresholds=None
-    )
-    scores = digest([model.backend, model.key, undecided.as_dict(), description.labels.names], 16)
-    decision = digest([signature.as_dict(), description.metric, asdict(description.labels)], 8)
-    shots = "full" if signature.shots is None else f"{signature.shots}shot"
-    name = f"{_file_name(signature.task)}-{shots}-{scores}-{decision}.parquet"
-    return output / _file_name(model.name) / name
-
-
-def _file_name(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_.-]+", "_", name).strip("._")[-80:] or "unnamed"
 
 
 def _identify(settings: ModelSettings) -> Model:

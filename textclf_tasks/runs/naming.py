@@ -1,25 +1,17 @@
 """Sorts runs into systems (a model, used one way) and item sets, and names them."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
+from textclf_tasks.grouping import grouped
 from textclf_tasks.runs.record import Run
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.options import CHOICES
 
-Key = TypeVar("Key", bound=Hashable)
-Item = TypeVar("Item")
 Names = dict[Hashable, str]  # by system
 _VARIED = ("mode", "sampler", "shot_labels", "scoring", "calibration", "decoding")
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
 
 
 class ItemSet(NamedTuple):

@@ -7,9 +7,9 @@ from support.jobs import job
 from support.models import random_model, tokenizer
 
 from textclf_tasks import TextclfError
-from textclf_tasks.baselines.catalog import BASELINES
-from textclf_tasks.baselines.neural import blstm, finetune, loop, penalties, textcnn
-from textclf_tasks.baselines.neural.words import read_vectors
+from textclf_tasks.systems.baselines.catalog import BASELINES
+from textclf_tasks.systems.baselines.neural import blstm, finetune, loop, penalties, textcnn
+from textclf_tasks.systems.baselines.neural.words import read_vectors
 
 GOLD = [0, 0, 0, 0, 1, 1, 2, 2]
 TEXTS = [f"{('soup', 'goal', 'chip')[label]} is here {n}" for n, label in enumerate(GOLD)]

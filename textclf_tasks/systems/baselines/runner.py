@@ -10,23 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from textclf_tasks.baselines.catalog import BASELINES, BASELINES_VERSION, settings_for
-from textclf_tasks.baselines.interface import Job, Labelled
-from textclf_tasks.baselines.protocol import Fold, full_folds, shot_folds
-from textclf_tasks.corpora.cache import write_atomically
+from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.corpora.corpus import Example
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError, choose
 from textclf_tasks.prompting.plan import describe_run
 from textclf_tasks.prompting.shots import Shots
-from textclf_tasks.runs.grid import record_path
 from textclf_tasks.runs.identity import Model, files_digest, find_revisions
+from textclf_tasks.runs.paths import record_path
 from textclf_tasks.runs.record import Run, saved, write_run
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.signature import Description
 from textclf_tasks.spec.task import TaskSpec
+from textclf_tasks.systems.baselines.catalog import BASELINES, BASELINES_VERSION, settings_for
+from textclf_tasks.systems.baselines.interface import Job, Labelled
+from textclf_tasks.systems.baselines.protocol import Fold, full_folds, shot_folds
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForMaskedLM
 
-from textclf_tasks.baselines.neural.loop import Tokens
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.systems.baselines.neural.loop import Tokens
 
 FISHER_TEXTS = 128
 

@@ -10,7 +10,7 @@ from textclf_tasks.errors import TextclfError, choose, require_extra
 from textclf_tasks.spec.fields import as_flag, as_integer
 
 if TYPE_CHECKING:
-    from textclf_tasks.baselines.interface import Trainer
+    from textclf_tasks.systems.baselines.interface import Trainer
 
 # Raise it when a baseline's scores can change, so that no saved run is taken for a new one.
 BASELINES_VERSION = "1"

@@ -8,11 +8,11 @@ from support.jobs import job
 from support.runs import make_run, save
 
 from textclf_tasks import load_corpus, load_task
-from textclf_tasks.baselines import classical
-from textclf_tasks.baselines.interface import TOKEN
-from textclf_tasks.baselines.protocol import full_folds
 from textclf_tasks.report.contents import build_report
 from textclf_tasks.runs.loading import load_runs
+from textclf_tasks.systems.baselines import classical
+from textclf_tasks.systems.baselines.interface import TOKEN
+from textclf_tasks.systems.baselines.protocol import full_folds
 
 LEARNERS = ["naive_bayes", "tfidf_logreg", "tfidf_svm", "nbsvm"]
 DEMO = load_corpus(load_task("textclf_demo"))

@@ -1,0 +1,1 @@
+"""A study, its grid of cells, and the runner that fills a folder with their records."""

@@ -1,0 +1,1 @@
+"""All that can classify: prompted models, trained baselines and imported predictions."""
