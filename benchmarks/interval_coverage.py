@@ -6,7 +6,7 @@ from textclf_tasks import measure
 from textclf_tasks.report.entries import entry_for
 from textclf_tasks.report.ranking import rank
 from textclf_tasks.runs.identity import Model
-from textclf_tasks.runs.record import Run
+from textclf_tasks.runs.run import Run
 from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.signature import Description, Signature
 

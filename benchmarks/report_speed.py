@@ -15,7 +15,8 @@ def simulate(folder, share):
     from textclf_tasks import PromptPlan
     from textclf_tasks.runs.identity import Model
     from textclf_tasks.runs.paths import record_path
-    from textclf_tasks.runs.record import Run, write_run
+    from textclf_tasks.runs.record import write_run
+    from textclf_tasks.runs.run import Run
     from textclf_tasks.spec.catalog import load_tasks
 
     generator = np.random.default_rng(0)

@@ -14,6 +14,10 @@ _PUBLIC = {
     "measure": "scoring.metrics",
     "sweep": "sweeps.runner",
     "read_run": "runs.record",
+    "register_sampler": "spec.seams",
+    "register_calibration": "spec.seams",
+    "register_system": "systems.learners",
+    "Predictions": "systems.interface",
 }
 __all__ = list(_PUBLIC)
 

@@ -11,16 +11,22 @@ class TextclfError(ValueError):
     """Bad input or missing data. The message names the value and the fix."""
 
 
+def described(error: Exception) -> str:
+    """Our errors explain themselves; any other needs its type."""
+    return str(error) if isinstance(error, TextclfError) else f"{type(error).__name__}: {error}"
+
+
 def unknown(kind: str, value: object, choices: Iterable[str], where: str = "") -> TextclfError:
     """The error for a value outside a fixed set of choices."""
     names = sorted(choices)
-    listed = ", ".join(names[:MOST_CHOICES_SHOWN]) + (", ..." * (len(names) > MOST_CHOICES_SHOWN))
+    listed = ", ".join(names[:MOST_CHOICES_SHOWN])
+    if len(names) > MOST_CHOICES_SHOWN:
+        listed += ", ..."
     close = [name for name in names if name.endswith(f"_{value}")]
     close += difflib.get_close_matches(str(value), names, n=1)
     hint = f" (did you mean {close[0]!r}?)" if close else ""
-    return TextclfError(
-        f"unknown {kind} {value!r}{where and ' '}{where}; choose from: {listed}{hint}"
-    )
+    what = f"unknown {kind} {value!r} {where}".rstrip()
+    return TextclfError(f"{what}; choose from: {listed}{hint}")
 
 
 def choose(kind: str, value: object, choices: Iterable[str], where: str = "") -> str:

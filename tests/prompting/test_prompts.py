@@ -5,7 +5,7 @@ import pytest
 from textclf_tasks import Options, PromptPlan, load_task
 from textclf_tasks.corpora.corpus import Example
 from textclf_tasks.prompting.framing import Framing
-from textclf_tasks.prompting.wording import shorten
+from textclf_tasks.prompting.wording import Limits, shorten
 
 TASK = load_task("textclf_demo")
 SHOT = Example("s", "Soup.", "food", "")
@@ -53,10 +53,10 @@ def test_text_reaches_the_prompt_unchanged(text):
 
 
 def test_long_texts_are_cut_by_words_and_by_characters():
-    task = replace(TASK, max_words=4, max_chars=20)
-    assert shorten("one two, three", task) == "one two, three"
-    assert shorten("a b, c d e", task) == "a b, c..."
-    assert shorten("x" * 50, task) == "x" * 20 + "..."
+    limits = Limits(max_words=4, max_chars=20)
+    assert shorten("one two, three", limits) == "one two, three"
+    assert shorten("a b, c d e", limits) == "a b, c..."
+    assert shorten("x" * 50, limits) == "x" * 20 + "..."
 
 
 def test_all_that_can_change_a_score_changes_the_signature():

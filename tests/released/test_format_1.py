@@ -1,5 +1,6 @@
 """Version 0.1.0 wrote the files in format_1/. Never write them again."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from support.harness import FakeLM
 
 from textclf_tasks import PromptPlan, load_task, read_run, sweep
 from textclf_tasks.harness import models
+from textclf_tasks.report.contents import build_report
 from textclf_tasks.runs.loading import load_runs
 
 
@@ -52,3 +54,60 @@ def test_a_study_resumes_from_its_records():
 def test_a_report_reads_them_all(textclf):
     assert len(load_runs(["runs", "lm_eval"])[0]) == 11
     assert textclf("report", "runs", "lm_eval", "--output=report")[0] == 0
+
+
+def test_kept_records_stay_as_they_are_unless_their_weights_are_known_by_another_digest(textclf):
+    def contents():
+        return {path: path.read_bytes() for path in Path("runs").rglob("*.parquet")}
+
+    before = contents()
+    assert "To do: 0" in textclf("sweep", "study.yaml", "--dry_run")[1]
+    assert contents() == before
+    sweep("study.yaml")
+    assert {path.parent.name for path, _ in before.items() ^ contents().items()} == {"checkpoint"}
+    assert statuses("study.yaml", seeds=2) == ["kept", "ran"] * 6
+    (board,) = (each for each in build_report(["runs"]).boards if each.title == "2-shot")
+    assert [len(entry.runs) for entry in board.columns[0].entries.values()] == [2] * 6
+
+
+def test_other_weights_in_the_same_folder_are_not_kept():
+    Path("checkpoint/model.safetensors").write_text("Other weights.")
+    assert statuses("study.yaml") == ["kept"] * 4 + ["ran"] * 2
+
+
+def test_another_dtype_is_not_kept():
+    assert statuses("study.yaml", model_args="dtype=float16") == ["ran"] * 6
+
+
+@pytest.mark.parametrize("flags", ["naive_bayes", "tfidf_svm --c=2 --shots=4"])
+def test_a_baseline_resumes_from_its_record(textclf, flags):
+    assert "1 kept" in textclf("baseline", *flags.split(), "--tasks=textclf_demo", "--limit=10")[1]
+
+
+@pytest.mark.parametrize(
+    "arguments", ["model=served,base_url=http://127.0.0.1:9/v1", "model=dated,release=1.1"]
+)
+def test_a_record_whose_model_is_in_doubt_is_neither_kept_nor_lost(arguments):
+    assert statuses(model="dummy", model_args=arguments, tasks="textclf_demo", limit=10) == ["ran"]
+    runs, notes = load_runs(["runs"])
+    assert len(runs) == 11
+    assert all("kept apart" in note for note in notes) and len(notes) == 2
+
+
+def test_a_credential_in_an_old_record_goes_no_further(textclf):
+    (record,) = Path("runs/served").iterdir()
+    assert b"not-a-real-key" in record.read_bytes()
+    output = textclf("report", "runs", "--output=report")[1]
+    written = "".join(path.read_text("utf-8") for path in Path("report").glob("*.*"))
+    assert "not-a-real-key" not in output + written
+
+
+def test_an_old_result_that_names_no_commit_is_kept_apart():
+    (path,) = Path("lm_eval").rglob("results_*.json")
+    results = json.loads(path.read_text())
+    results["config"]["model_sha"] = ""
+    path.write_text(json.dumps(results))
+    path.with_name("results_later.json").write_text(json.dumps(results | {"date": 2e9}))
+    runs, notes = load_runs(["lm_eval"])
+    assert len(runs) == 2
+    assert "which weights" in notes[0]

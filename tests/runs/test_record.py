@@ -1,14 +1,15 @@
-import json
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from support.runs import make_run, save
 
 from textclf_tasks import TextclfError, read_run
 from textclf_tasks.runs import record
-from textclf_tasks.runs.identity import identify
+from textclf_tasks.runs.naming import system_names
+from textclf_tasks.spec.signature import Signature
 
 
 def test_a_record_round_trips_and_pandas_reads_it(tmp_path):
@@ -43,17 +44,38 @@ def test_damaged_foreign_and_newer_files_are_refused(tmp_path, monkeypatch):
     with pytest.raises(TextclfError, match="that it signs"):
         read_run(path)
     with monkeypatch.context() as patch:
-        patch.setattr(record, "RECORD_FORMAT", 2)
+        patch.setattr(record, "RECORD_FORMAT", 3)
         save(tmp_path, run)
     with pytest.raises(TextclfError, match="upgrade"):
         read_run(path)
 
 
-def test_a_models_identity_holds_no_secret_and_ignores_speed():
-    secrets = {"api_key": "s3", "token": "s3", "header": {"a": "s3"}, "batch_size": 8}
-    url = "https://user:s3@127.0.0.1/v1?key=s3"
-    model = identify(
-        "api", {"model": "m", "base_url": url, "add_bos_token": True, **secrets}, {}, ""
+def test_no_damage_to_the_header_goes_unseen(tmp_path):
+    (path,) = save(tmp_path, make_run("gpt2", 0.7, shots=2))
+    table = pq.read_table(path)
+    header = table.schema.metadata[b"PANDAS_ATTRS"]
+    for before, after in [(b"gpt2", b"gpt3"), (b'"shots": 2', b'"shots": 3'), (b"food", b"fool")]:
+        damaged = {b"PANDAS_ATTRS": header.replace(before, after)}
+        pq.write_table(table.replace_schema_metadata(damaged), path)
+        with pytest.raises(TextclfError, match="header is damaged"):
+            read_run(path)
+    pq.write_table(table, path)
+    path.write_bytes(path.read_bytes().replace(b"gpt2", b"gpt3"))  # the copy that others read
+    with pytest.raises(TextclfError, match="header is damaged"):
+        read_run(path)
+
+
+def test_extra_columns_header_fields_and_signature_fields_are_kept(tmp_path):
+    plain = make_run("a", 0.7, limit=3)
+    columns = {"seconds": [0.5, 1, 2], "reason": ["", "cut", ""], "pair": [[1, 2]] * 3}
+    signature = Signature.of(plain.signature.as_dict() | {"correction": 2})
+    run = replace(
+        plain,
+        description=replace(plain.description, signature=signature),
+        columns={name: np.array(values) for name, values in columns.items()},
+        details={"step": 500},
     )
-    assert "s3" not in json.dumps(model.key)
-    assert model.arguments == {"base_url": "https://127.0.0.1/v1", "add_bos_token": "True"}
+    back = read_run(save(tmp_path, run, plain)[0])
+    assert {name: values.tolist() for name, values in back.columns.items()} == columns
+    assert (back.details, back.signature) == ({"step": 500}, signature)
+    assert set(system_names([plain, back]).values()) == {"a", "a [correction=2]"}

@@ -46,6 +46,8 @@ def manager(options=None, folder=None):
 
 
 def simple_evaluate(model, tasks="textclf_demo", options=None, folder=None, **flags):
+    if isinstance(flags.get("model_args"), dict):  # as the command merges them
+        options = flags["model_args"] | (options or {})
     return lm_eval.simple_evaluate(
         model=model, tasks=tasks.split(","), task_manager=manager(options, folder), **flags
     )

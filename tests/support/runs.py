@@ -7,7 +7,8 @@ import numpy as np
 from textclf_tasks import Options, PromptPlan, load_task
 from textclf_tasks.runs.identity import Model
 from textclf_tasks.runs.paths import record_path
-from textclf_tasks.runs.record import Run, write_run
+from textclf_tasks.runs.record import write_run
+from textclf_tasks.runs.run import Run
 
 
 def make_run(model, accuracy, task="textclf_demo", shots=0, seed=1, limit=None, **options):

@@ -14,7 +14,7 @@ from support.harness import signature, simple_evaluate
 from support.models import save_tiny_model
 from support.runs import make_run, save
 
-from textclf_tasks import TextclfError, read_run, sweep
+from textclf_tasks import PromptPlan, TextclfError, load_task, read_run, sweep
 from textclf_tasks.harness import models
 from textclf_tasks.harness.backend.model import PackedHFLM
 from textclf_tasks.runs.loading import load_runs
@@ -163,7 +163,7 @@ def test_a_failing_cell_is_reported_and_the_rest_go_on(textclf, tiny_model, tmp_
 @pytest.mark.parametrize("backend", ["hf", "textclf_hf"])
 def test_the_share_of_cut_prompts_is_kept(run, tiny_model, tiny_lm, backend):
     (result,) = run(model=backend, model_args=f"pretrained={tiny_model},max_length=78")
-    plan = result.cell.plan(None)
+    plan = PromptPlan(load_task("textclf_demo"))
     lengths = [
         max(len(tiny_lm.tok_encode("".join(each))) for each in plan.requests(item))
         for item in plan.items[:12]

@@ -1,3 +1,6 @@
+from collections import Counter
+from functools import cache
+
 import numpy as np
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
@@ -8,13 +11,15 @@ from support.jobs import job
 from support.runs import make_run, save
 
 from textclf_tasks import load_corpus, load_task
+from textclf_tasks.corpora.corpus import normalise
 from textclf_tasks.report.contents import build_report
 from textclf_tasks.runs.loading import load_runs
 from textclf_tasks.systems.baselines import classical
-from textclf_tasks.systems.baselines.interface import TOKEN
-from textclf_tasks.systems.baselines.protocol import full_folds
+from textclf_tasks.systems.baselines.tokens import TOKEN
+from textclf_tasks.systems.folds import full_folds
 
 LEARNERS = ["naive_bayes", "tfidf_logreg", "tfidf_svm", "nbsvm"]
+SST1 = load_task("textclf_sst1")
 DEMO = load_corpus(load_task("textclf_demo"))
 
 
@@ -102,6 +107,21 @@ def test_an_interrupted_run_resumes_at_its_fold(textclf, jobs, tmp_path, monkeyp
     assert [job.test for job in jobs] == [[item.text] for item in DEMO.items("test")[:5]]
 
 
+@cache
+def repeated(name):
+    """The texts that the source itself holds twice, or as a phrase of a training sentence."""
+    corpus = load_corpus(load_task(f"textclf_{name}"))
+    sentences = (corpus.items(split) for split in corpus.names if split != "phrases")
+    counts = Counter(normalise(each.text) for split in sentences for each in split)
+    found = {text for text, count in counts.items() if count > 1}
+    if "phrases" in corpus.names:
+        training = " ".join(normalise(each.text) for each in load_corpus(SST1).items("train"))
+        held_out = (normalise(each.text) for each in corpus.items("dev") + corpus.items("test"))
+        found |= {text for text in held_out if text in training}
+    assert len(found) < 0.02 * len(counts)
+    return found
+
+
 @pytest.mark.parametrize("needs_dev", [False, True])
 @pytest.mark.parametrize("split", ["test", "dev"])
 @pytest.mark.parametrize("name", ["mr", "sst2", "trec"])
@@ -112,6 +132,10 @@ def test_no_fold_learns_from_what_it_scores(real_data, name, split, needs_dev):
     assert sum(len(fold.test) for fold in folds) == len(corpus.items(split))
     for fold in folds:
         assert len({each.id for part in fold for each in part}) == sum(map(len, fold))
+        # SST's phrases have ids of their own, so only texts can show a leak.
+        scored = {normalise(item.text) for item in fold.test}
+        for part in (fold.train, fold.dev):
+            assert scored & {normalise(each.text) for each in part} <= repeated(name)
         assert bool(fold.dev) == needs_dev
     if (split, needs_dev) == ("test", False):
         assert len(folds[0].train) == {"mr": 9594, "sst2": 77_616, "trec": 5452}[name]

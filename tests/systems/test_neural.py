@@ -7,9 +7,9 @@ from support.jobs import job
 from support.models import random_model, tokenizer
 
 from textclf_tasks import TextclfError
-from textclf_tasks.systems.baselines.catalog import BASELINES
 from textclf_tasks.systems.baselines.neural import blstm, finetune, loop, penalties, textcnn
 from textclf_tasks.systems.baselines.neural.words import read_vectors
+from textclf_tasks.systems.learners import LEARNERS
 
 GOLD = [0, 0, 0, 0, 1, 1, 2, 2]
 TEXTS = [f"{('soup', 'goal', 'chip')[label]} is here {n}" for n, label in enumerate(GOLD)]
@@ -57,7 +57,7 @@ def train(files, monkeypatch):
         source = "encoder" if name == "finetune" else "vectors"
         given = {} if options.get("variant") == "rand" else {source: files[source]}
         options = given | {"epochs": 2, "batch_size": 4} | options
-        return BASELINES[name].load()(job(name, TEXTS, gold, test, **options))
+        return LEARNERS.get(name)(job(name, TEXTS, gold, test, **options))
 
     run.moved = lambda: {
         name: float((weight.detach() - run.before[name]).abs().sum())

@@ -11,7 +11,7 @@ import numpy as np
 from textclf_tasks.corpora.corpus import Corpus, Example, normalise
 from textclf_tasks.grouping import grouped
 from textclf_tasks.prompting.plan import PromptPlan
-from textclf_tasks.prompting.wording import shorten
+from textclf_tasks.prompting.wording import Limits, shorten
 from textclf_tasks.spec.options import near_misses
 from textclf_tasks.spec.task import TaskSpec
 
@@ -97,7 +97,7 @@ def audit_data(task: TaskSpec, corpus: Corpus) -> Iterator[Finding]:
             e for text in copies[second] if text in copies[first] for e in copies[second][text]
         ]:
             yield _about(shared, f"{second} items that overlap with {first}")
-    if cut := sum(shorten(item.text, task) != item.text for item in splits["test"]):
+    if cut := sum(shorten(item.text, Limits.of(task)) != item.text for item in splits["test"]):
         yield Finding("note", f"test texts cut by max_words or max_chars: {cut:,}")
 
 
@@ -123,8 +123,7 @@ def audit_tokens(plan: PromptPlan, tokenizer: Any, max_length: int) -> Iterator[
         "warning" if over else "note",
         f"{lead} at {plan.shots.count} shots: {len(lengths):,} prompts have a median of "
         f"{np.median(lengths):.0f} tokens and at most {lengths.max():,}"
-        + f"; {over:,} are over the limit of {max_length:,} and would be cut"
-        * bool(over),
+        + (f"; {over:,} are over the limit of {max_length:,} and would be cut" if over else ""),
     )
     words = plan.task.answers or plan.method.wording.words
     tokens = {word: tokenizer.encode(f" {word}", add_special_tokens=False) for word in words}

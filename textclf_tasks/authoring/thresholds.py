@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics import precision_recall_curve
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.runs.record import Run
+from textclf_tasks.runs.run import Run
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.scoring.metrics import ratio
 

@@ -5,14 +5,34 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from textclf_tasks.errors import TextclfError
+from textclf_tasks.errors import TextclfError, unknown
+from textclf_tasks.spec.fields import as_integer
+from textclf_tasks.spec.options import OPTIONS, PLUGIN_KEY, Changes, Form
+from textclf_tasks.spec.plugins import load_plugins
+
+Declare = Callable[[argparse.ArgumentParser], None]
 
 
-def add_command(commands: Any, name: str, run: Callable[..., Any]) -> argparse.ArgumentParser:
+class Command(argparse.ArgumentParser):
+    """A subcommand that may put off declaring its flags, and the imports that they need."""
+
+    declare: Declare | None = None
+
+    def parse_known_args(self, *arguments: Any, **named: Any) -> Any:
+        declare, self.declare = self.declare, None
+        if declare:
+            declare(self)
+        return super().parse_known_args(*arguments, **named)
+
+
+def add_command(
+    commands: Any, name: str, run: Callable[..., Any], declare: Declare | None = None
+) -> argparse.ArgumentParser:
     """A subcommand, described by its function's docstring."""
     summary = (run.__doc__ or "").partition("\n")[0]
     parser = commands.add_parser(name, help=summary, description=run.__doc__, allow_abbrev=False)
     parser.set_defaults(run=run)
+    parser.declare = declare
     return parser
 
 
@@ -24,6 +44,40 @@ def add_flag(parser: Any, name: str, *aliases: str, **settings: Any) -> None:
 
 def add_include_path(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "include_path", metavar="FOLDER", help="where your own task files are")
+
+
+def add_plugin_flag(parser: argparse.ArgumentParser) -> None:
+    """`main` loads the files, before the command runs."""
+    explained = "a Python file that registers samplers, calibrations or systems; may be repeated"
+    add_flag(parser, "plugin", action="append", metavar="FILE", help=explained)
+
+
+def add_option_flags(parser: Any, *changes: Changes, as_axes: bool = False) -> None:
+    """A flag for each option that changes one of these things. An axis takes several values."""
+    for name, option in OPTIONS.items():
+        if option.changes not in changes or option.form is Form.BLOCK:
+            continue
+        if option.form is Form.SWITCH:
+            add_flag(parser, name, action="store_true", default=None, help=option.help)
+        elif option.form is Form.COUNT and as_axes:
+            add_count_or_one(parser, name, help=f"how many {option.help}; or a list")
+        else:
+            spellings = [option.axis, name] if as_axes and option.axis else [name]
+            values = ("," if as_axes else "|").join(option.choices()) or None
+            add_flag(parser, *spellings, metavar=values, help=option.help)
+
+
+def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """From --metadata, and from the flags of single options."""
+    metadata = parse_metadata(vars(arguments).get("metadata"))
+    for key in metadata.keys() - set(OPTIONS):
+        raise unknown("option", key, OPTIONS)
+    flags = {name: vars(arguments).get(name) for name in OPTIONS}
+    return metadata | {name: value for name, value in flags.items() if value is not None}
+
+
+def last_seed(seeds: str) -> int:
+    return as_integer("--seed", seeds.split(",")[-1])  # lm-eval's last seed picks shots
 
 
 def add_chat_flags(parser: Any) -> None:
@@ -55,4 +109,5 @@ def parse_metadata(text: str | None) -> dict[str, Any]:
         raise TextclfError(
             f"""--metadata must be JSON such as '{{"split": "dev"}}', not {text!r}"""
         )
+    load_plugins(metadata.pop(PLUGIN_KEY, None))  # so that what lm_eval takes works here too
     return metadata

@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from textclf_tasks.cli.arguments import add_command, add_flag, add_include_path
+from textclf_tasks.cli.arguments import add_command, add_flag, add_include_path, add_plugin_flag
 from textclf_tasks.cli.terminal import print_table, printable, warn
 from textclf_tasks.cli.tokenizers import load_tokenizer
 from textclf_tasks.corpora.registry import load_corpus
@@ -55,6 +55,7 @@ def register(commands: Any) -> None:
     add_flag(parser, "num_fewshot", "shots", default="0", metavar="K")
     add_flag(parser, "max_length", metavar="TOKENS", help="default: the tokenizer's own limit")
     add_include_path(parser)
+    add_plugin_flag(parser)
     parser = add_command(commands, "thresholds", thresholds)
     parser.add_argument("path", help="a dev run, or a folder that holds one")
 

@@ -1,79 +1,58 @@
 """`baseline`."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
-from textclf_tasks.cli.arguments import (
-    add_command,
-    add_count_or_one,
-    add_flag,
-    add_include_path,
-)
-from textclf_tasks.cli.sweep import print_summary
-from textclf_tasks.cli.terminal import printable, warn
+from textclf_tasks.cli.arguments import add_command, add_flag
+from textclf_tasks.cli.sweep import add_run_flags, run_study
+from textclf_tasks.cli.terminal import warn
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.spec.catalog import load_tasks
-from textclf_tasks.spec.fields import as_integer, counted, listed
-from textclf_tasks.spec.options import DEFAULT_SEED
-from textclf_tasks.systems.baselines.catalog import BASELINES, OPTIONS
+from textclf_tasks.spec.fields import listed
+from textclf_tasks.spec.options import Changes
+from textclf_tasks.systems.baselines.settings import SETTINGS
 
 
 def register(commands: Any) -> None:
-    parser = add_command(commands, "baseline", baseline)
-    parser.add_argument("names", metavar="NAME,...", help=", ".join(BASELINES))
-    add_flag(parser, "tasks", required=True, help="names, YAML files, or textclf for all six")
-    add_flag(
-        parser, "shots", metavar="K,...", help="train on a prompt's shots, not on all the data"
-    )
-    add_flag(parser, "per_class", action="store_true", help="K shots of each class")
-    add_flag(parser, "sampler", default="balanced", help="as for the prompts")
-    add_count_or_one(parser, "seed", help="how many, from 1234; or a list")
-    add_flag(parser, "split", default="test", metavar="test|dev")
-    add_flag(parser, "limit", metavar="N", help="score the first N items only")
-    add_flag(parser, "device", default="", help="default: cuda if there is one")
-    add_include_path(parser)
-    add_flag(
-        parser, "output", "output_path", default="runs", metavar="FOLDER", help="default: runs"
-    )
-    group = parser.add_argument_group("options of the baselines")
-    for name, option in OPTIONS.items():
-        switch = {"action": "store_true", "default": None} if option.kind is bool else {}
-        add_flag(group, name, help=option.help, **switch)
+    add_command(commands, "baseline", baseline, _declare)
 
 
-def baseline(arguments: argparse.Namespace) -> None:
+def _declare(parser: argparse.ArgumentParser) -> None:
+    from textclf_tasks.systems.learners import LEARNERS
+
+    ours = ", ".join(LEARNERS.ours())
+    parser.add_argument("names", metavar="NAME,...", help=f"{ours}, or a plug-in's system")
+    grid = add_run_flags(parser, Changes.ITEMS, Changes.SHOTS)
+    add_flag(
+        grid, "shots", metavar="K,...", help="train on a prompt's shots; default: all the data"
+    )
+    add_flag(parser, "device", help="default: cuda if there is one")
+    add_flag(parser, "name", help="what reports call it")
+    group = parser.add_argument_group("settings of the baselines")
+    add_flag(group, "set", action="append", metavar="KEY=VALUE", help="any; may be repeated")
+    for name, setting in SETTINGS.items():
+        switch = {"action": "store_true", "default": None} if setting.kind is bool else {}
+        add_flag(group, name, help=setting.help, **switch)
+
+
+def baseline(arguments: argparse.Namespace) -> int:
     """Train baselines and score them on the same items. Run it again to resume."""
-    from tqdm import tqdm
+    from textclf_tasks.sweeps.study import ALL, AXES, read_study
 
-    from textclf_tasks.systems.baselines.runner import plan_trainings, train
-
-    counts: list[int | None] = [None]
-    if arguments.shots:
-        counts = [as_integer("shots", count) for count in listed(arguments.shots)]
-        if not any(counts):
-            raise TextclfError(
-                "a baseline needs 1 shot or more; without --shots it gets all the data"
-            )
-        if 0 in counts:
-            warn("Left out 0 shots: a baseline has nothing to learn from.")
-    tasks = load_tasks(listed(arguments.tasks), arguments.include_path)
-    options = {key: value for key in OPTIONS if (value := getattr(arguments, key)) is not None}
-    trainings = [
-        training
-        for name in listed(arguments.names)
-        for training in plan_trainings(
-            name,
-            tasks,
-            options,
-            [count for count in counts if count != 0],
-            counted("seeds", arguments.seeds or 1, first=DEFAULT_SEED),
-            {key: getattr(arguments, key) for key in ("split", "sampler", "per_class")},
-            as_integer("limit", arguments.limit, minimum=1) if arguments.limit else None,
-            Path(arguments.output),
-        )
-    ]
-    print_summary(
-        [train(each, arguments.device) for each in tqdm(trainings, "Baselines", unit="run")]
+    given = {key: value for key, value in vars(arguments).items() if value is not None}
+    settings = {key: given[key] for key in SETTINGS if key in given}
+    for pair in given.get("set", ()):
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise TextclfError(f"--set takes KEY=VALUE, such as c=2, not {key!r}")
+        settings[key.strip()] = value
+    shots = arguments.shots or ALL
+    shared = (*AXES, "tasks", "include_path", "seeds", "limit", "output", "device", "name")
+    study = read_study(
+        baselines=[
+            {"baseline": name, "shots": shots} | settings for name in listed(arguments.names)
+        ],
+        **{key: given[key] for key in shared if key in given},
     )
-    print(printable(f"Runs in {arguments.output}: {len(trainings)}."))
+    if "0" in listed(shots) and any(0 not in entrant.shots for entrant in study.entrants):
+        warn("Left out 0 shots: a baseline has nothing to learn from.")
+    return run_study(study, arguments)

@@ -6,10 +6,12 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from textclf_tasks.cli import authoring, baseline, report, sweep, tasks
+from textclf_tasks.cli import authoring, baseline, exchange, report, summary, sweep, tasks
+from textclf_tasks.cli.arguments import Command
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.spec.plugins import load_plugins
 
-COMMANDS = (tasks, sweep, report, authoring, baseline)
+COMMANDS = (tasks, sweep, summary, report, authoring, baseline, exchange)
 
 
 class _Version(argparse.Action):
@@ -25,7 +27,7 @@ def build_parser() -> argparse.ArgumentParser:
         prog="textclf", description="Text-classification benchmarks for lm-eval."
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", parser_class=Command)
     for module in COMMANDS:
         module.register(commands)
     return parser
@@ -38,6 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.print_help()
         return 2
     try:
+        load_plugins(vars(parsed).get("plugin"))
         status = parsed.run(parsed) or 0
         sys.stdout.flush()
         return status

@@ -59,7 +59,8 @@ def _print_board(table: "Table", published: bool) -> None:
         is_published = section.heading.startswith("Published")
         if is_published and not published:
             continue
-        rows += [f"{section.heading}:"] * bool(section.heading)
+        if section.heading:
+            rows.append(f"{section.heading}:")
         for name, cells in section.rows:
             name = name.partition(" (")[0] if is_published else name
             rows.append([name, *map(_score, cells)])
@@ -74,7 +75,8 @@ def _print_board(table: "Table", published: bool) -> None:
 def _score(cell: "Cell") -> str:
     if not cell.entry:
         return cell.text
-    return f"{cell.text}{'*' * cell.entry.is_top}{cell.marks} {cell.entry.letters}"
+    star = "*" if cell.entry.is_top else ""
+    return f"{cell.text}{star}{cell.marks} {cell.entry.letters}"
 
 
 def compare(arguments: argparse.Namespace) -> None:
@@ -97,12 +99,13 @@ def compare(arguments: argparse.Namespace) -> None:
         items, test = verdict.items, verdict.comparison
         print(printable(f"{items.task}: {items.metric} in % on {items.n:,} {items.split} items"))
         for side, entry in (("A", verdict.first), ("B", verdict.second)):
-            remarks = [f"mean of {len(entry.runs)} runs"] * (len(entry.runs) > 1) + entry.flags
+            remarks = [f"mean of {len(entry.runs)} runs"] if len(entry.runs) > 1 else []
+            remarks += map(str, entry.flags)
             low, high = map(points, entry.interval)
             line = f"  {side}: {points(entry.value)} [{low}, {high}]  {entry.system}"
-            print(printable(line + f" ({'; '.join(remarks)})" * bool(remarks)))
+            print(printable(f"{line} ({'; '.join(remarks)})" if remarks else line))
         gap = test.gap
-        holm = f", {test.p_holm:.2g} after Holm" * (len(verdicts) > 1)
+        holm = f", {test.p_holm:.2g} after Holm" if len(verdicts) > 1 else ""
         better = "A is better" if gap.value > 0 else "B is better"
         print(
             f"  A - B: {points(gap.value)} [{points(gap.low)}, {points(gap.high)}], p = {gap.p:.2g}"

@@ -1,10 +1,7 @@
-"""`sweep` and `summary`."""
+"""`sweep`."""
 
 import argparse
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
-from statistics import fmean, stdev
 from typing import TYPE_CHECKING, Any
 
 from textclf_tasks.cli.arguments import (
@@ -13,21 +10,26 @@ from textclf_tasks.cli.arguments import (
     add_count_or_one,
     add_flag,
     add_include_path,
+    add_option_flags,
+    add_plugin_flag,
     parse_metadata,
 )
+from textclf_tasks.cli.summary import print_summary
 from textclf_tasks.cli.terminal import print_table, printable, warn
-from textclf_tasks.spec.options import CHOICES
+from textclf_tasks.errors import TextclfError, choose
+from textclf_tasks.grouping import grouped
+from textclf_tasks.spec.options import OPTIONS, Changes, Form
 
 if TYPE_CHECKING:
-    from textclf_tasks.runs.record import Run
     from textclf_tasks.sweeps.grid import Grid
-
-SUMMARY_FORMAT = 1
-_SOURCES = {"items": "Items", "shots": "Shot choice", "order": "Order", "templates": "Templates"}
+    from textclf_tasks.sweeps.study import Study
 
 
 def register(commands: Any) -> None:
-    parser = add_command(commands, "sweep", sweep)
+    add_command(commands, "sweep", sweep, _declare)
+
+
+def _declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("study", nargs="?", help="a YAML file whose keys are these flags")
     model = parser.add_argument_group("the model, as for lm_eval")
     add_flag(model, "model", metavar="BACKEND", help="default: textclf_hf")
@@ -35,154 +37,80 @@ def register(commands: Any) -> None:
         add_flag(model, name)
     add_chat_flags(model)
     add_flag(model, "name", help="what reports call the model")
+    grid = add_run_flags(parser, *Changes)
+    add_flag(grid, "shots", "num_fewshot", metavar="K,...", help="default: 0")
+    add_flag(grid, "baselines", metavar="NAME,...", help="also train these, on the same shots")
+    add_flag(grid, "metadata", metavar="JSON", help="single options, as lm_eval takes them")
+
+
+def add_run_flags(parser: argparse.ArgumentParser, *changes: Changes) -> Any:
+    """The flags of every command that runs a grid. It returns the group of the grid's axes."""
     grid = parser.add_argument_group("the grid; separate values with commas")
     add_flag(grid, "tasks", help="names, YAML files, or textclf for all six")
-    add_flag(grid, "shots", "num_fewshot", metavar="K,...", help="default: 0")
-    add_flag(grid, "per_class", action="store_true", default=None, help="K shots of each class")
     add_count_or_one(grid, "seed", help="how many, counted from 1234; or a list: 1,2,3")
-    add_count_or_one(grid, "order", help="how many orders of the same shots; or a list")
-    add_flag(
-        grid, "templates", "template", metavar="NAME,...", help="or all; default: each task's own"
-    )
-    for name, choices in CHOICES.items():
-        add_flag(grid, *["samplers"] * (name == "sampler"), name, metavar=",".join(choices))
+    add_option_flags(grid, *changes, as_axes=True)
     add_flag(grid, "limit", metavar="N", help="score the first N items, a fair sample")
-    add_flag(grid, "metadata", metavar="JSON", help="single options, as lm_eval takes them")
     add_include_path(parser)
+    add_plugin_flag(parser)
     add_flag(parser, "output", "output_path", metavar="FOLDER", help="default: runs")
     add_flag(parser, "shard", default="1/1", metavar="I/N", help="run one of N parts of the grid")
     add_flag(parser, "dry_run", action="store_true", help="list the cells and run nothing")
-    parser = add_command(commands, "summary", summary)
-    parser.add_argument("paths", nargs="+", metavar="FOLDER")
-    add_flag(parser, "csv", metavar="FILE", help="also write a row per run as CSV")
-    add_flag(parser, "json", metavar="FILE", help="also write a row per run as JSON")
+    return grid
 
 
 def sweep(arguments: argparse.Namespace) -> int:
     """Run a grid of few-shot settings, loading each model once. Run it again to resume."""
+    from textclf_tasks.sweeps.study import STUDY_KEYS, read_study
+
+    settings = {key: value for key, value in vars(arguments).items() if key in STUDY_KEYS}
+    for key, value in parse_metadata(arguments.metadata).items():
+        name = choose("option", key, OPTIONS, "in --metadata")
+        axis = OPTIONS[name].axis or name
+        if settings.get(axis) is not None:
+            raise TextclfError(f"--{axis} and --metadata both set {name}; keep one")
+        settings[axis] = [value] if OPTIONS[name].form in (Form.LIST, Form.COUNT) else value
+    return run_study(read_study(arguments.study, **settings), arguments)
+
+
+def run_study(study: "Study", arguments: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     from textclf_tasks.runs.record import read_run
-    from textclf_tasks.sweeps.runner import checked_grid, run_grid
-    from textclf_tasks.sweeps.study import read_study
+    from textclf_tasks.sweeps.grid import build_grid
+    from textclf_tasks.sweeps.runner import run_grid
 
-    study = read_study(arguments.study, **_settings(arguments))
-    grid = checked_grid(study).shard(arguments.shard)
+    grid = build_grid(study).shard(arguments.shard)
     for reason in grid.left_out:
         warn(f"Left out of the grid: {reason}")
     if arguments.dry_run:
         _print_cells(grid)
         return 0
     results = []
-    to_do = {cell for cell in grid.cells if not cell.path.is_file()}
-    total = sum(cell.signature.n for cell in to_do)
+    sizes = {cell: cell.planned.signature.n for cell in grid.to_do()}
+    cells, total = run_grid(grid), sum(sizes.values())
     with tqdm(total=total, desc="Sweep", unit="item", smoothing=0, disable=not total) as bar:
-        for result in run_grid(grid, study):
+        for result in cells:
             results.append(result)
             bar.set_postfix_str(f"cell {len(results)} of {len(grid.cells)}", refresh=False)
-            bar.update(result.cell.signature.n * (result.cell in to_do))
+            bar.update(sizes.get(result.cell, 0))
     print_summary([read_run(result.path) for result in results if not result.error])
     counts = Counter(result.status for result in results)
     tally = ", ".join(f"{count} {status}" for status, count in counts.items()) or "none"
     print(printable(f"Cells in {study.output}: {tally}."))
-    for error, count in Counter(result.error for result in results if result.error).items():
-        first = next(result.cell for result in results if result.error == error)
-        warn(f"Failed: {first}{f' and {count - 1} more' * (count > 1)}\n  {error}")
-    return 1 if counts["failed"] else 0
-
-
-def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    from textclf_tasks.errors import TextclfError, choose
-    from textclf_tasks.spec.options import OPTION_NAMES
-    from textclf_tasks.sweeps.study import AXES, STUDY_KEYS
-
-    settings = {key: value for key, value in vars(arguments).items() if key in STUDY_KEYS}
-    axis_of = {option: axis for axis, option in AXES.items()}
-    for key, value in parse_metadata(arguments.metadata).items():
-        option = choose("option", key, OPTION_NAMES, "in --metadata")
-        name = axis_of.get(option, option)
-        if settings.get(name) is not None:
-            raise TextclfError(f"--{name} and --metadata both set {option}; keep one")
-        settings[name] = [value] if option in axis_of else value
-    return settings
+    for warning in dict.fromkeys(each for result in results for each in result.warnings):
+        warn(warning)
+    failures = grouped((result for result in results if result.error), lambda each: each.error)
+    for error, (first, *others) in failures.items():
+        more = f" and {len(others)} more" if others else ""
+        warn(f"Failed: {first.cell}{more}\n  {error}")
+    return 1 if failures else 0
 
 
 def _print_cells(grid: "Grid") -> None:
     rows = [
-        ("done" if cell.path.is_file() else "to do", cell.signature.n, cell) for cell in grid.cells
+        ("done" if shelf.find(cell) else "to do", cell.planned.signature.n, cell)
+        for cell, shelf in grid.cells.items()
     ]
     print_table(("State", "Items", "Cell"), rows)
     to_do = [items for state, items, _ in rows if state == "to do"]
     print(f"\nCells: {len(rows):,}. To do: {len(to_do):,}, with {sum(to_do):,} items.")
-
-
-def summary(arguments: argparse.Namespace) -> None:
-    """Print the means and spreads of saved runs, and export a row per run."""
-    from textclf_tasks.atomic_write import write_atomically
-    from textclf_tasks.runs.export import as_csv, as_json
-    from textclf_tasks.runs.loading import load_runs
-    from textclf_tasks.runs.summary import tidy_rows
-
-    runs, notes = load_runs(arguments.paths)
-    print_summary(runs)
-    for note in notes:
-        warn(note)
-    rows = tidy_rows(runs) if arguments.csv or arguments.json else []
-    if arguments.csv:
-        write_atomically(Path(arguments.csv), as_csv(rows).encode())
-    if arguments.json:
-        rows = [{"format": SUMMARY_FORMAT, **row} for row in rows]
-        write_atomically(Path(arguments.json), as_json(rows).encode())
-
-
-def print_summary(runs: Sequence["Run"]) -> None:
-    from textclf_tasks.runs.summary import summarise
-
-    for task in summarise(runs):
-        items = task.items
-        majority = "" if task.majority is None else f"; majority class {100 * task.majority:.1f}"
-        heading = f"{items.task}: {items.metric} in % on {items.n:,} {items.split} items{majority}"
-        print(printable(f"{heading} (version {items.version}, data {items.data})\n"))
-        print_table(
-            ("Model", "Shots", "Template", "Runs", "Mean", "SD", "Range", "Flags"),
-            [
-                (
-                    row.system,
-                    _shots(row.shots),
-                    row.template,
-                    *_spread(row.scores),
-                    "; ".join(row.flags),
-                )
-                for row in task.rows
-            ],
-        )
-        varied = {key: parts for key, parts in task.variation.items() if len(parts) > 1}
-        if varied:
-            sources = [name for name in _SOURCES if any(name in parts for parts in varied.values())]
-            print("\nSources of variation: SD in points, and share of the variance\n")
-            print_table(
-                ("Model", "Shots", *(_SOURCES[name] for name in sources)),
-                [
-                    (system, _shots(shots), *(_component(parts, name) for name in sources))
-                    for (system, shots), parts in varied.items()
-                ],
-            )
-        print()
-
-
-def _shots(shots: int | None) -> str:
-    return "all data" if shots is None else str(shots)
-
-
-def _spread(scores: list[float]) -> tuple[object, ...]:
-    points = [100 * score for score in scores]
-    if len(points) == 1:
-        return 1, f"{points[0]:.1f}", "", ""
-    span = f"{min(points):.1f} to {max(points):.1f}"
-    return len(points), f"{fmean(points):.1f}", f"{stdev(points):.1f}", span
-
-
-def _component(parts: dict[str, float], name: str) -> str:
-    if name not in parts:
-        return ""
-    return f"{100 * parts[name] ** 0.5:.1f} ({parts[name] / (sum(parts.values()) or 1):.0%})"

@@ -8,13 +8,16 @@ from textclf_tasks.cli.arguments import (
     add_command,
     add_flag,
     add_include_path,
-    parse_metadata,
+    add_option_flags,
+    add_plugin_flag,
+    given_options,
+    last_seed,
 )
 from textclf_tasks.cli.terminal import print_table, printable
 from textclf_tasks.cli.tokenizers import load_tokenizer
 from textclf_tasks.corpora.cache import cache_folder
 from textclf_tasks.corpora.registry import DATASETS, load_corpus
-from textclf_tasks.errors import TextclfError, unknown
+from textclf_tasks.errors import TextclfError
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.spec.catalog import (
@@ -26,28 +29,28 @@ from textclf_tasks.spec.catalog import (
     suite,
 )
 from textclf_tasks.spec.fields import as_flag, as_integer, listed
-from textclf_tasks.spec.options import CHOICES, DEFAULT_SEED, OPTION_NAMES, Options
+from textclf_tasks.spec.options import DEFAULT_SEED, Changes, Options
 
 
 def register(commands: Any) -> None:
     add_command(commands, "list", list_tasks)
-    parser = add_command(commands, "show", show)
+    add_command(commands, "show", show, _declare_show)
+    parser = add_command(commands, "fetch", fetch)
+    parser.add_argument("tasks", nargs="*", help="default: every built-in task")
+    add_command(commands, "path", path)
+
+
+def _declare_show(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", help="a task's name or YAML file")
     add_flag(parser, "num_fewshot", "shots", default="0", metavar="K")
     add_flag(parser, "seed", default=str(DEFAULT_SEED))
     add_flag(parser, "item", default="0", metavar="N", help="the item's doc_id (default: 0)")
     add_flag(parser, "metadata", metavar="JSON", help="options, as lm_eval takes them")
-    add_flag(parser, "template")
-    add_flag(parser, "order", metavar="N")
-    add_flag(parser, "per_class", action="store_true", default=None)
-    for name, choices in CHOICES.items():
-        add_flag(parser, name, metavar="|".join(choices))
+    add_option_flags(parser, *Changes)
     add_flag(parser, "tokenizer", metavar="NAME", help="whose chat template to apply")
     add_chat_flags(parser)
     add_include_path(parser)
-    parser = add_command(commands, "fetch", fetch)
-    parser.add_argument("tasks", nargs="*", help="default: every built-in task")
-    add_command(commands, "path", path)
+    add_plugin_flag(parser)
 
 
 def list_tasks(_: argparse.Namespace) -> None:
@@ -59,7 +62,7 @@ def list_tasks(_: argparse.Namespace) -> None:
         train, dev = (
             f"{sizes[split]:,}" if split in sizes else "folds" for split in ("train", "dev")
         )
-        names = [name + "*" * (name == task.default_template) for name in task.templates]
+        names = [f"{name}*" if name == task.default_template else name for name in task.templates]
         test = f"{sizes['test']:,}"
         rows.append((task.name, len(task.labels), train, dev, test, task.metric, ", ".join(names)))
     print_table(
@@ -71,18 +74,9 @@ def list_tasks(_: argparse.Namespace) -> None:
 def show(arguments: argparse.Namespace) -> None:
     """Print an item's exact prompt and the label words."""
     task = load_task(arguments.task, arguments.include_path)
-    metadata = parse_metadata(arguments.metadata)
-    for key in metadata.keys() - set(OPTION_NAMES):
-        raise unknown("option", key, OPTION_NAMES)
-    flags = {name: vars(arguments).get(name) for name in OPTION_NAMES}
-    metadata |= {name: value for name, value in flags.items() if value is not None}
-    plan = PromptPlan(
-        task,
-        Options.parse(task, metadata),
-        arguments.num_fewshot,
-        as_integer("--seed", arguments.seed.split(",")[-1]),  # lm-eval's last seed picks shots
-        _framing(arguments),
-    )
+    options = Options.parse(task, given_options(arguments))
+    seed = last_seed(arguments.seed)
+    plan = PromptPlan(task, options, arguments.num_fewshot, seed, _framing(arguments))
     index = as_integer("--item", arguments.item)
     if index >= len(plan.items):
         raise TextclfError(f"--item must be from 0 to {len(plan.items) - 1}, not {index}")

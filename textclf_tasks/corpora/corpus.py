@@ -9,6 +9,15 @@ FOLDS = 10
 _NOT_WORD = re.compile(r"\W+")
 
 
+class Item(NamedTuple):
+    """An example without its label: all that a sampler or a system may know of what is scored."""
+
+    id: str
+    text: str
+    original: str
+    fold: int | None = None
+
+
 class Example(NamedTuple):
     id: str
     text: str  # for prompts
@@ -19,6 +28,10 @@ class Example(NamedTuple):
     @property
     def labels(self) -> tuple[str, ...]:
         return (self.label,) if isinstance(self.label, str) else self.label
+
+    @property
+    def unlabelled(self) -> Item:
+        return Item(self.id, self.text, self.original, self.fold)
 
 
 Splits = dict[str, list[Example]]

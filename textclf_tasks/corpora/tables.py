@@ -4,8 +4,8 @@ import logging
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
-from functools import cache, lru_cache
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -32,22 +32,28 @@ def _spelling(value: Any) -> str:
     return _WHOLE_NUMBER.sub(r"\1", " ".join(str(value).split()))
 
 
+def labels_in(separators: str, cell: Any) -> tuple[str, ...]:
+    """The labels of one cell, as spelt. With no separators there is one at most."""
+    parts = cell
+    if not isinstance(cell, tuple):
+        text = _spelling(cell)
+        # pandas writes a column of lists as ['a', 'b'] or [1 2].
+        if separators and text[:1] + text[-1:] in ("[]", "()", "{}"):
+            parts = map("".join, _LIST_ITEM.findall(text))
+        else:
+            parts = re.split("|".join(map(re.escape, separators)) or "(?!)", text)
+    return tuple(filter(None, map(_spelling, parts)))
+
+
+def by_spelling(names: Sequence[str]) -> dict[str, str]:
+    return {folded(_spelling(name)): name for name in names} | {name: name for name in names}
+
+
 def _labelled_rows(source: TableSource, place: str) -> Iterator[tuple[str, tuple[str, ...], str]]:
     """Each row's text, its labels as spelt, and where it is."""
     in_rows = source.hub or place.lower().endswith(".parquet")
     where = f"{source.hub} {place}, row ".lstrip() if in_rows else f"{place}, line "
-    separators = re.compile("|".join(map(re.escape, source.label_separator)) or "(?!)")
-
-    @lru_cache(maxsize=100_000, typed=True)
-    def spellings(label: Any) -> tuple[str, ...]:
-        parts = label
-        if not isinstance(label, tuple):
-            cell = _spelling(label)
-            # pandas writes a column of lists as ['a', 'b'] or [1 2].
-            as_list = source.label_separator and cell[:1] + cell[-1:] in ("[]", "()", "{}")
-            parts = map("".join, _LIST_ITEM.findall(cell)) if as_list else separators.split(cell)
-        return tuple(filter(None, map(_spelling, parts)))
-
+    spellings = lru_cache(maxsize=100_000, typed=True)(partial(labels_in, source.label_separator))
     incomplete, count = [], 0
     for count, (number, text, label) in enumerate(read_rows(place, source), 1):
         check_row_count(count, place)
@@ -132,7 +138,7 @@ def _table_corpus(source: TableSource, names: tuple[str, ...], _stamps: object) 
 
 
 def _examples(source: TableSource, split: str, names: tuple[str, ...]) -> Iterator[Example]:
-    by_fold = {folded(_spelling(name)): name for name in names} | {name: name for name in names}
+    by_fold = by_spelling(names)
 
     @cache
     def classes(labels: tuple[str, ...]) -> str | tuple[str, ...]:

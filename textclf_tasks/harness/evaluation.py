@@ -4,66 +4,60 @@ import inspect
 import logging
 import random
 import sys
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from lm_eval.api.model import TemplateLM
 from lm_eval.evaluator import evaluate
 
-from textclf_tasks.harness.metrics import HEADLINE
-from textclf_tasks.harness.task import ClassificationTask
+from textclf_tasks.corpora.corpus import Item
+from textclf_tasks.harness.backends import Backend
+from textclf_tasks.harness.cuts import count_cuts
+from textclf_tasks.harness.plan_task import PlanTask
 from textclf_tasks.prompting.plan import PromptPlan
-
-_SPECIAL_TOKENS = 8  # more than any tokenizer adds to a prompt
+from textclf_tasks.spec.credentials import scrubbed
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    description: dict[str, Any]  # as in a results file
-    outcomes: list[dict[str, Any]]  # as under `score` in a samples file
+    rows: list[dict[str, Any]]
     share_cut: float | None  # None where the backend cannot count tokens
 
 
 def run_plan(
-    lm: Any, plan: PromptPlan, limit: int | None = None, known_scores: np.ndarray | None = None
+    lm: Any, backend: Backend, plan: PromptPlan, items: Sequence[Item], probes_only: bool = False
 ) -> Evaluation:
-    """The run that `lm_eval` makes with the plan's options.
-
-    With `known_scores`, the model sees only the calibration probes.
-    """
-    options = asdict(plan.options)
-    if plan.options.thresholds:
-        names = plan.task.labels.names
-        options["thresholds"] = dict(zip(names, plan.options.thresholds, strict=True))
-    task = ClassificationTask({"num_fewshot": plan.shots.asked, "metadata": options}, plan.task)
-    task.set_fewshot_seed(plan.shots.seed)
-    if plan.options.mode == "generate":
-        task.set_config("generation_kwargs", plan.generation)
+    """What `lm_eval` asks of the model with the plan's options."""
+    task = PlanTask(plan, items, probes_only)
     _seed_as_lm_eval_does()
-    watched = _Watched(lm, known_scores)
-    # The caller reports collapse and cuts once, for all its runs.
-    hushed = {
-        name: logging.getLogger(name).level
-        for name in ("lm_eval.textclf.task", "lm_eval.textclf.cuts")
+    tasks = {"tasks": {plan.task.name: task}, "groups": {}}
+    evaluate(lm=_WithoutBars(lm), task_dict=tasks, bootstrap_iters=0, log_samples=False)
+    return Evaluation(task.rows, _share_cut(lm, backend, task))
+
+
+@contextmanager
+def discreet_logs(arguments: Mapping[str, Any]) -> Iterator[None]:
+    """lm-eval's API backends log their URL and headers, and ours logs cuts that a sweep flags."""
+
+    def without_credentials(record: logging.LogRecord) -> bool:
+        record.msg, record.args = scrubbed(record.getMessage(), arguments), ()
+        return True
+
+    filters = {
+        "lm_eval.models.api_models": without_credentials,
+        "lm_eval.models.openai_completions": without_credentials,
+        "lm_eval.textclf.cuts": lambda record: False,
     }
+    for name, each in filters.items():
+        logging.getLogger(name).addFilter(each)
     try:
-        for name in hushed:
-            logging.getLogger(name).setLevel(logging.ERROR)
-        results = evaluate(
-            lm=watched,
-            task_dict={"tasks": {plan.task.name: task}, "groups": {}},
-            limit=limit,
-            bootstrap_iters=0,
-            log_samples=True,
-            system_instruction=plan.framing.system,
-            apply_chat_template=plan.framing.chat_template is not None,
-            fewshot_as_multiturn=plan.framing.multiturn,
-        )
+        yield
     finally:
-        for name, level in hushed.items():
-            logging.getLogger(name).setLevel(level)
-    outcomes = [sample[HEADLINE] for sample in results["samples"][plan.task.name]]
-    return Evaluation(task.config.metadata["textclf"], outcomes, watched.share_cut)
+        for name, each in filters.items():
+            logging.getLogger(name).removeFilter(each)
 
 
 def _seed_as_lm_eval_does() -> None:
@@ -74,58 +68,32 @@ def _seed_as_lm_eval_does() -> None:
         sys.modules["torch"].manual_seed(1234)
 
 
-class _Watched:
-    """A backend without its progress bars, which notes how many prompts overflow its context."""
+def _share_cut(lm: Any, backend: Backend, task: PlanTask) -> float | None:
+    name = task.plan.task.name
+    if backend.counts_cuts and not task.plan.options.generates:
+        return lm.cut_by_task[name]
+    has_tokenizer = isinstance(lm, TemplateLM) and lm.tokenizer is not None
+    if not has_tokenizer or not isinstance(task.instances[0].args[0], str):
+        return None
+    return count_cuts(lm, task.instances, feeds_last_token=not backend.in_process)[name].share
 
-    def __init__(self, lm: Any, known_scores: np.ndarray | None) -> None:
-        self._lm, self._known = lm, known_scores
-        self.share_cut: float | None = None
+
+class _WithoutBars:
+    """A backend without its progress bars: a sweep has one for all its cells."""
+
+    def __init__(self, lm: Any) -> None:
+        self._lm = lm
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._lm, name)
 
     def loglikelihood(self, requests: list[Any]) -> Any:
-        if self._known is not None:
-            classes = self._known.shape[1]
-            probes = [request for request in requests if request.idx >= classes]
-            fresh = iter(_quietly(self._lm.loglikelihood, probes))
-            return [
-                next(fresh) if each.idx >= classes else (self._known[each.doc_id, each.idx], False)
-                for each in requests
-            ]
-        answers = _quietly(self._lm.loglikelihood, requests)
-        if counted := getattr(self._lm, "cut_by_task", None):
-            self.share_cut = counted[requests[0].task_name]
-        else:
-            self.share_cut = _share_cut(self._lm, requests)
-        return answers
+        return _quietly(self._lm.loglikelihood, requests)
 
     def generate_until(self, requests: list[Any]) -> Any:
-        self.share_cut = _share_cut(self._lm, requests)
         return _quietly(self._lm.generate_until, requests)
 
 
 def _quietly(method: Any, requests: list[Any]) -> Any:
     silenced = "disable_tqdm" in inspect.signature(method).parameters
     return method(requests, disable_tqdm=True) if silenced else method(requests)
-
-
-def _share_cut(lm: Any, requests: list[Any]) -> float | None:
-    counts_tokens = hasattr(lm, "tok_encode") and getattr(lm, "tokenizer", None) is not None
-    if not counts_tokens or not isinstance(requests[0].args[0], str):
-        return None
-    causal = getattr(lm, "backend", "causal") == "causal"
-    cut: dict[int, bool] = {}
-    for request in requests:
-        text, ending = request.args
-        room = lm.max_length
-        if causal and isinstance(ending, str):
-            # `hf` never feeds the last token; other backends do.
-            text, room = text + ending, room + hasattr(lm, "AUTO_MODEL_CLASS")
-        elif causal:
-            room -= ending["max_gen_toks"]
-        # A token is at least a byte, so short prompts need no tokenising.
-        may_overflow = len(text.encode()) + _SPECIAL_TOKENS > room
-        if not cut.get(request.doc_id):
-            cut[request.doc_id] = may_overflow and len(lm.tok_encode(text)) > room
-    return float(np.mean(list(cut.values())))

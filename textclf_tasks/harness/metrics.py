@@ -29,12 +29,20 @@ def column(outcomes: Sequence[dict[str, Any]], key: str) -> np.ndarray | None:
     return np.array([outcome[key] for outcome in outcomes])
 
 
+def decide(outcomes: Sequence[dict[str, Any]], decision: Decision) -> None:
+    """Adds the decision's columns to the outcomes, which lm-eval also logs as samples."""
+    scores = np.array([outcome["scores"] for outcome in outcomes])
+    for name, values in decision.columns(scores, column(outcomes, "prior")).items():
+        for outcome, value in zip(outcomes, values.tolist(), strict=True):
+            outcome[name] = value
+
+
 def gold_and_predictions(
     outcomes: Sequence[dict[str, Any]], decision: Decision
 ) -> tuple[np.ndarray, np.ndarray]:
-    gold, pred = np.array([outcome["gold"] for outcome in outcomes]), column(outcomes, "pred")
-    if pred is None:
-        pred = decision.predict(np.array([outcome["scores"] for outcome in outcomes]))
+    if outcomes[0]["pred"] is None:
+        decide(outcomes, decision)
+    gold, pred = (np.array([outcome[key] for outcome in outcomes]) for key in ("gold", "pred"))
     return gold, pred
 
 

@@ -7,7 +7,8 @@ import lm_eval.models  # noqa: F401  Registers the backends.
 from lm_eval.api.registry import get_model, model_registry
 
 from textclf_tasks.errors import TextclfError, require_extra, unknown
-from textclf_tasks.harness.discovery import BACKEND, add_backend
+from textclf_tasks.harness.backends import BACKENDS, Backend
+from textclf_tasks.harness.discovery import add_backend
 
 CHAT_ONLY = (
     "this backend is a chat API, which gives no log-probabilities; have it write its answers with "
@@ -15,17 +16,21 @@ CHAT_ONLY = (
 )
 
 
-def check_backend(name: str, modes: set[str]) -> None:
-    """Refuses, before anything loads, a backend that cannot serve these modes."""
+def find_backend(name: str) -> Backend:
+    """What a backend can do. One that is unknown or not installed is refused."""
     add_backend()
     if name not in model_registry:
         raise unknown("backend", name, model_registry, "(a checkpoint goes in model_args)")
-    if "chat" in name and "logprob" in modes:
-        raise TextclfError(f"{name}: {CHAT_ONLY}")
-    if name in ("hf", "hf-auto", "huggingface", BACKEND):
-        require_extra("hf", f"--model {name}", "torch", "transformers", "accelerate")
-    if "completions" in name:
-        require_extra("api", f"--model {name}", "aiohttp", "tenacity")
+    if name not in BACKENDS:
+        try:
+            bases = {each.__name__ for each in get_model(name).__mro__}
+        except ImportError as error:
+            raise TextclfError(f"--model {name} cannot be imported: {error}") from error
+        return Backend(name, "LocalChatCompletion" in bases, "HFLM" in bases)
+    backend = BACKENDS[name]
+    if backend.extra:
+        require_extra(backend.extra[0], f"--model {name}", *backend.extra[1:])
+    return backend
 
 
 def load_model(name: str, arguments: Mapping[str, Any], batch_size: str, device: str) -> Any:

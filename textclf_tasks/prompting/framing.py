@@ -8,6 +8,7 @@ from textclf_tasks.spec.digest import digest
 
 Turn = tuple[str, str]  # a shot's query and its answer
 Messages = list[dict[str, str]]
+AWAITED = "awaited"
 
 
 def _after(query: str, answer: str) -> str:
@@ -20,8 +21,15 @@ class Framing:
     chat_template: Callable[[Messages], Any] | None = None
     multiturn: bool = True
     system: str | None = None
+    # A chat whose template is the model's, which has not loaded. It can be signed, but not shown.
+    awaits_template: bool = False
+
+    @property
+    def is_chat(self) -> bool:
+        return self.awaits_template or self.chat_template is not None
 
     def context(self, instruction: str, turns: Sequence[Turn], query: str) -> Any:
+        assert not self.awaits_template
         if self.chat_template and self.multiturn:
             exchange = [*(text for turn in turns for text in turn), query]
         else:
@@ -42,7 +50,9 @@ class Framing:
     def signed(self, shots: int) -> dict[str, Any]:
         """The signature's fields. A chat template is known by what it makes of a fixed chat."""
         fields: dict[str, Any] = {"system": digest(self.system) if self.system else None}
+        if self.is_chat:
+            fields |= {"chat": AWAITED, "multiturn": self.multiturn if shots else None}
         if self.chat_template:
             sample = Framing(self.chat_template, True, self.system).context("", [("a", "b")], "c")
-            fields |= {"chat": digest(sample), "multiturn": self.multiturn if shots else None}
+            fields["chat"] = digest(sample)
         return fields

@@ -3,18 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from textclf_tasks.corpora.corpus import Example
+from textclf_tasks.corpora.corpus import Corpus, Example, Item
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.prompting.framing import Framing
-from textclf_tasks.prompting.methods import Request, method_for
+from textclf_tasks.prompting.methods import Method, Question, Request
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.spec.catalog import TASK_CONFIGS
 from textclf_tasks.spec.digest import digest
-from textclf_tasks.spec.options import DEFAULT_SEED, Options
+from textclf_tasks.spec.options import DEFAULT_SEED, Changes, Options
+from textclf_tasks.spec.seams import CALIBRATIONS
 from textclf_tasks.spec.signature import Description, Signature
 from textclf_tasks.spec.task import TaskSpec
 
-CONTENT_FREE_TEXTS = ("N/A", "[MASK]", "")  # Zhao et al. 2021
 # A chat model may explain before it answers, and stops by itself. A base model runs on.
 # Some servers refuse an empty list of stop strings, so it holds one that no answer has.
 _CHAT_GENERATION = {"until": ["</s>"], "max_gen_toks": 256}
@@ -26,7 +26,7 @@ class PromptPlan:
         self,
         task: TaskSpec,
         options: Options | None = None,
-        shots: int = 0,
+        shots: int | Shots = 0,
         seed: int = DEFAULT_SEED,
         framing: Framing | None = None,
         generation: Mapping[str, Any] | None = None,
@@ -34,68 +34,68 @@ class PromptPlan:
         self.task = task
         self.options = options or Options.parse(task)
         self.framing = framing or Framing()
-        self.corpus = load_corpus(task)
+        if not isinstance(shots, Shots):
+            shots = Shots(task, load_corpus(task), self.options, shots, seed)
+        self.shots, self.corpus = shots, shots.corpus
         self.items = self.corpus.items(self.options.split)
-        self.shots = Shots(task, self.corpus, self.options, shots, seed)
-        self.method = method_for(task, self.options, self.framing)
-        defaults = _CHAT_GENERATION if self.framing.chat_template else _PLAIN_GENERATION
+        self.method = Method(task, self.options, self.framing)
+        self.calibration = CALIBRATIONS.get(self.options.calibration)
+        defaults = _CHAT_GENERATION if self.framing.is_chat else _PLAIN_GENERATION
         self.generation = {**defaults, "do_sample": False, "temperature": 0.0, **(generation or {})}
 
-    def requests(self, item: Example) -> list[Request]:
+    def requests(self, item: Example | Item) -> list[Request]:
         return self.method.requests(item.text, self.shots.for_item(item))
 
-    def probe_key(self, item: Example) -> str:
+    def probe_key(self, item: Example | Item) -> str:
         """Equal for items whose calibration probes are equal."""
-        shots = self.shots.for_item(item) if self.options.calibration == "contextual" else ()
+        shots = self.shots.for_item(item) if self.calibration.probes else ()
         return digest([shot.id for shot in shots], 32)
 
-    def probes(self, item: Example) -> list[Request]:
+    def probes(self, item: Example | Item) -> list[Request]:
         """The requests that measure the model's bias: one per class for each probe."""
-        if self.options.calibration == "contextual":
-            shots = self.shots.for_item(item)
-            return [
-                each for text in CONTENT_FREE_TEXTS for each in self.method.requests(text, shots)
-            ]
-        if self.options.calibration == "pmi":
-            cue = self.method.wording.cue.strip()
-            context = self.framing.context("", [], cue)
-            words = self.method.wording.words
-            return [Request(context, self.framing.continuation(cue, word)) for word in words]
-        return []
+        requests = []
+        for text in self.calibration.probes:
+            requests += self.method.requests(text, self.shots.for_item(item))
+        if self.calibration.probes_cue:
+            wording = self.method.wording
+            requests += self.method.ask("", Question([], wording.cue.strip(), wording.words))
+        return requests
 
-    def describe(self, items: Sequence[Example]) -> Description:
-        """The signature of a run over `items`."""
-        task, options, wording = self.task, self.options, self.method.wording
-        fields = self.shots.signed() | self.framing.signed(self.shots.count)
-        if options.mode == "generate":
+    def signed(self) -> dict[str, Any]:
+        """The signature's fields, but for those of the task and the items."""
+        task, wording = self.task, self.method.wording
+        fields = self.options.signed(task, Changes.PROMPT, Changes.DECISION)
+        fields |= self.shots.signed() | self.framing.signed(self.shots.count)
+        if self.options.generates:
             fields["generation"] = digest(self.generation)
-        elif task.labels.multilabel:
-            fields["thresholds"] = options.thresholds
-        else:
-            fields |= {"scoring": options.scoring, "calibration": options.calibration}
-            fields["decoding"] = options.decoding if task.labels.parents else None
         shown = [wording.instruction, wording.lead, wording.cue, list(wording.word_of.items())]
-        limits = [task.max_words, task.max_chars]
-        fields["prompt"] = digest([*shown, *limits, task.answers, task.labels.parents])
-        fields |= {"mode": options.mode, "template": options.template}
-        return describe_run(task, options.split, items, wording.words, fields)
+        fields["prompt"] = digest([*shown, *wording.limits, task.answers, task.labels.parents])
+        return fields
+
+    def describe(self, items: Sequence[Example | Item]) -> Description:
+        """The signature of a run over `items`."""
+        return describe_run(self.task, self.corpus, self.options, items, self.signed())
 
 
 def describe_run(
     task: TaskSpec,
-    split: str,
-    items: Sequence[Example],
-    words: tuple[str, ...],
+    corpus: Corpus,
+    options: Options,
+    items: Sequence[Example | Item],
     fields: Mapping[str, Any],
 ) -> Description:
-    signature = Signature(
-        task=task.name,
-        version=task.version,
-        data=load_corpus(task).digest,
-        split=split,
-        n=len(items),
-        items=digest([item.id for item in items]),
-        **fields,
+    """`fields` are what the system signs."""
+    signature = Signature.of(
+        {
+            "task": task.name,
+            "version": task.version,
+            "data": corpus.digest,
+            "n": len(items),
+            "items": digest([item.id for item in items]),
+            **options.signed(task, Changes.ITEMS),
+            **fields,
+        }
     )
+    words = task.templates[signature.template].words if signature.template else task.labels.names
     task_file = str(task.path) if task.path and task.path.parent != TASK_CONFIGS else None
     return Description(signature, task.title, task.metric, task.labels, words, task_file)

@@ -2,6 +2,7 @@
 
 import re
 from itertools import islice
+from typing import NamedTuple
 
 from textclf_tasks.spec.task import TaskSpec
 
@@ -10,12 +11,21 @@ _WORD = re.compile(r"\w+|[^\w\s]")
 _PLACEHOLDER = re.compile(r"\{labels?\}")
 
 
-def shorten(text: str, task: TaskSpec) -> str:
-    """The text within the task's limits, cut alike for every model."""
-    if len(text) <= min(task.max_words, task.max_chars):
+class Limits(NamedTuple):
+    max_words: int
+    max_chars: int
+
+    @classmethod
+    def of(cls, task: TaskSpec) -> "Limits":
+        return cls(task.max_words, task.max_chars)
+
+
+def shorten(text: str, limits: Limits) -> str:
+    """The text within the limits, cut alike for every model."""
+    if len(text) <= min(limits):
         return text
-    head = text[: task.max_chars]
-    surplus = next(islice(_WORD.finditer(head), task.max_words, None), None)
+    head = text[: limits.max_chars]
+    surplus = next(islice(_WORD.finditer(head), limits.max_words, None), None)
     if surplus:
         head = head[: surplus.start()]
     return text if head == text else f"{head.rstrip()}..."
@@ -23,9 +33,9 @@ def shorten(text: str, task: TaskSpec) -> str:
 
 class Wording:
     def __init__(self, task: TaskSpec, template: str, generate: bool) -> None:
-        self._task = task
+        self.limits = Limits.of(task)
         chosen = task.templates[template]
-        self.words = chosen.words
+        self.words, self.answers = chosen.words, task.answers
         self.word_of = dict(zip(task.labels.names, self.words, strict=True))
         self._listed = ", ".join(self.words)
         self._parts = chosen.prompt.split("{text}")
@@ -35,7 +45,7 @@ class Wording:
         self.lead, self.cue = map(self._fill, self._parts)
 
     def shown(self, text: str) -> str:
-        return shorten(text, self._task)
+        return shorten(text, self.limits)
 
     def query(self, text: str) -> str:
         return f"{self.lead}{self.shown(text)}{self.cue}"

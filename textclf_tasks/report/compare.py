@@ -11,7 +11,7 @@ from textclf_tasks.report.leaderboard import Setting, differences
 from textclf_tasks.report.ranking import Comparison, compare_all
 from textclf_tasks.report.selection import latest_wordings, on_the_items_of
 from textclf_tasks.runs.naming import ItemSet, Names, system_key, system_names
-from textclf_tasks.runs.record import Run
+from textclf_tasks.runs.run import Run
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def _select(
     for key, wanted in filters.items():
         values = grouped(runs, partial(_value, key=key, names=names))
         # A run with no seed or no template is the same under every one.
-        runs = values.get(wanted) or values.get("none", []) * (key in ("seed", "template"))
+        runs = values.get(wanted, values.get("none", []) if key in ("seed", "template") else [])
         if not runs:
             raise unknown(
                 key, wanted, values, f"for side {side} (--{key} takes a value for each side)"

@@ -9,6 +9,7 @@ from textclf_tasks.report.entries import Entry
 from textclf_tasks.report.leaderboard import Board
 from textclf_tasks.report.published import PUBLISHED, REFERENCES
 from textclf_tasks.report.ranking import Ranking
+from textclf_tasks.runs.flags import worded
 
 REPORT_FORMAT = 1
 
@@ -82,7 +83,7 @@ def _score(entry: Entry, supervised: bool) -> dict[str, Any]:
         "rank": entry.rank,
         "best_or_tied": entry.is_top,
         "tied_with": "; ".join(entry.tied_with),
-        "flags": "; ".join(entry.flags),
+        "flags": worded(entry.flags),
     }
 
 

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from textclf_tasks.report.texts import Texts
-from textclf_tasks.runs.record import Run
+from textclf_tasks.runs.run import Run
 from textclf_tasks.scoring import breakdown
 from textclf_tasks.scoring.breakdown import ClassScore, Reliability, Roc
-from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.scoring.metrics import metric_names
 
 MISTAKES_SHOWN = 8
@@ -42,6 +41,10 @@ class Details:
         return float(np.mean([curve.auc for curve in self.roc.values()])) if self.roc else None
 
     @property
+    def shows_invalid(self) -> bool:
+        return self.run.signature.answers.writes or bool((self.run.pred < 0).any())
+
+    @property
     def title(self) -> str:
         signature = self.run.signature
         parts = [
@@ -49,9 +52,10 @@ class Details:
             self.run.description.title,
             f"{signature.n:,} {signature.split} items",
         ]
-        parts += [f"{signature.shots}-shot"] * (signature.shots is not None)
-        for name in ("template", "seed", "order"):
-            parts += [f"{name} {getattr(signature, name)}"] * (getattr(signature, name) is not None)
+        if signature.shots is not None:
+            parts.append(f"{signature.shots}-shot")
+        signed = signature.as_dict()
+        parts += [f"{key} {signed[key]}" for key in ("template", "seed", "order") if key in signed]
         return ", ".join(parts)
 
 
@@ -66,12 +70,11 @@ def details_of(system: str, run: Run, texts: Texts) -> Details:
     )
     wrong = (run.gold != run.pred).reshape(len(run.gold), -1)
     sureness = np.ones(wrong.shape)
-    if run.scores is not None:
-        probabilities = Decision.of(run.description).probabilities(run.scores, run.prior)
+    if (probabilities := run.probabilities()) is not None:
         curves = breakdown.roc_curves(run.gold, probabilities, labels)
         details.roc = {index: _thinned(curve) for index, curve in curves.items()}
         sureness = breakdown.confidence_in(run.pred, probabilities).reshape(wrong.shape)
-        if run.signature.scoring != "margin":  # An SVM ranks items, but states no probability.
+        if run.signature.scores.is_probability:  # An SVM ranks items, but states no probability.
             details.reliability = breakdown.reliability(~wrong, sureness)
     worst = np.where(wrong, sureness, -1).max(axis=1)
     known = texts.of(run)
@@ -84,7 +87,7 @@ def details_of(system: str, run: Run, texts: Texts) -> Details:
                     _in_words(run.gold[row], labels.names),
                     _in_words(run.pred[row], labels.names),
                     confidence=float(worst[row]) if details.reliability else None,
-                    text=text[:MISTAKE_CHARS] + "..." * (len(text) > MISTAKE_CHARS),
+                    text=f"{text[:MISTAKE_CHARS]}..." if len(text) > MISTAKE_CHARS else text,
                 )
             )
     return details

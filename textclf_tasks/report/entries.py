@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.runs.record import Run
-from textclf_tasks.runs.summary import flags_of
+from textclf_tasks.runs.flags import Flag, flags_of
+from textclf_tasks.runs.run import Run
 from textclf_tasks.scoring import intervals
 from textclf_tasks.scoring.intervals import Difference, Replicated
 from textclf_tasks.scoring.metrics import METRICS, is_proportion
@@ -24,7 +24,7 @@ class Entry:
     error: float
     interval: tuple[float, float]
     score: Replicated | None  # None without samples, and then it is left out of the tests
-    flags: list[str] = field(default_factory=list)
+    flags: list[Flag] = field(default_factory=list)
     # Set by the ranking.
     rank: int | None = None  # 1 + the number of systems that are significantly better
     letters: str = ""

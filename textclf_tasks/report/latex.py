@@ -3,7 +3,8 @@
 import math
 
 from textclf_tasks.report.contents import Report
-from textclf_tasks.report.tables import COLLAPSE_MARK, CUT_MARK, TIES, Cell, Table, points
+from textclf_tasks.report.tables import MARKS, TIES, Cell, Table, points
+from textclf_tasks.runs.flags import Kind
 
 _ESCAPES = str.maketrans(
     {
@@ -16,8 +17,8 @@ _ESCAPES = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
-        CUT_MARK: r"$^\dagger$",
-        COLLAPSE_MARK: r"$^\ddagger$",
+        MARKS[Kind.CUT]: r"$^\dagger$",
+        MARKS[Kind.COLLAPSED]: r"$^\ddagger$",
     }
 )
 

@@ -14,8 +14,9 @@ from textclf_tasks.report.entries import Entry, entry_for, scored_entry
 from textclf_tasks.report.ranking import Ranking, rank
 from textclf_tasks.report.selection import on_the_items_of
 from textclf_tasks.report.texts import Texts
+from textclf_tasks.runs.flags import Flag, Kind
 from textclf_tasks.runs.naming import ItemSet, Names, system_key
-from textclf_tasks.runs.record import Run
+from textclf_tasks.runs.run import Run
 from textclf_tasks.runs.summary import majority_of, shots_order
 from textclf_tasks.scoring.intervals import mean_over_tasks
 from textclf_tasks.spec.catalog import suite
@@ -29,11 +30,15 @@ class Setting(NamedTuple):
 
     @classmethod
     def of(cls, run: Run) -> "Setting":
-        return cls(run.signature.split, run.signature.shots, run.signature.mode == "generate")
+        return cls(run.signature.split, run.signature.shots, run.signature.answers.writes)
 
     def __str__(self) -> str:
-        shots = "Trained on all the data" if self.shots is None else f"{self.shots}-shot"
-        return shots + ", by generation" * self.generated + ", dev split" * (self.split == "dev")
+        parts = ["Trained on all the data" if self.shots is None else f"{self.shots}-shot"]
+        if self.generated:
+            parts.append("by generation")
+        if self.split == "dev":
+            parts.append("dev split")
+        return ", ".join(parts)
 
 
 @dataclass(eq=False)
@@ -74,7 +79,9 @@ def build_boards(runs: Sequence[Run], names: Names, texts: Texts, notes: list[st
         for number, board in enumerate(same_setting, 1):
             order = [*members, *sorted(board.tasks)]
             board.tasks = {task: board.tasks[task] for task in order if task in board.tasks}
-            board.title = f"{board.setting}{f', item set {number}' * (len(same_setting) > 1)}"
+            board.title = str(board.setting)
+            if len(same_setting) > 1:
+                board.title += f", item set {number}"
             if all(task in board.tasks for task in members):
                 board.mean = _suite_mean([board.tasks[task] for task in members], texts)
     notes += _what_differs(list(groups))
@@ -130,9 +137,8 @@ def _mean_entry(entries: Sequence[Entry], clusters: Sequence[np.ndarray]) -> Ent
     if len(scores) == len(entries):
         return scored_entry(entries[0].system, runs, mean_over_tasks(scores, clusters))
     value = fmean(entry.value for entry in entries)
-    return Entry(
-        entries[0].system, runs, value, math.nan, (math.nan, math.nan), None, ["no samples"]
-    )
+    flags = [Flag(Kind.NO_SAMPLES)]
+    return Entry(entries[0].system, runs, value, math.nan, (math.nan, math.nan), None, flags)
 
 
 def differences(item_sets: Sequence[ItemSet]) -> list[str]:

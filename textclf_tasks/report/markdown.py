@@ -22,7 +22,8 @@ def as_markdown(report: Report) -> str:
     if report.notes:
         blocks += ["## Notes", "\n".join(f"- {escape(note)}" for note in report.notes)]
     cited = [f"- {who}. {what}" for who, what in report.references.items()]
-    blocks += ["## Published sources", "\n".join(cited)] * bool(cited)
+    if cited:
+        blocks += ["## Published sources", "\n".join(cited)]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -30,7 +31,8 @@ def _grid(table: Table) -> str:
     width = len(table.header) - 1
     rows = [list(map(escape, table.header)), ["---", *["--:"] * width]]
     for section in table.sections:
-        rows += [[f"*{section.heading}*", *[""] * width]] * bool(section.heading)
+        if section.heading:
+            rows.append([f"*{section.heading}*", *[""] * width])
         rows += [[escape(name), *map(_cell, cells)] for name, cells in section.rows]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 

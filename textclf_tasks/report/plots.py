@@ -59,7 +59,7 @@ def _board(board: Board) -> str:
     for axes in panels[len(board.columns) :]:
         axes.remove()
     figure.suptitle(f"{board.title}: score in percent, 95% interval")
-    green = "Green: supervised. " * bool(trained)
+    green = "Green: supervised. " if trained else ""
     figure.supxlabel(f"Blue: best or tied with it. {green}Dotted: majority class.", size=9)
     return as_svg(figure)
 
@@ -86,7 +86,7 @@ def _shots(curves: ShotCurves) -> str:
     for (name, level), style in zip(curves.levels.items(), (":", "--"), strict=False):
         legend.append((axes.axhline(100 * level, color=GREY, linestyle=style, linewidth=1), name))
     axes.set_xticks(range(len(counts)), list(map(str, counts)))
-    omitted = f" ({MOST_LINES} of {len(lines)} systems)" * (len(lines) > MOST_LINES)
+    omitted = f" ({MOST_LINES} of {len(lines)} systems)" if len(lines) > MOST_LINES else ""
     axes.set(title=short(curves.title) + omitted, ylabel=f"{curves.metric} (%)")
     axes.set_xlabel("Shots (band: lowest to highest seed)")
     # The space keeps matplotlib from hiding a name that starts with an underscore.

@@ -7,7 +7,7 @@ from statistics import fmean
 from textclf_tasks.errors import unknown
 from textclf_tasks.grouping import grouped
 from textclf_tasks.runs.naming import ItemSet, Names, system_key
-from textclf_tasks.runs.record import Run
+from textclf_tasks.runs.run import Run
 from textclf_tasks.spec.catalog import suite
 
 
@@ -69,6 +69,7 @@ def on_the_items_of(alike: Sequence[Run], trained: Sequence[Run]) -> list[Run]:
                 gold=run.gold[rows],
                 pred=run.pred[rows],
                 scores=None,
+                columns={},
             )
     return list(cut.values())
 

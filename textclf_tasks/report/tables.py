@@ -1,6 +1,7 @@
 """Boards as tables of plain text, which each format then escapes in its own way."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -9,10 +10,16 @@ from textclf_tasks.report.entries import Entry
 from textclf_tasks.report.leaderboard import Board
 from textclf_tasks.report.published import PUBLISHED
 from textclf_tasks.report.ranking import Ranking
+from textclf_tasks.runs.flags import Kind
+from textclf_tasks.spec.seams import TRAINED
 
 METRIC_NAMES = {"acc": "accuracy", "macro_f1": "macro-F1", "micro_f1": "micro-F1"}
-CUT_MARK = "\u2020"
-COLLAPSE_MARK = "\u2021"
+MARKS = {Kind.CUT: "\u2020", Kind.COLLAPSED: "\u2021"}
+_LISTED = {
+    Kind.CUT: f"{MARKS[Kind.CUT]} Prompts were cut to fit the model",
+    Kind.INVALID: "Invalid answers, counted as wrong",
+    Kind.NO_SAMPLES: "Logged without samples, so left out of the paired tests",
+}
 TIES = (
     "Paired tests are corrected by Holm's method within each column, at the 5% level. "
     "Several templates or seeds are averaged."
@@ -33,8 +40,8 @@ class Cell:
 
     @property
     def marks(self) -> str:
-        flags = " ".join(self.entry.flags) if self.entry else ""
-        return CUT_MARK * ("cut" in flags) + COLLAPSE_MARK * ("collapsed" in flags)
+        flags = self.entry.flags if self.entry else []
+        return "".join(MARKS.get(flag.kind, "") for flag in flags)
 
 
 @dataclass(frozen=True)
@@ -135,38 +142,27 @@ def _protocol(board: Board) -> str:
 
 def _footnotes(board: Board) -> list[str]:
     notes = []
-    flagged = [
-        (
-            entry.system,
-            f"{column.title} ({flag})" if flag[0] in "<0123456789" else column.title,
-            flag,
-        )
-        for column in board.tasks.values()
-        for entry in column.entries.values()
-        for flag in entry.flags
-    ]
-    kinds = {
-        "cut": f"{CUT_MARK} Prompts were cut to fit the model",
-        "invalid": "Invalid answers, counted as wrong",
-        "no samples": "Logged without samples, so left out of the paired tests",
-    }
-    for word, lead in kinds.items():
-        own = grouped((each for each in flagged if word in each[2]), lambda each: each[0])
-        listed = [
-            f"{name} on {', '.join(each[1] for each in where)}" for name, where in own.items()
-        ]
-        notes += [f"{lead}: {'; '.join(listed)}."] * bool(listed)
-    if any("collapsed" in flag for _, _, flag in flagged):
+    flagged: dict[Kind, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for column in board.tasks.values():
+        for entry in column.entries.values():
+            for flag in entry.flags:
+                place = column.title if flag.kind is Kind.NO_SAMPLES else f"{column.title} ({flag})"
+                flagged[flag.kind][entry.system].append(place)
+    for kind, lead in _LISTED.items():
+        if listed := [f"{name} on {', '.join(where)}" for name, where in flagged[kind].items()]:
+            notes.append(f"{lead}: {'; '.join(listed)}.")
+    if flagged[Kind.COLLAPSED]:
         notes.append(
-            f"{COLLAPSE_MARK} In at least one run, predictions collapsed onto some classes."
+            f"{MARKS[Kind.COLLAPSED]} In at least one run, predictions collapsed onto some classes."
         )
     trained = False
     for column in board.tasks.values():
         entries = [*column.entries.values(), *column.supervised.values()]
-        prompted = [each for each in entries if each.runs[0].signature.mode != "trained"]
+        prompted = [each for each in entries if each.runs[0].signature.answers.prompted]
         if len({frozenset(run.signature.prompt for run in each.runs) for each in prompted}) > 1:
             notes.append(f"On {column.title}, the models did not all run the same templates.")
-        trained |= len(prompted) < len(entries) and "20ng" in entries[0].runs[0].signature.task
+        signatures = [entry.runs[0].signature for entry in entries]
+        trained |= any(each.mode == TRAINED and "20ng" in each.task for each in signatures)
     if trained:
         notes.append(
             "On 20NG, trained models read the whole post with its headers; "

@@ -5,7 +5,7 @@ from pathlib import Path
 from textclf_tasks.corpora.corpus import Example
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.runs.record import Run
+from textclf_tasks.runs.run import Run
 from textclf_tasks.spec.catalog import load_task
 
 

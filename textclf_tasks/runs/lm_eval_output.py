@@ -2,17 +2,25 @@
 
 import json
 import math
+import sys
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from textclf_tasks.runs.identity import CHECKPOINT_FILES, Model, files_digest, identify, local_files
-from textclf_tasks.runs.record import DAMAGE, Run, run_from_outcomes
+from textclf_tasks.harness.checkpoints import needs_revision
+from textclf_tasks.runs import format_1
+from textclf_tasks.runs.identity import Model, Weights, identify
+from textclf_tasks.runs.record import DAMAGE
+from textclf_tasks.runs.run import COLUMNS, Run, validated
+from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.scoring.metrics import metric_names
 from textclf_tasks.spec.signature import Description
+
+_UNKNOWN_WEIGHTS = "unknown weights"
 
 
 def read_results(path: Path, notes: list[str]) -> Iterator[Run]:
@@ -27,22 +35,29 @@ def read_results(path: Path, notes: list[str]) -> Iterator[Run]:
     }
     if not ours:
         raise ValueError("it holds no textclf task")
-    model = _model(results["config"], results["date"])
+    created = datetime.fromtimestamp(results["date"], timezone.utc)
+    model = _model(results, results["configs"][next(iter(ours))]["metadata"].get("textclf_model"))
+    if model.doubt == _UNKNOWN_WEIGHTS:
+        model = replace(model, doubt=f"run at {created:%Y-%m-%d %H:%M:%S.%f}"[:-3])
+        notes.append(
+            f"{path} does not say which weights {model.name} had, so it shares a row with no "
+            "other run. A new run of the lm_eval command, or of a sweep, records them."
+        )
     versions = {name: results.get(f"{name}_version") for name in ("lm_eval", "transformers")}
     for task, description in ours.items():
         details: dict[str, Any] = {
             "share_cut": results["config"].get("textclf_prompts_cut", {}).get(task),
-            "created": datetime.fromtimestamp(results["date"], timezone.utc).isoformat(),
+            "created": created.isoformat(),
             "packages": {name: version for name, version in versions.items() if version},
             "path": path,
         }
         samples = path.with_name(f"samples_{task}_{path.stem.rpartition('_')[2]}.jsonl")
         if samples.is_file():
             try:
-                yield run_from_outcomes(description, model, _outcomes(samples), **details)
+                yield _run(description, model, _outcomes(samples), **details)
                 continue
             except DAMAGE as error:
-                notes.append(f"Skipped {samples}, which is damaged ({error}).")
+                notes.append(f"Skipped {samples}: {error}.")
         scores = results["results"][task]
         reported = {}
         for name in metric_names(description.labels, description.signature.mode):
@@ -59,16 +74,44 @@ def _outcomes(path: Path) -> list[dict[str, Any]]:
     return [by_position[position] for position in sorted(by_position)]
 
 
-def _model(config: Mapping[str, Any], date: float) -> Model:
+def _run(
+    description: Description, model: Model, outcomes: list[dict[str, Any]], **details: Any
+) -> Run:
+    columns: dict[str, Any] = {
+        name: np.array([outcome[name] for outcome in outcomes], dtype=dtype)
+        for name, dtype in COLUMNS.items()
+        if outcomes[0].get(name) is not None
+    }
+    if "pred" not in columns:  # Several processes log their samples before all items are in.
+        decision = Decision.of(description)
+        if decision.needs_plugin:
+            raise ValueError(f"it was logged before {decision.calibration} adjusted its scores")
+        columns["pred"] = decision.predict(columns["scores"])
+    ids = [sys.intern(outcome["id"]) for outcome in outcomes]
+    return validated(Run(description, model, ids, **columns, **details))
+
+
+def _model(results: Mapping[str, Any], as_loaded: Mapping[str, Any] | None) -> Model:
+    """From what the run itself wrote down. Today's files say nothing of what it loaded."""
+    config = results["config"]
     arguments = config.get("model_args") or {}
     if isinstance(arguments, str):
         arguments = dict(pair.strip().split("=", 1) for pair in arguments.split(",") if "=" in pair)
-    revisions = {"pretrained": config.get("model_sha") or ""}
-    for key in CHECKPOINT_FILES.keys() & arguments.keys():
-        revisions.setdefault(key, config.get(f"{key}_sha") or "")
-        files = local_files(arguments, key)
-        # lm-eval keeps no digest of a local model. Files that predate the run are what it read.
-        if files and all(file.stat().st_mtime < date for file in files):
-            revisions[key] = files_digest(files)
+    weights = {
+        key: Weights(str(value), config.get("model_sha" if key == "pretrained" else f"{key}_sha"))
+        for key, value in arguments.items()
+    }
+    if as_loaded:
+        arguments = {key: as_loaded["spellings"].get(key, arguments[key]) for key in arguments}
+        for key, each in as_loaded["checkpoints"].items():
+            is_as_loaded = each["changed"] < results["date"]
+            weights[key] = Weights(each["name"], each["revision"] if is_as_loaded else "")
     dtype = config.get("model_dtype") or arguments.get("dtype", "")
-    return identify(str(config["model"]), arguments, revisions, str(dtype))
+    model = identify(str(config["model"]), arguments, weights, str(dtype))
+    was_in_memory = config.get("model_args") is None
+    needed = (key for key in arguments if needs_revision(arguments, key))
+    if was_in_memory or not all(weights[key].revision for key in needed):
+        return replace(model, doubt=_UNKNOWN_WEIGHTS)
+    if as_loaded is None and format_1.lost_spelling(model.arguments):
+        return replace(model, doubt=format_1.DOUBT)
+    return model

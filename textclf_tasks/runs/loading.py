@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.runs import format_1
 from textclf_tasks.runs.lm_eval_output import read_results
-from textclf_tasks.runs.record import DAMAGE, Run, read_run
+from textclf_tasks.runs.record import DAMAGE, read_run
+from textclf_tasks.runs.run import Run
 
 MAX_RESULTS_BYTES = 200_000_000
 
@@ -23,6 +25,11 @@ def load_runs(paths: Iterable[str | Path]) -> tuple[list[Run], list[str]]:
                 f"{run.model.name} ran {run.signature.task} twice with one signature; "
                 f"the newer {kept.path} counts, not {run.path}."
             )
+    for name in sorted({run.model.name for run in runs if run.model.doubt == format_1.DOUBT}):
+        notes.append(
+            f"Runs of {name} in format 1 are kept apart from newer ones, and may mix models: that "
+            "format lost a URL's query, its headers, and the difference between 1.1 and 1.10."
+        )
     if not newest:
         looked = ", ".join(map(str, places))
         advice = "textclf sweep and lm_eval --output_path FOLDER --log_samples write them"

@@ -5,13 +5,18 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.runs.record import Run
+from textclf_tasks.harness.checkpoints import LOCAL
+from textclf_tasks.runs.run import Run
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.labels import LabelSpace
-from textclf_tasks.spec.options import CHOICES
+from textclf_tasks.spec.options import DEFAULTS, OPTIONS
+from textclf_tasks.spec.plugins import unversioned
+from textclf_tasks.spec.seams import MARGIN, TRAINED
+from textclf_tasks.spec.signature import FIELDS
 
 Names = dict[Hashable, str]  # by system
-_VARIED = ("mode", "sampler", "shot_labels", "scoring", "calibration", "decoding")
+# The options that make another row. A row's name starts with its mode.
+_IN_ROWS = sorted((name for name in OPTIONS if OPTIONS[name].row), key=lambda name: name != "mode")
 
 
 class ItemSet(NamedTuple):
@@ -32,31 +37,49 @@ class ItemSet(NamedTuple):
         return cls._make([*signed, run.description.metric, run.description.labels])
 
 
-def variant(run: Run) -> tuple[str, ...]:
-    """How the run departs from the defaults, apart from its shots, seed and template."""
+def _departures(run: Run) -> dict[str, object]:
+    """The options that are not at their defaults, apart from the shots, seed and template."""
+    signed = run.signature.as_dict()
+    names = [*_IN_ROWS, *(key for key in signed if key not in FIELDS and key not in OPTIONS)]
+    return {
+        name: signed[name]
+        for name in names
+        if name in signed and signed[name] not in (DEFAULTS.get(name), TRAINED, MARGIN)
+    }
+
+
+def _variant(run: Run) -> list[str]:
     signature = run.signature
-    words = []
-    for name in _VARIED:
-        value = getattr(signature, name)
-        if value not in (None, "trained", "margin", CHOICES[name][0]):
-            noun = {"sampler": " shots", "shot_labels": " labels"}.get(name, "")
-            words.append(f"{value}{noun}")
+    words = [
+        OPTIONS[name].row.format(unversioned(str(value))) if name in OPTIONS else f"{name}={value}"
+        for name, value in _departures(run).items()
+    ]
     flags = {
-        "thresholds": signature.thresholds,
         "chat": signature.chat,
         "single turn": signature.multiturn is False,
         "system": signature.system,
     }
-    return (*words, *(word for word, is_set in flags.items() if is_set))
+    return [*words, *(word for word, is_set in flags.items() if is_set)]
 
 
 def system_key(run: Run) -> Hashable:
-    return (run.model.key, variant(run), *_wording_details(run))
+    single_turn = run.signature.multiturn is False
+    return (run.model.key, *_departures(run).items(), single_turn, *_wording_details(run))
 
 
 def _wording_details(run: Run) -> tuple[object, ...]:
     signature = run.signature
     return (signature.chat, signature.system, signature.generation, signature.thresholds)
+
+
+def _versions(run: Run) -> str:
+    signed = map(str, _departures(run).values())
+    return " ".join(each for each in signed if each != unversioned(each))
+
+
+def _naming_order(run: Run) -> tuple[bool, str]:
+    """Of a system's runs, the last to be given a name names them all."""
+    return bool(run.model.display_name), str(run.details.get("renamed", run.created))
 
 
 def _telling_arguments(run: Run) -> list[str]:
@@ -70,22 +93,25 @@ def _telling_arguments(run: Run) -> list[str]:
 
 def system_names(runs: Sequence[Run]) -> Names:
     """Short names, lengthened only where two systems would share one."""
-    systems = {system_key(run): run for run in runs}
+    systems = {system_key(run): run for run in sorted(runs, key=_naming_order)}
     models = {
         key: run.model.display_name or run.model.name.rstrip("/").rpartition("/")[2]
         for key, run in systems.items()
     }
-    details = {key: [*_telling_arguments(run), *variant(run)] for key, run in systems.items()}
+    details = {key: [*_telling_arguments(run), *_variant(run)] for key, run in systems.items()}
 
     def name(key: Hashable) -> str:
         return models[key] + (f" [{', '.join(details[key])}]" if details[key] else "")
 
     distinctions: tuple[Callable[[Run], str], ...] = (
         lambda run: run.model.name,
+        lambda run: run.model.backend,
         lambda run: run.model.dtype,
+        _versions,
+        lambda run: run.model.doubt,
         lambda run: " ".join(f"{key}={value}" for key, value in run.model.arguments.items()),
-        lambda run: f"revision {run.model.revision.removeprefix('files-')[:8] or 'unknown'}",
-        lambda run: digest([run.model.revision, _wording_details(run)], 6),
+        lambda run: f"revision {run.model.revision.removeprefix(LOCAL)[:8] or 'unknown'}",
+        lambda run: digest(system_key(run), 6),
     )
     for distinction in distinctions:
         for namesakes in grouped(systems, name).values():

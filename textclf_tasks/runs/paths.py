@@ -1,27 +1,51 @@
-"""Where a run's record lies."""
+"""Where a run's record lies. Its name changes with anything that could change the run."""
 
 import re
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
+from textclf_tasks.prompting.framing import AWAITED
 from textclf_tasks.runs.identity import Model
 from textclf_tasks.spec.digest import digest
-from textclf_tasks.spec.signature import Description
+from textclf_tasks.spec.options import OPTIONS, Changes
+from textclf_tasks.spec.signature import Description, Signature
+
+_DECISIONS = {name for name, option in OPTIONS.items() if option.changes is Changes.DECISION}
 
 
 def record_path(output: Path, model: Model, description: Description) -> Path:
-    """A name that changes with anything that could change the run."""
+    signed = before_loading(description.signature)
+    return output / folder_name(model) / file_name(model.key, description, signed, 20)
+
+
+def before_loading(signature: Signature) -> dict[str, Any]:
+    """The signature as far as it is known without the model, which brings its chat template."""
+    return signature.as_dict() | ({"chat": AWAITED} if signature.chat else {})
+
+
+def folder_name(model: Model) -> str:
+    return _plain(model.name)
+
+
+def file_name(
+    model: Sequence[object], description: Description, signed: dict[str, Any], digits: int
+) -> str:
     signature = description.signature
-    scoring = "direct" if signature.scoring == "per_char" else signature.scoring
-    undecided = replace(
-        signature, scoring=scoring, calibration=None, decoding=None, thresholds=None
-    )
-    scores = digest([model.backend, model.key, undecided.as_dict(), description.labels.names], 16)
-    decision = digest([signature.as_dict(), description.metric, asdict(description.labels)], 8)
+    undecided = {key: value for key, value in signed.items() if key not in _DECISIONS}
+    if signature.scores.reuses:
+        undecided["scoring"] = signature.scores.reuses
+    scores = digest([*model, undecided, description.labels.names], digits)
+    decision = digest([signed, description.metric, asdict(description.labels)], 8)
     shots = "full" if signature.shots is None else f"{signature.shots}shot"
-    name = f"{_file_name(signature.task)}-{shots}-{scores}-{decision}.parquet"
-    return output / _file_name(model.name) / name
+    return f"{_plain(signature.task)}-{shots}-{scores}-{decision}.parquet"
 
 
-def _file_name(name: str) -> str:
+def scores_stem(path: Path) -> str:
+    """Shared by the records that differ only in what they make of the same scores."""
+    return path.name.rpartition("-")[0]
+
+
+def _plain(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "_", name).strip("._")[-80:] or "unnamed"

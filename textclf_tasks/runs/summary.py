@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from textclf_tasks.grouping import grouped
+from textclf_tasks.runs.flags import Flag, collapsed, flags_of
 from textclf_tasks.runs.naming import ItemSet, system_key, system_names, template_namer
-from textclf_tasks.runs.record import Run
-from textclf_tasks.scoring.diagnostics import is_collapsed
+from textclf_tasks.runs.run import Run
 from textclf_tasks.scoring.metrics import metric_names
 from textclf_tasks.scoring.variation import majority_score, variance_components
-from textclf_tasks.spec.signature import Signature
+from textclf_tasks.spec.signature import FIELDS
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Row:
     shots: int | None
     template: str
     scores: list[float]  # one per seed and order
-    flags: list[str]
+    flags: list[Flag]
 
 
 @dataclass(frozen=True)
@@ -36,34 +36,11 @@ def shots_order(shots: int | None) -> float:
     return np.inf if shots is None else shots
 
 
-def collapsed(run: Run) -> bool:
-    return run.has_items and is_collapsed(run.gold, run.pred, run.description.labels)
-
-
 def majority_of(runs: Sequence[Run]) -> float | None:
     for run in runs:
         if run.has_items:
             return majority_score(run.description.metric, run.gold, run.description.labels)
     return None
-
-
-def flags_of(runs: Sequence[Run]) -> list[str]:
-    """What a reader of these runs' mean should know."""
-    flags = []
-    if cut := np.mean([run.share_cut or 0 for run in runs]):
-        flags.append(f"{_share(cut)} of prompts cut")
-    if count := sum(map(collapsed, runs)):
-        flags.append("collapsed" if len(runs) == 1 else f"{count} of {len(runs)} collapsed")
-    if runs[0].signature.mode == "generate":
-        rate = np.mean([run.value_and_error("invalid_rate")[0] for run in runs])
-        flags += [f"{_share(rate)} invalid"] if rate else []
-    if not all(run.has_items for run in runs):
-        flags.append("no samples")
-    return flags
-
-
-def _share(share: Any) -> str:
-    return "<1%" if share < 0.01 else f"{share:.0%}"
 
 
 def summarise(runs: Sequence[Run]) -> list[TaskSummary]:
@@ -102,7 +79,7 @@ def tidy_rows(runs: Sequence[Run]) -> list[dict[str, Any]]:
         model, description = run.model, run.description
         row: dict[str, Any] = {"name": names[system_key(run)], "model": model.name}
         row |= {"revision": model.revision, "dtype": model.dtype, "backend": model.backend}
-        row |= {key: getattr(run.signature, key) for key in Signature.__dataclass_fields__}
+        row |= dict.fromkeys(FIELDS) | run.signature.as_dict()
         row |= {"metric": description.metric, "score": run.headline[0], "stderr": run.headline[1]}
         for metric in metric_names(description.labels, run.signature.mode):
             row[metric] = run.value_and_error(metric)[0]

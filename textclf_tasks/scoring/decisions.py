@@ -4,19 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from textclf_tasks.scoring.calibrations import calibrated, log_normalise
 from textclf_tasks.spec.labels import LabelSpace
+from textclf_tasks.spec.options import DEFAULTS
+from textclf_tasks.spec.seams import CALIBRATIONS, DECODINGS, Calibration
 from textclf_tasks.spec.signature import Description
-
-_TINY = 1e-300
-
-
-def log_normalise(scores: np.ndarray) -> np.ndarray:
-    return scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True)
-
-
-def prior_from_probes(scores: np.ndarray) -> np.ndarray:
-    """The log of the mean class distribution over probes, given a row of scores for each."""
-    return np.logaddexp.reduce(log_normalise(scores), axis=0) - np.log(len(scores))
 
 
 @dataclass(frozen=True)
@@ -32,7 +24,7 @@ class Decision:
     @classmethod
     def of(cls, description: Description) -> "Decision":
         signature = description.signature
-        lengths = tuple(map(len, description.words)) if signature.scoring == "per_char" else None
+        lengths = tuple(map(len, description.words)) if signature.scores.per_char else None
         return cls(
             description.labels,
             lengths,
@@ -43,36 +35,51 @@ class Decision:
 
     @property
     def needs_all_items(self) -> bool:
-        return self.calibration == "batch"
+        return not self._calibration.per_item
+
+    @property
+    def needs_plugin(self) -> bool:
+        """Whether a reader must be given the adjusted scores, because it cannot work them out."""
+        ours = (each.signed for each in CALIBRATIONS.ours().values())
+        return self.calibration not in (None, *ours)
+
+    @property
+    def _calibration(self) -> Calibration:
+        return CALIBRATIONS.get(self.calibration or DEFAULTS["calibration"])
 
     def probabilities(self, scores: np.ndarray, prior: np.ndarray | None = None) -> np.ndarray:
-        if self.labels.multilabel:
-            return np.exp(-np.logaddexp(0, -np.asarray(scores, dtype=float)))
-        return np.exp(log_normalise(self._adjusted(scores, prior)))
+        return self.probabilities_from(self.adjusted(scores, prior))
 
     def predict(self, scores: np.ndarray, prior: np.ndarray | None = None) -> np.ndarray:
         """A class index per item, the first of equals; a row of 0 and 1 in a multi-label task."""
-        if self.labels.multilabel:
-            return (self.probabilities(scores) > np.array(self.thresholds or 0.5)).astype(np.int8)
-        adjusted = self._adjusted(scores, prior)
-        if self.decoding == "top_down":
-            adjusted = self._mask_other_branches(adjusted)
-        return adjusted.argmax(axis=1)
+        return self.predict_from(self.adjusted(scores, prior))
 
-    def _adjusted(self, scores: np.ndarray, prior: np.ndarray | None) -> np.ndarray:
+    def columns(self, scores: np.ndarray, prior: np.ndarray | None) -> dict[str, np.ndarray]:
+        """What a record keeps of the decision."""
+        adjusted = self.adjusted(scores, prior)
+        columns = {"pred": self.predict_from(adjusted)}
+        if self.needs_plugin:
+            columns["adjusted"] = adjusted.astype(np.float32)
+        return columns
+
+    def adjusted(self, scores: np.ndarray, prior: np.ndarray | None) -> np.ndarray:
         scores = np.asarray(scores, dtype=float)
         if self.word_lengths:
             scores = scores / self.word_lengths
-        if self.calibration in ("contextual", "pmi"):
-            if prior is None:
-                raise ValueError(f"{self.calibration} calibration needs the prior of each item")
-            return scores - prior
-        if self.calibration == "batch":
-            # Zhou et al. 2024 take the argmax of p - mean(p). Adding 1/classes changes no
-            # prediction, and makes each row sum to one again.
-            shares = np.exp(log_normalise(scores))
-            return np.log(np.maximum(shares - shares.mean(axis=0) + 1 / shares.shape[1], _TINY))
-        return scores
+        return calibrated(self._calibration, scores, prior)
+
+    def probabilities_from(self, adjusted: np.ndarray) -> np.ndarray:
+        if self.labels.multilabel:
+            return np.exp(-np.logaddexp(0, -adjusted))
+        return np.exp(log_normalise(adjusted))
+
+    def predict_from(self, adjusted: np.ndarray) -> np.ndarray:
+        if self.labels.multilabel:
+            above = self.probabilities_from(adjusted) > np.array(self.thresholds or 0.5)
+            return above.astype(np.int8)
+        if self.decoding and DECODINGS[self.decoding].by_level:
+            adjusted = self._mask_other_branches(adjusted)
+        return adjusted.argmax(axis=1)
 
     def _mask_other_branches(self, scores: np.ndarray) -> np.ndarray:
         """Level by level, keeps the branch whose classes are likeliest together."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from textclf_tasks.spec.labels import LabelSpace
+from textclf_tasks.spec.options import DEFAULTS
 from textclf_tasks.spec.signature import Description
 
 FEWEST_ITEMS = 10
@@ -34,7 +35,11 @@ def warnings_for(
         found.append(
             f"predictions collapse onto some of the classes ({shares}). The model probably "
             "prefers those label words whatever the text; try more shots, another template"
-            + (", or calibration=batch." if signature.calibration == "none" else ".")
+            + (
+                ", or calibration=batch."
+                if signature.calibration == DEFAULTS["calibration"]
+                else "."
+            )
         )
     invalid = (pred < 0).reshape(len(pred), -1).any(axis=1).mean()
     if invalid > INVALID_ABOVE:
@@ -51,7 +56,7 @@ def warnings_for(
             "cause is half precision (use dtype=float32), or label words that tokenise alike."
         )
     mass = np.median(np.logaddexp.reduce(scores, axis=1))
-    if signature.scoring != "channel" and mass < np.log(LABEL_MASS_BELOW):
+    if not signature.scores.label_first and mass < np.log(LABEL_MASS_BELOW):
         found.append(
             f"the model gives every label almost no probability (median log-probability "
             f"{mass:.1f} together). The prompt may not suit it (try shots or "

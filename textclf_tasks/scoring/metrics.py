@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from textclf_tasks.errors import unknown
 from textclf_tasks.spec.labels import MAX_TREE_DEPTH, LabelSpace
+from textclf_tasks.spec.seams import SIGNED_MODES
 
 _CHUNK = 2048  # rows of counts held at once
 
@@ -126,7 +127,7 @@ def is_proportion(name: str) -> bool:
 
 
 def metric_names(labels: LabelSpace, mode: str) -> tuple[str, ...]:
-    return labels.metrics + (("invalid_rate",) if mode == "generate" else ())
+    return labels.metrics + (("invalid_rate",) if SIGNED_MODES[mode].writes else ())
 
 
 def distinct_rows(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

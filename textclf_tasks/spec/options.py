@@ -1,106 +1,95 @@
-"""The options that a run sets through lm-eval's `--metadata`."""
+"""A run's options, each declared once. Signatures, flags, axes and row names follow from here."""
 
 import difflib
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from enum import Enum, auto
 from typing import Any
 
 from textclf_tasks.errors import TextclfError, choose
 from textclf_tasks.spec.fields import as_flag, as_integer
+from textclf_tasks.spec.plugins import Piece, Registry
+from textclf_tasks.spec.seams import (
+    CALIBRATIONS,
+    DECODINGS,
+    MODES,
+    SAMPLERS,
+    SCORINGS,
+    SHOT_LABELS,
+)
 from textclf_tasks.spec.task import TaskSpec
 
 DEFAULT_SEED = 1234  # lm-eval's own few-shot seed
 MAX_ORDER = 10_000
-CHOICES = {
-    "split": ("test", "dev"),
-    "sampler": ("balanced", "random", "per_item", "nearest"),
-    "shot_labels": ("gold", "random", "flipped"),
-    "mode": ("logprob", "generate"),
-    "scoring": ("direct", "per_char", "channel"),
-    "calibration": ("none", "contextual", "pmi", "batch"),
-    "decoding": ("flat", "top_down"),
-}
-PROBED_CALIBRATIONS = ("contextual", "pmi")
+PLUGIN_KEY = "plugin"  # in lm-eval's --metadata
 
 
 class OptionConflict(TextclfError):
     """Options that are each valid, but mean nothing together."""
 
 
+class Changes(Enum):
+    ITEMS = auto()
+    SHOTS = auto()
+    PROMPT = auto()
+    DECISION = auto()  # Saved scores serve every value.
+
+
+class Form(Enum):
+    """How a sweep takes an option."""
+
+    LIST = auto()
+    COUNT = auto()  # how many, counted from 0; or a list
+    SWITCH = auto()
+    BLOCK = auto()  # one value, which has no flag
+
+
 @dataclass(frozen=True)
-class Options:
-    template: str
-    split: str = "test"
-    sampler: str = "balanced"
-    per_class: bool = False
-    order: int | None = None
-    shot_labels: str = "gold"
-    mode: str = "logprob"
-    scoring: str = "direct"
-    calibration: str = "none"
-    decoding: str = "flat"
-    thresholds: tuple[float, ...] | None = None
+class Option:
+    changes: Changes
+    help: str
+    values: Collection[str] | Registry[Any] | Callable[[TaskSpec, Any], Any]
+    axis: str = ""  # its name in a sweep, if that is another
+    form: Form = Form.LIST
+    # How a row's name shows another value than the default. Without it, values share a row.
+    row: str = ""
+    applies: Callable[["Options", TaskSpec], bool] = lambda *_: True  # Otherwise it is not signed.
 
-    @classmethod
-    def parse(cls, task: TaskSpec, metadata: Mapping[str, Any] | None = None) -> "Options":
-        """The options in `metadata`, over the task's own. Other keys are left alone."""
-        merged = {**task.defaults, **(metadata or {})}
-        given = {key: merged[key] for key in OPTION_NAMES if merged.get(key) is not None}
-        where = f"for {task.name}"
-        values: dict[str, Any] = {
-            key: choose(key, given[key], choices, where)
-            for key, choices in CHOICES.items()
-            if key in given
-        }
-        template = given.get("template", task.default_template)
-        values["template"] = choose("template", template, task.templates, where)
-        values["per_class"] = as_flag("per_class", given.get("per_class", False))
-        if "order" in given:
-            values["order"] = as_integer("order", given["order"])
-            if values["order"] > MAX_ORDER:
-                raise TextclfError(f"order must be from 0 to {MAX_ORDER:,}, not {values['order']}")
-        if "thresholds" in given and task.labels.multilabel:
-            values["thresholds"] = _thresholds(task, given["thresholds"])
-        options = cls(**values)
-        conflict = options._conflict(task)
-        if conflict:
-            raise OptionConflict(f"{conflict} ({task.name})")
-        return options
+    def choices(self) -> list[str]:
+        """Our own values, if they are a fixed set."""
+        if isinstance(self.values, Registry):
+            return list(self.values.ours())
+        return [] if callable(self.values) else list(self.values)
 
-    def _conflict(self, task: TaskSpec) -> str | None:
-        rescored = (self.scoring, self.calibration, self.decoding) != ("direct", "none", "flat")
-        if self.mode == "generate" and (rescored or self.thresholds):
-            return "generate mode has no scores for scoring, calibration, decoding or thresholds"
-        if self.mode == "generate" and "{labels}" not in task.generate:
-            return "generate mode needs a `generate:` line with {labels} in the task's YAML file"
-        if task.labels.multilabel and rescored:
-            return "a multi-label task takes thresholds, not scoring, calibration or decoding"
-        if self.calibration in PROBED_CALIBRATIONS and self.scoring != "direct":
-            return f"{self.calibration} calibration needs direct scoring, not {self.scoring}"
-        if self.decoding == "top_down" and not task.labels.parents:
-            return "top_down decoding needs a task with a class tree"
-        if self.per_class and self.sampler not in ("balanced", "per_item"):
-            return f"per_class needs the balanced or per_item sampler, not {self.sampler}"
-        needs_cue = self.scoring == "channel" or self.calibration == "pmi"
-        if needs_cue and task.templates[self.template].prompt.endswith("{text}"):
-            return "channel scoring and pmi need a template with a cue after {text}"
+    def parse(self, name: str, task: TaskSpec, given: Any) -> Any:
+        if isinstance(self.values, Registry):
+            return self.values.get(given, f"for {task.name}").name
+        if callable(self.values):
+            return self.values(task, given)
+        return choose(name, given, self.values, f"for {task.name}")
+
+    def signed(self, value: Any) -> Any:
+        return self.values.get(value).signed if isinstance(self.values, Registry) else value
+
+
+def _option(default: Any, *declaration: Any, **details: Any) -> Any:
+    return field(default=default, metadata={"option": Option(*declaration, **details)})
+
+
+def _template(task: TaskSpec, given: Any) -> str:
+    return choose("template", given, task.templates, f"for {task.name}")
+
+
+def _order(_: TaskSpec, given: Any) -> int:
+    order = as_integer("order", given)
+    if order > MAX_ORDER:
+        raise TextclfError(f"order must be from 0 to {MAX_ORDER:,}, not {order}")
+    return order
+
+
+def _thresholds(task: TaskSpec, given: Any) -> tuple[float, ...] | None:
+    if not task.labels.multilabel:
         return None
-
-
-OPTION_NAMES = tuple(field.name for field in fields(Options))
-
-
-def near_misses(metadata: Mapping[str, Any]) -> dict[str, str]:
-    """Keys that look like a mistyped option, each with the option that it resembles."""
-    misses = {key: "--num_fewshot" for key in ("shots", "num_fewshot") if key in metadata}
-    for key in metadata:
-        close = difflib.get_close_matches(str(key).casefold(), OPTION_NAMES, n=1, cutoff=0.8)
-        if close and key != close[0] and key not in ("model", "encoding"):
-            misses[key] = close[0]
-    return misses
-
-
-def _thresholds(task: TaskSpec, given: Any) -> tuple[float, ...]:
     names = task.labels.names
     if not isinstance(given, Mapping):
         given = dict.fromkeys(names, given)
@@ -114,3 +103,127 @@ def _thresholds(task: TaskSpec, given: Any) -> tuple[float, ...]:
         if not 0 <= cutoffs[name] <= 1:
             raise TextclfError(f"the threshold of {name!r} must be from 0 to 1, not {value!r}")
     return tuple(cutoffs.values())
+
+
+def _scores_classes(options: "Options", task: TaskSpec) -> bool:
+    return not options.generates and not task.labels.multilabel
+
+
+@dataclass(frozen=True)
+class Options:
+    template: str = _option(MISSING, Changes.PROMPT, "the wording", _template, axis="templates")
+    split: str = _option("test", Changes.ITEMS, "the items to score", ("test", "dev"))
+    sampler: str = _option(
+        "balanced", Changes.SHOTS, "how shots are chosen", SAMPLERS, axis="samplers", row="{} shots"
+    )
+    per_class: bool = _option(
+        False,
+        Changes.SHOTS,
+        "count the shots of each class",
+        lambda _, given: as_flag("per_class", given),
+        form=Form.SWITCH,
+        applies=lambda *_: False,  # The signature has the total.
+    )
+    order: int | None = _option(
+        None, Changes.SHOTS, "orders of the same shots", _order, axis="orders", form=Form.COUNT
+    )
+    shot_labels: str = _option(
+        "gold", Changes.SHOTS, "the labels that shots show", SHOT_LABELS, row="{} labels"
+    )
+    mode: str = _option("logprob", Changes.PROMPT, "how the model answers", MODES, row="{}")
+    scoring: str = _option(
+        "direct", Changes.PROMPT, "what is scored", SCORINGS, row="{}", applies=_scores_classes
+    )
+    calibration: str = _option(
+        "none",
+        Changes.DECISION,
+        "how scores are adjusted",
+        CALIBRATIONS,
+        row="{}",
+        applies=_scores_classes,
+    )
+    decoding: str = _option(
+        "flat",
+        Changes.DECISION,
+        "how a class tree is read",
+        DECODINGS,
+        row="{}",
+        applies=lambda options, task: _scores_classes(options, task) and bool(task.labels.parents),
+    )
+    thresholds: tuple[float, ...] | None = _option(
+        None, Changes.DECISION, "when a label is on", _thresholds, form=Form.BLOCK, row="thresholds"
+    )
+
+    @classmethod
+    def parse(cls, task: TaskSpec, metadata: Mapping[str, Any] | None = None) -> "Options":
+        """The options in `metadata`, over the task's own. Other keys are left alone."""
+        merged = {**task.defaults, **(metadata or {})}
+        values = {
+            name: option.parse(name, task, merged[name])
+            for name, option in OPTIONS.items()
+            if merged.get(name) is not None
+        }
+        options = cls(**{"template": task.default_template, **values})
+        conflict = options._conflict(task)
+        if conflict:
+            raise OptionConflict(f"{conflict} ({task.name})")
+        return options
+
+    @property
+    def generates(self) -> bool:
+        return MODES[self.mode].writes
+
+    def signed(self, task: TaskSpec, *changes: Changes) -> dict[str, Any]:
+        """The signature's fields for the options that change these things."""
+        return {
+            name: option.signed(getattr(self, name))
+            for name, option in OPTIONS.items()
+            if option.changes in changes and option.applies(self, task)
+        }
+
+    def pieces(self) -> dict[str, Piece]:
+        """The registered functions that these options name, by option."""
+        return {
+            name: option.values.get(getattr(self, name))
+            for name, option in OPTIONS.items()
+            if isinstance(option.values, Registry)
+        }
+
+    def _conflict(self, task: TaskSpec) -> str | None:
+        rescored = any(
+            getattr(self, name) != DEFAULTS[name] for name in ("scoring", "calibration", "decoding")
+        )
+        scoring, calibration = SCORINGS[self.scoring], CALIBRATIONS.get(self.calibration)
+        if self.generates and (rescored or self.thresholds):
+            return "generate mode has no scores for scoring, calibration, decoding or thresholds"
+        if self.generates and "{labels}" not in task.generate:
+            return "generate mode needs a `generate:` line with {labels} in the task's YAML file"
+        if task.labels.multilabel and rescored:
+            return "a multi-label task takes thresholds, not scoring, calibration or decoding"
+        if calibration.is_probed and not scoring.is_plain:
+            return f"{self.calibration} calibration needs direct scoring, not {self.scoring}"
+        if DECODINGS[self.decoding].by_level and not task.labels.parents:
+            return f"{self.decoding} decoding needs a task with a class tree"
+        if self.per_class and not SAMPLERS.get(self.sampler).balanced:
+            ours = " or ".join(name for name, each in SAMPLERS.ours().items() if each.balanced)
+            return f"per_class needs a balanced sampler, such as {ours}, not {self.sampler}"
+        needs_cue = scoring.label_first or calibration.probes_cue
+        if needs_cue and task.templates[self.template].prompt.endswith("{text}"):
+            return "channel scoring and pmi need a template with a cue after {text}"
+        return None
+
+
+OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Options)}
+DEFAULTS = {each.name: each.default for each in fields(Options)}
+
+
+def near_misses(metadata: Mapping[str, Any]) -> dict[str, str]:
+    """Keys that look like a mistyped option, each with the option that it resembles."""
+    misses = {key: "--num_fewshot" for key in ("shots", "num_fewshot") if key in metadata}
+    for key in metadata:
+        close = difflib.get_close_matches(
+            str(key).casefold(), [*OPTIONS, PLUGIN_KEY], n=1, cutoff=0.8
+        )
+        if close and key != close[0] and key not in ("model", "encoding"):
+            misses[key] = close[0]
+    return misses

@@ -1,14 +1,15 @@
 """What a score depends on, apart from the model."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.labels import LabelSpace
+from textclf_tasks.spec.seams import SIGNED_MODES, SIGNED_SCORINGS, Mode, Scoring
 
 # Of the `Description` that results files and run records store.
-DESCRIPTION_FORMAT = 1
+DESCRIPTION_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Signature:
     split: str
     n: int
     items: str
-    mode: str  # "logprob", "generate", or "trained" for a baseline
+    mode: str
     shots: int | None = None  # in all; None for a baseline trained on all the data
     sampler: str | None = None
     seed: int | None = None
@@ -37,15 +38,39 @@ class Signature:
     multiturn: bool | None = None
     system: str | None = None
     generation: str | None = None
+    # Any other option or correction, so that a new one needs no field here.
+    more: tuple[tuple[str, Any], ...] = ()
+
+    @classmethod
+    def of(cls, signed: Mapping[str, Any]) -> "Signature":
+        values: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value
+            for key, value in signed.items()
+            if value is not None
+        }
+        more = tuple((key, values.pop(key)) for key in sorted(values.keys() - set(FIELDS)))
+        return cls(**values, more=more)
 
     def as_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if value is not None}
+        pairs = [*((key, getattr(self, key)) for key in FIELDS), *self.more]
+        return {key: value for key, value in pairs if value is not None}
+
+    @property
+    def answers(self) -> Mode:
+        return SIGNED_MODES[self.mode]
+
+    @property
+    def scores(self) -> Scoring:
+        return SIGNED_SCORINGS[self.scoring] if self.scoring else Scoring()
 
     def __str__(self) -> str:
         shown = self.as_dict() | (
             {"thresholds": digest(self.thresholds)} if self.thresholds else {}
         )
         return "|".join(f"{key}:{value}" for key, value in shown.items())
+
+
+FIELDS = tuple(each.name for each in fields(Signature) if each.name != "more")
 
 
 @dataclass(frozen=True)
@@ -66,11 +91,11 @@ class Description:
     def from_json(cls, stored: Mapping[str, Any]) -> "Description":
         if stored["format"] > DESCRIPTION_FORMAT:
             raise ValueError("a newer textclf-tasks wrote it; upgrade to read it")
-        signed = dict(stored["signature"])
-        if "thresholds" in signed:
-            signed["thresholds"] = tuple(signed["thresholds"])
+        signature = Signature.of(stored["signature"])
+        if signature.mode not in SIGNED_MODES or signature.scoring not in (None, *SIGNED_SCORINGS):
+            raise ValueError("its mode or scoring is unknown; upgrade textclf-tasks to read it")
         return cls(
-            signature=Signature(**signed),
+            signature=signature,
             title=stored["title"],
             metric=stored["metric"],
             labels=LabelSpace.from_json(stored["labels"]),

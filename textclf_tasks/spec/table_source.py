@@ -12,6 +12,15 @@ _KEYS = (
 )
 
 
+def check_encoding(name: str) -> None:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise TextclfError(
+            f"unknown encoding {name!r}; common ones are utf-8, cp1252 and utf-16"
+        ) from None
+
+
 @dataclass(frozen=True)
 class TableSource:
     """`train`, `dev` and `test` are paths, or split names when `hub` names a dataset."""
@@ -32,12 +41,7 @@ class TableSource:
     def __post_init__(self) -> None:
         if self.text.casefold() == self.label.casefold():
             raise TextclfError(f"the text and the label cannot both be the column {self.text!r}")
-        try:
-            "".encode(self.encoding)
-        except LookupError:
-            raise TextclfError(
-                f"unknown encoding {self.encoding!r}; common ones are utf-8, cp1252 and utf-16"
-            ) from None
+        check_encoding(self.encoding)
 
     @property
     def parts(self) -> dict[str, str]:

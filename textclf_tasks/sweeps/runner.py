@@ -1,116 +1,182 @@
-"""Runs the cells of a grid that its folder does not hold yet."""
+"""The one runner: it resumes, decides, joins the gold labels and writes, for every system."""
 
-import gc
 import os
+import tempfile
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from textclf_tasks.errors import TextclfError
+import numpy as np
+
+from textclf_tasks.errors import TextclfError, described
 from textclf_tasks.grouping import grouped
-from textclf_tasks.runs.record import Run, run_from_outcomes, saved, write_run
-from textclf_tasks.spec.options import PROBED_CALIBRATIONS
+from textclf_tasks.runs.identity import Model
+from textclf_tasks.runs.record import write_run
+from textclf_tasks.runs.run import Run, now, validated
+from textclf_tasks.scoring.decisions import Decision
+from textclf_tasks.spec.seams import CALIBRATIONS
 from textclf_tasks.spec.signature import Description
-from textclf_tasks.sweeps.grid import Cell, Grid, build_grid
-from textclf_tasks.sweeps.study import ModelSettings, Study, read_study
+from textclf_tasks.sweeps.cell import Cell
+from textclf_tasks.sweeps.folds import forget_folds, predict_by_fold
+from textclf_tasks.sweeps.grid import Grid, build_grid
+from textclf_tasks.sweeps.shelf import Shelf
+from textclf_tasks.sweeps.study import read_study
+from textclf_tasks.systems.interface import Labelled, Predictions
 
 
 @dataclass(frozen=True)
 class CellResult:
     cell: Cell
+    path: Path
     status: str  # "kept", "ran", "derived" (from saved scores) or "failed"
     error: str = ""
-
-    @property
-    def path(self) -> Path:
-        return self.cell.path
+    warnings: tuple[str, ...] = ()
 
 
 def sweep(
     study: str | Path | None = None, *, shard: str = "1/1", **settings: Any
 ) -> list[CellResult]:
     """Runs a study: a YAML file, keyword arguments named as its keys, or both."""
-    parsed = read_study(study, **settings)
-    return list(run_grid(checked_grid(parsed).shard(shard), parsed))
+    results = list(run_grid(build_grid(read_study(study, **settings)).shard(shard)))
+    for warning in dict.fromkeys(each for result in results for each in result.warnings):
+        warnings.warn(warning, stacklevel=2)
+    return results
 
 
-def checked_grid(study: Study) -> Grid:
-    grid = build_grid(study)
-    from textclf_tasks.harness.models import check_backend
-
-    for cells in grouped(grid.cells, lambda cell: cell.settings.backend).values():
-        check_backend(cells[0].settings.backend, {cell.options.mode for cell in cells})
-    return grid
-
-
-def run_grid(grid: Grid, study: Study) -> Iterator[CellResult]:
+def run_grid(grid: Grid) -> Iterator[CellResult]:
+    """It checks at once, and runs each cell as its result is read."""
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise TextclfError("a sweep is one process; to use several, give each its own --shard i/n")
-    study.output.mkdir(parents=True, exist_ok=True)
-    for cells in grouped(grid.cells, lambda cell: id(cell.settings)).values():
-        backend = _Backend(cells[0].settings)
+    for folder in sorted({grid.cells[cell].folder for cell in grid.to_do()}):
+        _check_writable(folder)
+    return _results(grid)
+
+
+def _results(grid: Grid) -> Iterator[CellResult]:
+    for shelf, cells in grouped(grid.cells, grid.cells.__getitem__).items():
         for cell in cells:
             try:
-                yield CellResult(cell, _fill(cell, backend, study.limit))
-            except Exception as error:  # noqa: BLE001  Whatever a backend raises, the rest go on.
-                kind = "" if isinstance(error, TextclfError) else f"{type(error).__name__}: "
-                yield CellResult(cell, "failed", f"{kind}{error}")
-        del backend
-        gc.collect()  # frees the weights before the next model's load
+                result = _fill(cell, shelf)
+            except Exception as error:  # noqa: BLE001  Whatever a system raises, the rest go on.
+                result = CellResult(cell, shelf.path(cell), "failed", described(error))
+            yield result
+        cells[0].system.release()
 
 
-class _Backend:
-    """A model that loads when a cell first needs it, and at most once."""
-
-    def __init__(self, settings: ModelSettings) -> None:
-        self._settings = settings
-        self._failure: str | None = None
-
-    @cached_property
-    def lm(self) -> Any:
-        from textclf_tasks.harness.models import load_model
-
-        if self._failure:
-            raise TextclfError(self._failure)
-        settings = self._settings
-        try:
-            return load_model(
-                settings.backend, settings.arguments, settings.batch_size, settings.device
+def save_at_once(cell: Cell, output: Path, replacing: bool) -> Run:
+    """For predictions that cost nothing to ask for, and may differ from those already saved."""
+    shelf = Shelf(output, cell.system)
+    run = replace(_run_of(cell, cell.predict(cell.job())), path=shelf.path(cell))
+    if (before := shelf.find(cell)) and not replacing:
+        pairs = (before.pred, run.pred), (before.scores, run.scores)
+        if not all(np.array_equal(*pair) for pair in pairs):  # type: ignore[arg-type]
+            raise TextclfError(
+                f"{before.path} holds other predictions for this run; replace them with --force, "
+                "or give another --name or --seed"
             )
-        except Exception as error:
-            self._failure = f"the model did not load: {type(error).__name__}: {error}"
-            raise TextclfError(self._failure) from error
+    write_run(run, shelf.path(cell))
+    return run
 
 
-def _fill(cell: Cell, backend: _Backend, limit: int | None) -> str:
-    if saved(cell.path):
-        return "kept"
-    siblings = map(saved, sorted(cell.path.parent.glob(f"{cell.stem}-*.parquet")))
-    scored = next((run for run in siblings if run and run.scores is not None), None)
-    if scored and cell.options.calibration not in PROBED_CALIBRATIONS:
-        plan = cell.plan(str)
-        description = plan.describe(plan.items[:limit])
+def _check_writable(folder: Path) -> None:
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        # A system's own folder is made with its first record.
+        with tempfile.TemporaryFile(dir=folder if folder.exists() else folder.parent):
+            pass
+    except OSError as error:
+        raise TextclfError(
+            f"cannot write records in {folder}: {error.strerror}; choose another --output"
+        ) from error
+
+
+def _fill(cell: Cell, shelf: Shelf) -> CellResult:
+    path = shelf.path(cell)
+    if run := shelf.find(cell):
+        status, run = "kept", _brought_up_to_date(run, cell, path)
+    else:
+        status, run = _make(cell, shelf)
+        write_run(run, path)
+        forget_folds(path)
+    return CellResult(cell, run.path or path, status, warnings=tuple(_edits(run, cell)))
+
+
+def _make(cell: Cell, shelf: Shelf) -> tuple[str, Run]:
+    if cell.system.needs.folds:
+        return "ran", _run_of(cell, predict_by_fold(cell, shelf.path(cell)))
+    scored = shelf.with_scores(cell)
+    if scored is None:
+        return "ran", _run_of(cell, cell.predict(cell.job()))
+    status, prior = "derived", None
+    if CALIBRATIONS.get(cell.options.calibration).is_probed:
+        status, prior = "ran", cell.predict(replace(cell.job(), probes_only=True)).prior
+    predictions = Predictions(scored.scores, None, scored.columns, prior, scored.share_cut)
+    return status, _run_of(cell, predictions, scored)
+
+
+def _run_of(cell: Cell, predictions: Predictions, scored: Run | None = None) -> Run:
+    """Decides, and joins the gold labels. `scored` is the run that the scores came from, if any."""
+    description, code = cell.describe(), _code(cell)
+    if scored:  # It knows what only the loaded model can tell.
         signature = replace(description.signature, chat=scored.signature.chat)
-        write_run(scored.decided_as(replace(description, signature=signature)), cell.path)
-        return "derived"
-    write_run(_evaluate(cell, backend.lm, limit, scored), cell.path)
-    return "ran"
-
-
-def _evaluate(cell: Cell, lm: Any, limit: int | None, scored: Run | None) -> Run:
-    from textclf_tasks.harness.evaluation import run_plan
-    from textclf_tasks.harness.models import loaded_dtype
-
-    is_local = hasattr(lm, "AUTO_MODEL_CLASS")
-    if cell.settings.chat and is_local and not lm.tokenizer.chat_template:
-        raise TextclfError(f"{cell.model.name} has no chat template; drop apply_chat_template")
-    plan = cell.plan(lm.apply_chat_template)
-    evaluation = run_plan(lm, plan, limit, scored.scores if scored else None)
-    return run_from_outcomes(
-        Description.from_json(evaluation.description),
-        replace(cell.model, dtype=loaded_dtype(lm) or cell.model.dtype),
-        evaluation.outcomes,
-        share_cut=scored.share_cut if scored else evaluation.share_cut,
+        description = replace(description, signature=signature)
+        code |= {key: each for key, each in scored.details.get("code", {}).items() if key in code}
+    run = Run(
+        description,
+        _named(cell, scored),
+        [example.id for example in cell.examples],
+        Labelled.of(cell.examples, cell.task.labels).gold,
+        **_decided(description, predictions),
+        share_cut=predictions.share_cut,
+        columns=predictions.columns,
+        details={"code": code} if code else {},
     )
+    return validated(run)
+
+
+def _decided(description: Description, predictions: Predictions) -> dict[str, Any]:
+    if predictions.scores is None:
+        return {"pred": predictions.answers}
+    scores, prior = (
+        None if each is None else np.asarray(each, dtype=np.float32)
+        for each in (predictions.scores, predictions.prior)
+    )
+    assert scores is not None
+    return {"scores": scores, "prior": prior, **Decision.of(description).columns(scores, prior)}
+
+
+def _named(cell: Cell, earlier: Run | None) -> Model:
+    model = cell.system.identity
+    if earlier:
+        model = replace(model, dtype=earlier.model.dtype, display_name=earlier.model.display_name)
+    return replace(model, display_name=cell.name or model.display_name)
+
+
+def _brought_up_to_date(run: Run, cell: Cell, path: Path) -> Run:
+    """Under a new name, or with today's digest of the same weights, so that it stays in its row."""
+    model, old_path = _named(cell, run), run.path
+    if model == run.model:
+        return run
+    if model.display_name != run.model.display_name:
+        run = replace(run, details={**run.details, "renamed": now()})
+    run = replace(run, model=model, path=path)
+    write_run(run, path)
+    if old_path and old_path != path:
+        old_path.unlink(missing_ok=True)
+    return run
+
+
+def _code(cell: Cell) -> dict[str, str]:
+    return {f"{piece.kind} {piece.signed}": piece.code for piece in cell.pieces if piece.code}
+
+
+def _edits(run: Run, cell: Cell) -> Iterator[str]:
+    stored = run.details.get("code", {})
+    for piece, code in _code(cell).items():
+        if stored.get(piece, code) != code:
+            yield (
+                f"The {piece} was edited after some of these records were made, and they were "
+                "kept. If it now does something else, raise its version and run this again."
+            )

@@ -1,118 +1,133 @@
 """What a sweep is asked to run, from flags, a Python call or a YAML file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.harness.arguments import parse_arguments
 from textclf_tasks.spec.catalog import load_tasks
 from textclf_tasks.spec.fields import Fields, as_integer, counted, listed, read_yaml
-from textclf_tasks.spec.options import DEFAULT_SEED
+from textclf_tasks.spec.options import DEFAULT_SEED, OPTIONS, PLUGIN_KEY, Changes, Form
 from textclf_tasks.spec.task import TaskSpec
+from textclf_tasks.systems.interface import System
+from textclf_tasks.systems.learners import BASELINE_KEYS, LEARNERS, Trained
 
 STUDY_FORMAT = 1
-MAX_CELLS = 100_000
+ALL = "all"
 MODEL_KEYS = (
     *("model", "model_args", "name", "batch_size", "device", "mode", "gen_kwargs"),
     *("apply_chat_template", "fewshot_as_multiturn", "system_instruction"),
 )
-# Each axis of the grid, and the task option that it sets.
-AXES = {
-    "templates": "template",
-    "samplers": "sampler",
-    "orders": "order",
-    "shot_labels": "shot_labels",
-    "scoring": "scoring",
-    "calibration": "calibration",
-    "decoding": "decoding",
-    "split": "split",
-}
+AXES = {option.axis or name: name for name, option in OPTIONS.items()}
 STUDY_KEYS = (
-    *("format", "models", "tasks", "include_path", "output", "limit"),
-    *("shots", "per_class", "seeds", "thresholds", *AXES, *MODEL_KEYS),
+    *("format", "models", "baselines", "tasks", "include_path", "output", "limit"),
+    *("shots", "seeds", *AXES, *MODEL_KEYS),
 )
 
+Axes = Mapping[str, tuple[Any, ...]]  # by option; None is the task's default
 
-@dataclass(frozen=True)
-class ModelSettings:
-    backend: str
-    arguments: Mapping[str, Any]
+
+@dataclass(frozen=True, eq=False)
+class Entrant:
+    """A model or a baseline, and what it is to run."""
+
+    system: Callable[[], System]  # called late, because knowing weights takes time
     name: str
-    batch_size: str
-    device: str
-    modes: tuple[str | None, ...]
-    generation: Mapping[str, Any]
-    chat: bool
-    multiturn: bool
-    system: str | None
+    shots: tuple[int | None, ...]  # None stands for all the training data
+    axes: Axes
+    instruction: str | None = None
 
 
 @dataclass(frozen=True)
 class Study:
-    models: tuple[ModelSettings, ...]
+    entrants: tuple[Entrant, ...]
     tasks: tuple[TaskSpec, ...]
-    shots: tuple[int, ...]
     seeds: tuple[int, ...]
-    axes: Mapping[str, tuple[Any, ...]]  # task options; None is the task's default
     limit: int | None
     output: Path
 
 
 def read_study(path: str | Path | None = None, **settings: Any) -> Study:
     """The study in a YAML file, if any, with `settings` on top."""
-    values: dict[str, Any] = {}
-    if path:
-        values = Fields(read_yaml(Path(path)), STUDY_KEYS, str(path)).values
-        _resolve_paths(values, Path(path).parent)
+    values = _read_file(Path(path)) if path else {}
     given = {key: value for key, value in settings.items() if value is not None}
     fields = Fields(values | given, STUDY_KEYS, str(path or "the sweep"))
     if fields.integer("format", STUDY_FORMAT) > STUDY_FORMAT:
         raise TextclfError(f"{path} is for a newer textclf-tasks; upgrade to run it")
-    shared = {key: fields.get(key) for key in MODEL_KEYS if key in fields}
-    models = fields.get("models", [{}])
-    if not isinstance(models, list) or not models:
-        raise TextclfError(f"'models' in {fields.where} must be a list, each item starting with -")
-    parsed = tuple(_model_settings(shared, block, given, fields.where) for block in models)
-    names = [model.name for model in parsed if model.name]
+    tasks = tuple(load_tasks(listed(fields.get("tasks")), fields.get("include_path", "")))
+    shots = tuple(as_integer("shots", value) for value in listed(fields.get("shots", 0)))
+    axes = {name: _axis(fields, axis) for axis, name in AXES.items()}
+    entrants = [
+        *(_model(fields, block, given, shots, axes) for block in _model_blocks(fields)),
+        *(_baseline(fields, block, tasks, shots, axes) for block in _baseline_blocks(fields)),
+    ]
+    names = [entrant.name for entrant in entrants if entrant.name]
     if len(set(names)) < len(names):
         raise TextclfError(f"two models of {fields.where} have the same name; give each its own")
-    axes: dict[str, tuple[Any, ...]] = {
-        option: listed(fields.get(axis)) if axis in fields else (None,)
-        for axis, option in AXES.items()
-    }
-    if "orders" in fields:
-        axes["order"] = counted("orders", fields.get("orders"), first=0)
-    axes |= {key: (fields.values.get(key) or None,) for key in ("per_class", "thresholds")}
     return Study(
-        models=parsed,
-        tasks=tuple(load_tasks(listed(fields.get("tasks")), fields.get("include_path", ""))),
-        shots=tuple(as_integer("shots", value) for value in listed(fields.get("shots", 0))),
+        entrants=tuple(entrants),
+        tasks=tasks,
         seeds=counted("seeds", fields.get("seeds", 1), first=DEFAULT_SEED),
-        axes=axes,
         limit=fields.integer("limit", minimum=1) if "limit" in fields else None,
         output=Path(str(fields.get("output", "runs"))),
     )
 
 
-def _resolve_paths(values: dict[str, Any], folder: Path) -> None:
+def _read_file(path: Path) -> dict[str, Any]:
+    block = read_yaml(path)
+    if any(str(key).casefold().startswith(PLUGIN_KEY) for key in block):
+        raise TextclfError(
+            f"{path} names a plug-in, but a study file may not run code; "
+            "remove that line, and add --plugin FILE to the command"
+        )
+    values = Fields(block, STUDY_KEYS, str(path)).values
     for key in ("output", "include_path"):
         if values.get(key):
-            values[key] = folder / Path(str(values[key])).expanduser()
+            values[key] = path.parent / Path(str(values[key])).expanduser()
     if values.get("tasks"):
         values["tasks"] = [
-            folder / task if task.endswith((".yaml", ".yml")) else task
+            path.parent / task if task.endswith((".yaml", ".yml")) else task
             for task in listed(values["tasks"])
         ]
+    return values
 
 
-def _model_settings(
-    shared: dict[str, Any], block: object, given: Mapping[str, Any], where: str
-) -> ModelSettings:
+def _axis(fields: Fields, axis: str) -> tuple[Any, ...]:
+    if axis not in fields:
+        return (None,)
+    form, value = OPTIONS[AXES[axis]].form, fields.get(axis)
+    if form is Form.LIST:
+        return listed(value)
+    return counted(axis, value, first=0) if form is Form.COUNT else (value or None,)
+
+
+def _model_blocks(fields: Fields) -> list[Any]:
+    only_baselines = "baselines" in fields and "model" not in fields and "model_args" not in fields
+    if only_baselines and "models" not in fields:
+        return []
+    blocks = fields.get("models", [{}])
+    if not isinstance(blocks, list) or not blocks:
+        raise TextclfError(f"'models' in {fields.where} must be a list, each item starting with -")
+    return blocks
+
+
+def _model(
+    study: Fields, block: object, given: Mapping[str, Any], shots: tuple[int, ...], axes: Axes
+) -> Entrant:
     """A model's own keys over the shared ones; arguments are merged one by one."""
+    # Baselines alone need no lm-eval, which takes a second to import.
+    from textclf_tasks.harness.arguments import parse_arguments, spelt
+    from textclf_tasks.harness.models import find_backend
+    from textclf_tasks.systems.prompted import ModelSettings, Prompted
+
+    where = study.where
     if not isinstance(block, Mapping):
         raise TextclfError(f"write each model of {where} as `- model_args: pretrained=NAME`")
+    if "baseline" in block:
+        raise TextclfError(f"list each baseline of {where} under `baselines:`, not `models:`")
+    shared = {key: study.get(key) for key in MODEL_KEYS if key in study}
     own = Fields(block, MODEL_KEYS, f"a model of {where}").values
     fields = Fields(shared | own, MODEL_KEYS, where)
     clashes = own.keys() & given.keys()
@@ -124,19 +139,66 @@ def _model_settings(
             clashes.discard(key)
     for key in clashes:
         raise TextclfError(f"--{key} would not apply: a model of {where} sets its own")
-    backend = fields.text("model", "textclf_hf")
+    backend = find_backend(fields.text("model", "textclf_hf"))
     batch_size = str(fields.get("batch_size", 1))
     if not batch_size.startswith("auto"):
         as_integer("batch_size", batch_size, minimum=1)
-    return ModelSettings(
+    typed = (each.get("model_args", "") for each in (own, shared))
+    settings = ModelSettings(
         backend=backend,
         arguments=merged["model_args"],
-        name=fields.text("name", ""),
+        spelt=reduce(spelt, typed, merged["model_args"]),
         batch_size=batch_size,
         device=fields.text("device", ""),
-        modes=listed(fields.get("mode")) if "mode" in fields else (None,),
         generation=merged["gen_kwargs"],
-        chat=fields.flag("apply_chat_template", "chat" in backend),
+        chat=fields.flag("apply_chat_template", backend.chat_only),
         multiturn=fields.flag("fewshot_as_multiturn", True),
         system=fields.text("system_instruction", "") or None,
     )
+    own_axes = {**axes, "mode": _axis(fields, "mode")}
+    name = fields.text("name", "")
+    return Entrant(partial(Prompted, settings), name, shots, own_axes, settings.system)
+
+
+def _baseline_blocks(fields: Fields) -> list[Mapping[str, Any]]:
+    if "baselines" not in fields:
+        return []
+    given = fields.get("baselines")
+    if isinstance(given, Mapping):
+        raise TextclfError(f"write each baseline of {fields.where} as `- baseline: NAME`")
+    blocks = given if isinstance(given, list | tuple) else listed(given)
+    return [block if isinstance(block, Mapping) else {"baseline": block} for block in blocks]
+
+
+def _baseline(
+    study: Fields,
+    block: Mapping[str, Any],
+    tasks: Sequence[TaskSpec],
+    shots: tuple[int, ...],
+    axes: Axes,
+) -> Entrant:
+    values = {str(key).casefold().replace("-", "_"): value for key, value in block.items()}
+    own = {key: values.pop(key) for key in BASELINE_KEYS if key in values}
+    fields = Fields(own, BASELINE_KEYS, f"a baseline of {study.where}")
+    learner = LEARNERS.get(fields.text("baseline"))
+    counts: list[int | None] = [*shots, None]
+    if "shots" in fields:
+        counts = list(map(shots_or_all, listed(fields.get("shots"))))
+    usable = tuple(count for count in counts if count != 0 or learner.zero_shot)
+    if not usable:
+        raise TextclfError(
+            f"{learner.name} needs 1 shot or more; without --shots it gets all the data"
+        )
+    device = fields.text("device", study.text("device", ""))
+    name = fields.text("name", "" if _model_blocks(study) else study.text("name", ""))
+    unprompted = {
+        name: values
+        for name, values in axes.items()
+        if OPTIONS[name].changes in (Changes.ITEMS, Changes.SHOTS)
+    }
+    system = partial(Trained, learner, learner.settings(values, tasks), device)
+    return Entrant(system, name, usable, unprompted)
+
+
+def shots_or_all(value: object) -> int | None:
+    return None if str(value).casefold() == ALL else as_integer("shots", value)

@@ -1,7 +1,6 @@
 """The `textclf_hf` backend."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +18,7 @@ from textclf_tasks.harness.backend.families import obstacle
 from textclf_tasks.harness.backend.packs import PackRunner
 from textclf_tasks.harness.backend.self_check import Inexact, check
 from textclf_tasks.harness.backend.trie import Encoded, build_trie
+from textclf_tasks.harness.cuts import count_cuts
 from textclf_tasks.spec.fields import as_integer
 
 logger = logging.getLogger("lm_eval.textclf")
@@ -83,7 +83,7 @@ class PackedHFLM(HFLM):
                     f"cannot score {text[:60]!r}: it has {len(continuation)} tokens after a "
                     f"context of {len(context)}, and the model reads {self.max_length}"
                 )
-        self._count_cuts(requests, encoded)
+        self._report_cuts(requests, encoded)
         if requests and not self.plain_reason:
             try:
                 answers = self._score_packed(encoded, disable_tqdm or self.rank != 0)
@@ -114,18 +114,13 @@ class PackedHFLM(HFLM):
             encoded.append((contexts[stem], label))
         return encoded
 
-    def _count_cuts(self, requests: list[Any], encoded: list[Encoded]) -> None:
-        seen: dict[str, dict[object, bool]] = defaultdict(dict)
-        for request, (context, continuation) in zip(requests, encoded, strict=True):
-            length = len(context) + (len(continuation) - 1 if self.backend == "causal" else 0)
-            items = seen[str(request.task_name)]
-            items[request.doc_id] = items.get(request.doc_id, False) or length > self.max_length
-        for task, items in seen.items():
-            self.cut_by_task[task] = sum(items.values()) / len(items)
-            if any(items.values()):
+    def _report_cuts(self, requests: list[Any], encoded: list[Encoded]) -> None:
+        for task, cuts in count_cuts(self, requests, False, encoded).items():
+            self.cut_by_task[task] = cuts.share
+            if cuts.cut:
                 logger.getChild("cuts").warning(
                     "%s: %d of %d prompts were cut from the left to fit %d tokens.",
-                    *(task, sum(items.values()), len(items), self.max_length),
+                    *(task, *cuts, self.max_length),
                 )
 
     def _score_packed(self, encoded: list[Encoded], quiet: bool) -> list[Answer]:

@@ -11,7 +11,8 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
 
-from textclf_tasks.systems.baselines.interface import TOKEN, Job
+from textclf_tasks.systems.baselines.tokens import TOKEN
+from textclf_tasks.systems.interface import Job
 
 UNSEEN_CLASS = -1e4  # the score of a class with no training example
 NBSVM_INTERPOLATION = 0.25  # the paper's beta

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from textclf_tasks.systems.baselines.interface import Job
 from textclf_tasks.systems.baselines.neural.loop import Learner, fit_and_score, prepare
 from textclf_tasks.systems.baselines.neural.words import Vocabulary
+from textclf_tasks.systems.interface import Job
 
 UNITS = 300
 FILTERS = 100

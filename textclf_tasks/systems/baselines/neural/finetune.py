@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from transformers import AutoModel, AutoTokenizer
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.systems.baselines.interface import Job
 from textclf_tasks.systems.baselines.neural.loop import Learner, Tokens, fit_and_score, prepare
 from textclf_tasks.systems.baselines.neural.penalties import Anchor, fisher_information
+from textclf_tasks.systems.interface import Job
 
 PROMPT_TOKENS = 20
 LORA_RANK = 8

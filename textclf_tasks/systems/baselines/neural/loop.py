@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.scoring.metrics import measure, ratio
-from textclf_tasks.systems.baselines.interface import Job
+from textclf_tasks.systems.interface import Job
 
 _BATCHES_SORTED_TOGETHER = 20
 _SCORING_BATCH = 64

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textclf_tasks.systems.baselines.interface import Job
 from textclf_tasks.systems.baselines.neural.loop import Learner, fit_and_score, prepare
 from textclf_tasks.systems.baselines.neural.words import Vocabulary
+from textclf_tasks.systems.interface import Job
 
 HEIGHTS = (3, 4, 5)
 FILTERS = 100

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.systems.baselines.interface import TOKEN, Job
+from textclf_tasks.systems.baselines.tokens import TOKEN
+from textclf_tasks.systems.interface import Job
 
 RANDOM_WIDTH = 300
 RANDOM_RANGE = 0.25  # Kim 2014

@@ -1,0 +1,125 @@
+"""`items` and `import`, for predictions that are made elsewhere."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from textclf_tasks.cli.arguments import (
+    add_command,
+    add_flag,
+    add_include_path,
+    add_option_flags,
+    add_plugin_flag,
+    given_options,
+    last_seed,
+)
+from textclf_tasks.cli.summary import print_summary
+from textclf_tasks.cli.terminal import printable, warn
+from textclf_tasks.corpora.registry import load_corpus
+from textclf_tasks.errors import TextclfError, choose
+from textclf_tasks.spec.catalog import load_task
+from textclf_tasks.spec.fields import as_integer
+from textclf_tasks.spec.options import DEFAULT_SEED, Changes, Options
+
+
+def register(commands: Any) -> None:
+    add_command(commands, "items", items, _declare_items)
+    add_command(commands, "import", import_predictions, _declare_import)
+
+
+def _declare_items(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", help="a task's name or YAML file")
+    add_flag(parser, "shots", "num_fewshot", default="0", metavar="K", help="default: 0")
+    add_flag(parser, "limit", metavar="N", help="only the first N items, a fair sample")
+    add_flag(parser, "output", metavar="FILE", help="JSON lines, or .csv; default: print them")
+    _declare_shared(parser)
+
+
+def _declare_import(parser: argparse.ArgumentParser) -> None:
+    from textclf_tasks.systems.predictions import MARGINS, SCORE_KINDS
+
+    parser.add_argument("file", help="CSV, TSV, JSONL or Parquet: `id`, and a class or scores")
+    add_flag(parser, "task", required=True, help="a task's name or YAML file")
+    add_flag(parser, "name", required=True, help="what reports call the system")
+    seen = "the shots that it saw, or all for all the training data (default: 0)"
+    add_flag(parser, "shots", "num_fewshot", metavar="K|all", help=seen)
+    add_flag(parser, "column", help="the one that holds the predicted class, if it is not clear")
+    kinds = "|".join(SCORE_KINDS)
+    add_flag(parser, "scores", default=MARGINS, metavar=kinds, help=f"default: {MARGINS}")
+    add_flag(parser, "encoding", default="utf-8")
+    add_flag(
+        parser, "output", "output_path", default="runs", metavar="FOLDER", help="default: runs"
+    )
+    add_flag(parser, "force", action="store_true", help="replace other predictions of this run")
+    _declare_shared(parser)
+
+
+def _declare_shared(parser: argparse.ArgumentParser) -> None:
+    add_flag(parser, "seed", default=str(DEFAULT_SEED))
+    add_option_flags(parser, Changes.ITEMS, Changes.SHOTS)
+    add_include_path(parser)
+    add_plugin_flag(parser)
+
+
+def items(arguments: argparse.Namespace) -> None:
+    """Write a task's items, without their labels, and the shots that each sees."""
+    from textclf_tasks.atomic_write import write_atomically
+    from textclf_tasks.prompting.plan import PromptPlan
+    from textclf_tasks.runs.export import as_csv
+    from textclf_tasks.systems.imported import item_rows
+
+    task = load_task(arguments.task, arguments.include_path)
+    options = Options.parse(task, given_options(arguments))
+    plan = PromptPlan(task, options, arguments.shots, last_seed(arguments.seed))
+    limit = None if arguments.limit is None else as_integer("--limit", arguments.limit, minimum=1)
+    rows = item_rows(plan.items[:limit], plan.shots)
+    if not arguments.output:
+        for row in rows:
+            print(json.dumps(row))
+        return
+    path = Path(arguments.output)
+    if choose("ending", path.suffix, (".jsonl", ".csv"), "for --output") == ".csv":
+        flat = [{k: _json(v) if isinstance(v, list) else v for k, v in row.items()} for row in rows]
+        text = as_csv(flat)
+    else:
+        text = "".join(f"{json.dumps(row)}\n" for row in rows)
+    if path.is_file() and path.read_bytes() != text.encode():
+        raise TextclfError(f"{path} exists, and may hold your predictions; name another file")
+    write_atomically(path, text.encode())
+    print(printable(f"Wrote {len(plan.items[:limit]):,} items to {path}."))
+    print(printable(f"The classes are: {', '.join(task.labels.names)}"))
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def import_predictions(arguments: argparse.Namespace) -> None:
+    """Turn a file of item ids, with classes or scores, into a run record."""
+    from textclf_tasks.sweeps.cell import Cell
+    from textclf_tasks.sweeps.runner import save_at_once
+    from textclf_tasks.sweeps.study import shots_or_all
+    from textclf_tasks.systems.imported import Imported, items_covered
+    from textclf_tasks.systems.prediction_files import PredictionFile
+    from textclf_tasks.systems.predictions import SCORE_KINDS
+
+    task = load_task(arguments.task, arguments.include_path)
+    options, corpus = Options.parse(task, given_options(arguments)), load_corpus(task)
+    file = PredictionFile(Path(arguments.file), task, arguments.column, arguments.encoding)
+    system = Imported(arguments.name, file, choose("--scores", arguments.scores, SCORE_KINDS))
+    every = corpus.items(options.split)
+    count = items_covered(file, every, options.split)
+    shots, seed = shots_or_all(arguments.shots or 0), last_seed(arguments.seed)
+    cell = Cell(system, "", task, corpus, options, shots, seed, count)
+    run = save_at_once(cell, Path(arguments.output), arguments.force)
+    print_summary([run])
+    print(printable(f"Saved {run.path}"))
+    if count < len(every):
+        warn(f"The file has the first {count:,} of {len(every):,} items, as with --limit {count}.")
+    if arguments.shots is None:
+        warn(
+            "It is ranked with zero-shot models. If it saw examples, add --shots K or --shots all."
+        )
+    if count >= 20 and (run.pred == run.gold).all():
+        warn(f"Every prediction is right. Does {file.columns[0]!r} hold the gold labels?")

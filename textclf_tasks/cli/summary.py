@@ -1,0 +1,96 @@
+"""`summary`, which also ends a sweep."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import TYPE_CHECKING, Any
+
+from textclf_tasks.cli.arguments import add_command, add_flag
+from textclf_tasks.cli.terminal import print_table, printable, warn
+
+if TYPE_CHECKING:
+    from textclf_tasks.runs.run import Run
+
+SUMMARY_FORMAT = 1
+_SOURCES = {"items": "Items", "shots": "Shot choice", "order": "Order", "templates": "Templates"}
+
+
+def register(commands: Any) -> None:
+    parser = add_command(commands, "summary", summary)
+    parser.add_argument("paths", nargs="+", metavar="FOLDER")
+    add_flag(parser, "csv", metavar="FILE", help="also write a row per run as CSV")
+    add_flag(parser, "json", metavar="FILE", help="also write a row per run as JSON")
+
+
+def summary(arguments: argparse.Namespace) -> None:
+    """Print the means and spreads of saved runs, and export a row per run."""
+    from textclf_tasks.atomic_write import write_atomically
+    from textclf_tasks.runs.export import as_csv, as_json
+    from textclf_tasks.runs.loading import load_runs
+    from textclf_tasks.runs.summary import tidy_rows
+
+    runs, notes = load_runs(arguments.paths)
+    print_summary(runs)
+    for note in notes:
+        warn(note)
+    rows = tidy_rows(runs) if arguments.csv or arguments.json else []
+    if arguments.csv:
+        write_atomically(Path(arguments.csv), as_csv(rows).encode())
+    if arguments.json:
+        rows = [{"format": SUMMARY_FORMAT, **row} for row in rows]
+        write_atomically(Path(arguments.json), as_json(rows).encode())
+
+
+def print_summary(runs: Sequence["Run"]) -> None:
+    from textclf_tasks.runs.flags import worded
+    from textclf_tasks.runs.summary import summarise
+
+    for task in summarise(runs):
+        items = task.items
+        majority = "" if task.majority is None else f"; majority class {100 * task.majority:.1f}"
+        heading = f"{items.task}: {items.metric} in % on {items.n:,} {items.split} items{majority}"
+        print(printable(f"{heading} (version {items.version}, data {items.data})\n"))
+        print_table(
+            ("Model", "Shots", "Template", "Runs", "Mean", "SD", "Range", "Flags"),
+            [
+                (
+                    row.system,
+                    _shots(row.shots),
+                    row.template,
+                    *_spread(row.scores),
+                    worded(row.flags),
+                )
+                for row in task.rows
+            ],
+        )
+        varied = {key: parts for key, parts in task.variation.items() if len(parts) > 1}
+        if varied:
+            sources = [name for name in _SOURCES if any(name in parts for parts in varied.values())]
+            print("\nSources of variation: SD in points, and share of the variance\n")
+            print_table(
+                ("Model", "Shots", *(_SOURCES[name] for name in sources)),
+                [
+                    (system, _shots(shots), *(_component(parts, name) for name in sources))
+                    for (system, shots), parts in varied.items()
+                ],
+            )
+        print()
+
+
+def _shots(shots: int | None) -> str:
+    return "all data" if shots is None else str(shots)
+
+
+def _spread(scores: list[float]) -> tuple[object, ...]:
+    points = [100 * score for score in scores]
+    if len(points) == 1:
+        return 1, f"{points[0]:.1f}", "", ""
+    span = f"{min(points):.1f} to {max(points):.1f}"
+    return len(points), f"{fmean(points):.1f}", f"{stdev(points):.1f}", span
+
+
+def _component(parts: dict[str, float], name: str) -> str:
+    if name not in parts:
+        return ""
+    return f"{100 * parts[name] ** 0.5:.1f} ({parts[name] / (sum(parts.values()) or 1):.0%})"

@@ -1,0 +1,133 @@
+"""The weights behind a name or a path, known by a Hub commit or a digest of the files."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.spec.credentials import scrubbed
+
+LOCAL = "files-"
+# Each argument that names a checkpoint, and a file that it has on the Hub if it can be there.
+CHECKPOINT_FILES = {
+    "pretrained": "config.json",
+    "delta": "config.json",
+    "peft": "adapter_config.json",
+    "tokenizer": "tokenizer_config.json",
+    **dict.fromkeys(("tokenizer_path", "lora_local_path", "steer_path"), ""),
+}
+# Documents, logs and a trainer's state. A file of any other kind may be read, and so counts.
+_NEVER_LOADED = re.compile(
+    r"(readme|licen[cs]e|notice|copying|use_policy|events\.out|rng_state|scheduler|scaler"
+    r"|training_args).*|.*\.(md|rst|pdf|html|png|jpe?g|gif|svg|log|out|err|csv|tsv|jsonl|parquet"
+    r"|ipynb|sh)|(?!.*(config|token|vocab|merges|index|template|params|modules)).*\.(json|txt)",
+    re.IGNORECASE,
+)
+
+
+class Checkpoint:
+    """What one argument names now, found without loading it."""
+
+    def __init__(self, arguments: Mapping[str, Any], key: str, loaded: bool = False) -> None:
+        """Once it is `loaded`, the cache knows the commit, and the Hub may be ahead of it."""
+        self._arguments, self._key, self._given = arguments, key, str(arguments[key])
+        self._path = Path(self._given).expanduser()
+        self.revision = self._revision(loaded)  # empty if it cannot be known
+        self.name = self._path.resolve().name if self.revision.startswith(LOCAL) else self._given
+
+    def check(self) -> None:
+        """Call it after a model has worked: weights are mapped, so a change can reach them late."""
+        if self.revision and self._revision(loaded=True) != self.revision:
+            raise TextclfError(
+                f"{self._given} changed after the sweep began, so nothing more is saved for it; "
+                "run the command again to score it as it is now"
+            )
+
+    def last_changed(self) -> float:
+        """When its files were last written or moved; 0 on the Hub."""
+        stats = [each.stat() for each in self._loadable()]
+        stats += [self._path.lstat()] if stats else []
+        return max((max(each.st_mtime, each.st_ctime) for each in stats), default=0)
+
+    def revision_in_format_1(self) -> str:
+        """That format's digest took in documents too."""
+        return _files_digest(self._files()) if self.revision.startswith(LOCAL) else self.revision
+
+    def _revision(self, loaded: bool) -> str:
+        files = self._loadable()
+        return _files_digest(files) if files else self._hub_commit(loaded)
+
+    def _files(self) -> list[Path]:
+        path = self._path
+        if self._key == "pretrained":
+            path /= str(self._arguments.get("subfolder", ""))
+        try:
+            if not path.is_dir():
+                return [path] if path.is_file() else []
+        except OSError:  # a name too long for a path
+            return []
+        files = (each for each in path.iterdir() if not each.name.startswith((".", "optimizer")))
+        return sorted(each for each in files if each.is_file())
+
+    def _loadable(self) -> list[Path]:
+        files = self._files()
+        return [each for each in files if not _NEVER_LOADED.fullmatch(each.name)] or files
+
+    def _hub_commit(self, loaded: bool) -> str:
+        from huggingface_hub import hf_hub_download
+
+        arguments, key = self._arguments, self._key
+        if not CHECKPOINT_FILES[key]:
+            return ""
+        try:
+            path = hf_hub_download(
+                self._given,
+                str(arguments.get("gguf_file") or CHECKPOINT_FILES[key]),
+                subfolder=arguments.get("subfolder") if key == "pretrained" else None,
+                revision=str(arguments.get("revision", "main")),
+                token=arguments.get("token"),
+                cache_dir=arguments.get("cache_dir"),
+                local_files_only=loaded,
+            )
+        except Exception as error:
+            if loaded or not needs_revision(arguments, key):
+                return ""
+            raise TextclfError(
+                f"{key}={scrubbed(self._given)} is neither a folder nor a model that the Hugging "
+                f"Face Hub or its cache can supply ({type(error).__name__}); check the name"
+            ) from error
+        parts = Path(path).parts
+        return parts[parts.index("snapshots") + 1]
+
+
+def checkpoints_in(arguments: Mapping[str, Any], loaded: bool = False) -> dict[str, Checkpoint]:
+    named = (key for key in CHECKPOINT_FILES if isinstance(arguments.get(key), str | Path | int))
+    return {key: Checkpoint(arguments, key, loaded) for key in named if arguments[key] != ""}
+
+
+def needs_revision(arguments: Mapping[str, Any], key: str) -> bool:
+    """Whether the argument names weights that are loaded here, and not behind an API."""
+    is_weights = key in CHECKPOINT_FILES and not key.startswith("tokenizer")
+    return is_weights and bool(arguments[key]) and "base_url" not in arguments
+
+
+def _files_digest(files: list[Path]) -> str:
+    stats = ((path, path.stat()) for path in files)
+    return _read_digest(
+        tuple((path, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats)
+    )
+
+
+@lru_cache(maxsize=256)
+def _read_digest(stamped: tuple[tuple[Any, ...], ...]) -> str:
+    import xxhash  # many times faster than SHA-256 over gigabytes of weights
+
+    total = xxhash.xxh3_64()
+    for path, *_ in stamped:
+        total.update(path.name.encode())
+        with path.open("rb") as stream:
+            while chunk := stream.read(1 << 22):
+                total.update(chunk)
+    return f"{LOCAL}{total.hexdigest()}"

@@ -1,0 +1,84 @@
+"""The training examples that an item's shots may come from."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+from textclf_tasks.corpora.corpus import Corpus, Example, Item, normalise
+from textclf_tasks.prompting.neighbours import Neighbours
+from textclf_tasks.prompting.wording import Limits, shorten
+
+
+def identities(example: Example | Item, limits: Limits) -> frozenset[str]:
+    """Two texts are copies if they share one of these, whole or as a prompt cuts them."""
+    return frozenset((normalise(example.text), normalise(shorten(example.text, limits))))
+
+
+class Training:
+    """The training examples of one fold, and indexes of them that are built on first use."""
+
+    def __init__(self, examples: Sequence[Example], limits: Limits) -> None:
+        self.examples, self.limits = examples, limits
+
+    @cached_property
+    def classes(self) -> dict[str | None, list[Example]]:
+        """The examples of each label; under None, those of a multi-label task that have none."""
+        classes: dict[str | None, list[Example]] = defaultdict(list)
+        for example in self.examples:
+            for label in example.labels or (None,):
+                classes[label].append(example)
+        return dict(classes)
+
+    @cached_property
+    def by_id(self) -> dict[str, Example]:
+        return {example.id: example for example in self.examples}
+
+    @cached_property
+    def ids_by_identity(self) -> dict[str, list[str]]:
+        ids = defaultdict(list)
+        for example in self.examples:
+            for identity in identities(example, self.limits):
+                ids[identity].append(example.id)
+        return dict(ids)
+
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        return Neighbours(self.examples)
+
+
+@lru_cache(maxsize=32)
+def training_of(corpus: Corpus, fold: int | None, limits: Limits) -> Training:
+    return Training(corpus.training(fold), limits)
+
+
+class Pool(Sequence[Example]):
+    """A fold's training examples, less the copies of one item."""
+
+    def __init__(self, training: Training, excluded: frozenset[str] = frozenset()) -> None:
+        self.training, self._excluded = training, excluded
+
+    def allows(self, example: Example | Item) -> bool:
+        excluded = self._excluded
+        return not excluded or excluded.isdisjoint(identities(example, self.training.limits))
+
+    def allowed(self, examples: Iterable[Example]) -> Iterator[Example]:
+        """Those of `examples` that are in the pool. It reads no more of them than it must."""
+        return filter(self.allows, examples)
+
+    @cached_property
+    def _examples(self) -> Sequence[Example]:
+        training = self.training
+        copies = {id for each in self._excluded for id in training.ids_by_identity.get(each, ())}
+        if not copies:
+            return training.examples
+        return [example for example in training.examples if example.id not in copies]
+
+    def __len__(self) -> int:
+        return len(self._examples)
+
+    def __iter__(self) -> Iterator[Example]:
+        return iter(self._examples)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._examples[index]

@@ -1,0 +1,48 @@
+"""Random choices that depend on a key alone, in every Python version."""
+
+import random
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import count
+from typing import TypeVar
+
+from textclf_tasks.corpora.corpus import Item
+
+Value = TypeVar("Value")
+
+
+class Rng(random.Random):
+    """The generator that a sampler gets. It starts alike for every item of a fold."""
+
+    def __init__(self, seed: int = 0, scope: object = None) -> None:
+        self._seed, self.key = seed, f"{seed}/{scope}"
+        super().__init__(self.key)
+
+    # Before Python 3.11, `Random.__new__` takes one argument at most.
+    def __new__(cls, *_: object) -> "Rng":
+        return super().__new__(cls)
+
+    def for_item(self, item: Item) -> "Rng":
+        """A generator of this item's own."""
+        return Rng(self._seed, item.id)
+
+
+@lru_cache(maxsize=64)
+def permutation(size: int, number: int) -> tuple[int, ...]:
+    """One of a fixed series of distinct shuffles, numbered from 0, which changes nothing."""
+    found = {tuple(range(size)): None}
+    attempts = count()
+    while len(found) <= number:
+        found[tuple(shuffled(range(size), f"order/{next(attempts)}"))] = None
+    return next(reversed(found))
+
+
+def shuffled(examples: Sequence[Value], key: str) -> Iterator[Value]:
+    """A Fisher-Yates shuffle that does only the steps that are read."""
+    # Python keeps `random()` the same across versions, but not `shuffle` or `sample`.
+    generator = random.Random(key)
+    moved: dict[int, int] = {}
+    for position in range(len(examples)):
+        pick = position + int(generator.random() * (len(examples) - position))
+        yield examples[moved.get(pick, pick)]
+        moved[pick] = moved.get(position, position)

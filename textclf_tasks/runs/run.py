@@ -1,0 +1,101 @@
+"""A run: one system's predictions for some items, with all that says how they were made."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from functools import cache, cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from textclf_tasks.runs.identity import Model
+from textclf_tasks.scoring.decisions import Decision
+from textclf_tasks.scoring.metrics import Estimate, measure
+from textclf_tasks.spec.digest import digest
+from textclf_tasks.spec.signature import Description, Signature
+
+COLUMNS = {
+    **dict.fromkeys(("gold", "pred"), np.int16),
+    **dict.fromkeys(("scores", "prior", "adjusted"), np.float32),
+}
+_PACKAGES = ("textclf-tasks", "lm_eval", "transformers", "torch", "numpy", "scikit-learn")
+
+
+@cache
+def package_versions() -> dict[str, str]:
+    found = (next(iter(metadata.distributions(name=name)), None) for name in _PACKAGES)
+    return {name: each.version for name, each in zip(_PACKAGES, found, strict=True) if each}
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="microseconds")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    description: Description
+    model: Model
+    ids: Sequence[str]
+    gold: np.ndarray
+    pred: np.ndarray
+    scores: np.ndarray | None = None
+    prior: np.ndarray | None = None
+    share_cut: float | None = None  # of the prompts; None where it is not known
+    created: str = field(default_factory=now)
+    packages: Mapping[str, str] = field(default_factory=package_versions)
+    # All that an lm-eval result without samples has: the value and error of each metric.
+    reported: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    path: Path | None = None
+    adjusted: np.ndarray | None = None  # the scores after a plug-in's calibration
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # any others, a row an item
+    details: Mapping[str, Any] = field(default_factory=dict)  # any other header fields
+
+    @property
+    def signature(self) -> Signature:
+        return self.description.signature
+
+    @property
+    def has_items(self) -> bool:
+        return len(self.ids) > 0
+
+    def estimate(self, metric: str) -> Estimate:
+        return measure(metric, self.gold, self.pred, self.description.labels)
+
+    def value_and_error(self, metric: str) -> tuple[float, float]:
+        if not self.has_items:
+            return self.reported[metric]
+        estimate = self.estimate(metric)
+        return estimate.value, estimate.stderr
+
+    @cached_property
+    def headline(self) -> tuple[float, float]:
+        return self.value_and_error(self.description.metric)
+
+    def probabilities(self) -> np.ndarray | None:
+        """Of each class, after calibration. It needs no plug-in's code."""
+        decision = Decision.of(self.description)
+        if self.adjusted is not None:
+            return decision.probabilities_from(self.adjusted.astype(float))
+        return None if self.scores is None else decision.probabilities(self.scores, self.prior)
+
+
+def validated(run: Run) -> Run:
+    """The run, unless its parts contradict one another: then a `ValueError`."""
+    signature, labels = run.signature, run.description.labels
+    if digest(list(run.ids)) != signature.items:
+        raise ValueError(f"its {len(run.ids):,} items are not the {signature.n:,} that it signs")
+    matrix = (signature.n, len(labels))
+    shape, top = (matrix, 1) if labels.multilabel else (matrix[:1], len(labels) - 1)
+    for name, values, lowest in (("gold", run.gold, 0), ("pred", run.pred, -1)):
+        if values.shape != shape or values.min() < lowest or values.max() > top:
+            raise ValueError(f"its {name} column does not fit its classes")
+    for scores in (run.scores, run.prior, run.adjusted):
+        if scores is not None and (scores.shape != matrix or np.isnan(scores).any()):
+            raise ValueError("its scores do not fit its classes")
+    if run.adjusted is None and Decision.of(run.description).needs_plugin:
+        raise ValueError(f"it lacks the scores as {signature.calibration} adjusted them")
+    if run.description.metric not in labels.metrics:
+        raise ValueError(f"its metric {run.description.metric!r} does not fit its classes")
+    return run

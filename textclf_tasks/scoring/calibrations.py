@@ -1,0 +1,65 @@
+"""Our calibrations, and the checks on what any calibration returns."""
+
+import numpy as np
+
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.spec.seams import Calibration, register_calibration
+
+_TINY = 1e-300
+
+
+def log_normalise(scores: np.ndarray) -> np.ndarray:
+    return scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True)
+
+
+@register_calibration("none", per_item=True)
+def unchanged(scores: np.ndarray, prior: None) -> np.ndarray:
+    return scores
+
+
+@register_calibration("pmi", probes_cue=True, per_item=True)  # Holtzman et al. 2021
+@register_calibration("contextual", probes=("N/A", "[MASK]", ""), per_item=True)  # Zhao et al. 2021
+def over_the_prior(scores: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    return scores - prior
+
+
+@register_calibration("batch")
+def batch(scores: np.ndarray, prior: None) -> np.ndarray:
+    # Zhou et al. 2024 take the argmax of p - mean(p). Adding 1/classes changes no
+    # prediction, and makes each row sum to one again.
+    shares = np.exp(log_normalise(scores))
+    return np.log(np.maximum(shares - shares.mean(axis=0) + 1 / shares.shape[1], _TINY))
+
+
+def prior_from_probes(calibration: Calibration, scores: np.ndarray) -> np.ndarray:
+    """One row from a row of scores per probe: by default the log of their mean distribution."""
+    if calibration.combine:
+        row = calibration.call(calibration.combine, scores)
+        return _checked(row, scores.shape[1:], f"`combine` of {calibration}")
+    return np.logaddexp.reduce(log_normalise(scores), axis=0) - np.log(len(scores))
+
+
+def calibrated(
+    calibration: Calibration, scores: np.ndarray, prior: np.ndarray | None
+) -> np.ndarray:
+    if calibration.is_probed and prior is None:
+        raise TextclfError(f"{calibration} needs the prior of each item")
+    if calibration.is_ours:
+        return calibration(scores, prior)
+    # Copies, because a function may well work in place.
+    copies = scores.copy(), np.array(prior, dtype=float) if calibration.is_probed else None
+    return _checked(calibration(*copies), scores.shape, str(calibration))
+
+
+def _checked(returned: object, shape: tuple[int, ...], source: str) -> np.ndarray:
+    """As float32, which run records keep, so that deciding again gives the same answer."""
+    try:
+        values = np.asarray(returned, dtype=np.float32)
+    except (TypeError, ValueError):
+        values = np.zeros((), dtype=np.float32)
+    if values.shape != shape:
+        found = f"the shape {values.shape}" if values.ndim else type(returned).__name__
+        raise TextclfError(f"{source} returned {found}, not numbers in the shape {shape}")
+    if not np.isfinite(values.max(axis=-1)).all():
+        raise TextclfError(f"{source} returned NaN, or a row whose best score is infinite")
+    return values.astype(float)

@@ -1,0 +1,191 @@
+"""Samplers, calibrations and systems, ours and other people's, by name.
+
+Code is imported only from a path that the user gives, or from an installed package's entry point.
+"""
+
+import ast
+import inspect
+import re
+import sys
+import textwrap
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib import import_module, util
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from textclf_tasks.errors import TextclfError, choose
+from textclf_tasks.spec.digest import digest
+
+ENTRY_POINTS = "textclf_tasks.plugins"
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,59}")
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A registered function."""
+
+    kind: ClassVar[str]
+    name: str
+    version: int
+    function: Callable[..., Any]
+
+    def __str__(self) -> str:
+        return f"the {self.kind} {self.name!r}"
+
+    @property
+    def module(self) -> str:
+        return str(getattr(self.function, "__module__", ""))
+
+    @property
+    def is_ours(self) -> bool:
+        return self.module.startswith("textclf_tasks.")
+
+    @property
+    def signed(self) -> str:
+        """Ours were first signed by their name alone."""
+        return self.name if self.is_ours and self.version == 1 else f"{self.name}@{self.version}"
+
+    @cached_property
+    def code(self) -> str:
+        """A digest of a plug-in's function, less its comments; empty if it has no source."""
+        try:
+            source = textwrap.dedent(inspect.getsource(self.function))
+            return "" if self.is_ours else digest(ast.unparse(ast.parse(source)))
+        except (OSError, TypeError, SyntaxError):
+            return ""
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.call(self.function, *arguments)
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls one of the piece's functions. A plug-in's error names it."""
+        try:
+            result = function(*arguments)
+            return list(result) if isinstance(result, Iterator) else result
+        except Exception as error:
+            if self.is_ours:
+                raise
+            code = getattr(function, "__code__", None)
+            raise TextclfError(f"{self} {_raised(error, code and code.co_filename)}") from error
+
+
+Kind = TypeVar("Kind", bound=Piece)
+
+
+class Registry(Generic[Kind]):
+    def __init__(self, kind: type[Kind], ours: str) -> None:
+        """`ours` is the module that registers our own, loaded on first use as a plug-in is."""
+        self._kind, self._ours = kind, ours
+        self._pieces: dict[str, Kind] = {}
+
+    def decorator(self, name: str, version: int, *traits: Any) -> Callable[[Function], Function]:
+        kind = self._kind.kind
+        if not isinstance(name, str) or not _NAME.fullmatch(name):
+            raise TextclfError(
+                f"a {kind}'s name is a letter and then letters, digits, _ or -, not {name!r}; "
+                f'write @register_{kind}("NAME", version=1)'
+            )
+        if type(version) is not int or version < 1:
+            raise TextclfError(
+                f"the version of the {kind} {name!r} must be a whole number from 1, not {version!r}"
+            )
+
+        def register(function: Function) -> Function:
+            piece = self._kind(name, version, function, *traits)
+            if not piece.is_ours:
+                import_module(self._ours)
+            for other in self._pieces.values():
+                # One module may register a name again, as a notebook's cell does when it reruns.
+                is_rerun = (other.name, other.module) == (name, piece.module)
+                if other.name.casefold() == name.casefold() and not is_rerun:
+                    owner = "textclf-tasks" if other.is_ours else other.module
+                    raise TextclfError(f"{owner} already has {other}; choose another name")
+            self._pieces[name] = piece
+            return function
+
+        return register
+
+    def ours(self) -> dict[str, Kind]:
+        import_module(self._ours)
+        return {name: piece for name, piece in self._pieces.items() if piece.is_ours}
+
+    def get(self, asked: object, where: str = "") -> Kind:
+        """The piece that a name stands for, or a name and version as they are signed."""
+        name, _, version = str(asked).strip().partition("@")
+        if name not in self._pieces:
+            name = self._find(name, where)
+        piece = self._pieces[name]
+        if version and version != str(piece.version):
+            raise TextclfError(f"{piece} is at version {piece.version} here, not {version}")
+        return piece
+
+    def _find(self, name: str, where: str) -> str:
+        failures = () if name.casefold() in self.ours() else _load_installed()
+        try:
+            return choose(self._kind.kind, name, self._pieces, where)
+        except TextclfError as error:
+            hint = """For your own, add --plugin FILE (in lm_eval: "plugin" in --metadata)"""
+            raise TextclfError(". ".join([str(error), hint, *failures])) from None
+
+
+def unversioned(signed: str) -> str:
+    return signed.partition("@")[0]
+
+
+def load_plugins(places: object) -> None:
+    """None, a path, or a list of them."""
+    for place in places if isinstance(places, list) else filter(None, [places]):
+        _load_file(str(place))
+
+
+def _load_file(place: str) -> None:
+    """Runs a Python file, once, so that it registers its pieces."""
+    path = Path(place).expanduser().resolve()
+    if path.suffix != ".py" or not path.is_file():
+        raise TextclfError(f"the plug-in {place!r} is not a Python file; give its path")
+    name = path.stem
+    if name not in sys.modules and str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # so that it can import the files beside it
+    found = util.find_spec(name) if name.isidentifier() and name not in sys.modules else None
+    origin = found.origin if found else getattr(sys.modules.get(name), "__file__", None)
+    if not origin or Path(origin).resolve() != path:  # It must not hide a library of that name.
+        name = f"{name}_{digest(str(path), 6)}"
+    if name in sys.modules:
+        return
+    spec = util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    sys.modules[name] = util.module_from_spec(spec)
+    try:
+        # Not from cached bytecode, which misses an edit of equal size within a second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(sys.modules[name]))
+    except (Exception, SystemExit) as error:
+        del sys.modules[name]
+        raise TextclfError(f"the plug-in {place} {_raised(error, str(path))}") from error
+
+
+@cache
+def _load_installed() -> tuple[str, ...]:
+    """Loads every installed plug-in, and says which would not load."""
+    from importlib.metadata import entry_points
+
+    failures = []
+    for entry in entry_points(group=ENTRY_POINTS):
+        try:
+            entry.load()
+        except Exception as error:  # noqa: BLE001  One broken package must not hide the others.
+            failures.append(f"The installed plug-in {entry.name!r} {_raised(error, None)}")
+    return tuple(failures)
+
+
+def _raised(error: BaseException, file: str | None) -> str:
+    lines = [
+        each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == file
+    ]
+    where = f" at line {lines[-1]} of {Path(str(file)).name}" if lines else ""
+    kind = "an error" if isinstance(error, TextclfError) else type(error).__name__
+    return f"raised {kind}{where}: {error}"

@@ -1,0 +1,114 @@
+"""What each sampler, method, calibration and decoding needs. Other code asks here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.spec.plugins import Function, Piece, Registry
+
+
+@dataclass(frozen=True)
+class Sampler(Piece):
+    kind = "sampler"
+    shared: bool
+    seeded: bool
+    balanced: bool
+
+
+@dataclass(frozen=True)
+class Calibration(Piece):
+    kind = "calibration"
+    probes: tuple[str, ...]
+    probes_cue: bool
+    combine: Callable[[Any], Any] | None
+    per_item: bool
+
+    @property
+    def is_probed(self) -> bool:
+        return bool(self.probes) or self.probes_cue
+
+
+SAMPLERS = Registry(Sampler, ours="textclf_tasks.prompting.samplers")
+CALIBRATIONS = Registry(Calibration, ours="textclf_tasks.scoring.calibrations")
+
+
+def register_sampler(
+    name: str,
+    version: int = 1,
+    *,
+    shared: bool = False,
+    seeded: bool = True,
+    balanced: bool = False,
+) -> Callable[[Function], Function]:
+    """Registers `function(pool, item, k, rng)`, which returns k examples of the pool, in order.
+
+    A `shared` sampler gets None for the item, and runs once instead of for every item.
+    `seeded=False` promises that it ignores `rng`, so that a sweep runs one seed.
+    `balanced` promises that it takes from each class alike, which `per_class` needs.
+    """
+    return SAMPLERS.decorator(name, version, shared, seeded, balanced)
+
+
+def register_calibration(
+    name: str,
+    version: int = 1,
+    *,
+    probes: Sequence[str] = (),
+    probes_cue: bool = False,
+    combine: Callable[[Any], Any] | None = None,
+    per_item: bool = False,
+) -> Callable[[Function], Function]:
+    """Registers `function(scores, prior)`, which returns adjusted scores of the same shape.
+
+    `probes` are texts that the model scores in an item's place, and `probes_cue` adds the
+    template's cue alone. `combine` makes an item's row of `prior` from the probes' rows of scores;
+    by default that is the log of their mean distribution. With no probe, `prior` is None.
+    `per_item` promises that each row is adjusted without the others.
+    """
+    if isinstance(probes, str) or not all(isinstance(text, str) for text in probes):
+        raise TextclfError(f"the probes of the calibration {name!r} must be a list of texts")
+    return CALIBRATIONS.decorator(name, version, tuple(probes), probes_cue, combine, per_item)
+
+
+class Mode(NamedTuple):
+    prompted: bool = True
+    writes: bool = False  # The model writes an answer, so there are no scores.
+
+
+class Scoring(NamedTuple):
+    label_first: bool = False  # The text is scored after the label.
+    per_char: bool = False
+    reuses: str | None = None  # the scoring whose saved scores this one only decides anew
+    is_probability: bool = True
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.label_first and not self.per_char
+
+
+class Decoding(NamedTuple):
+    by_level: bool = False
+
+
+class ShotLabels(NamedTuple):
+    drawn: bool = False
+    shifted: bool = False
+
+
+MODES = {"logprob": Mode(), "generate": Mode(writes=True)}
+SCORINGS = {
+    "direct": Scoring(),
+    "per_char": Scoring(per_char=True, reuses="direct"),
+    "channel": Scoring(label_first=True),
+}
+DECODINGS = {"flat": Decoding(), "top_down": Decoding(by_level=True)}
+SHOT_LABELS = {
+    "gold": ShotLabels(),
+    "random": ShotLabels(drawn=True),
+    "flipped": ShotLabels(shifted=True),
+}
+# What a system that reads no prompt signs. No option can ask for these.
+TRAINED, IMPORTED, MARGIN = "trained", "imported", "margin"
+SIGNED_MODES = MODES | {TRAINED: Mode(prompted=False), IMPORTED: Mode(prompted=False)}
+SIGNED_SCORINGS = SCORINGS | {MARGIN: Scoring(is_probability=False)}

@@ -1,0 +1,94 @@
+"""What every system is given, and what it gives back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from textclf_tasks.corpora.corpus import Example, Item
+from textclf_tasks.harness.checkpoints import Checkpoint
+from textclf_tasks.prompting.shots import Shots
+from textclf_tasks.runs.identity import Model
+from textclf_tasks.spec.labels import LabelSpace
+from textclf_tasks.spec.options import Options
+from textclf_tasks.spec.plugins import Piece
+from textclf_tasks.spec.task import TaskSpec
+
+
+@dataclass(frozen=True)
+class Labelled:
+    texts: Sequence[str] = ()
+    # Class indices, or rows of 0 and 1 in a multi-label task.
+    gold: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+
+    @classmethod
+    def of(cls, examples: Sequence[Example], labels: LabelSpace) -> "Labelled":
+        index = {name: number for number, name in enumerate(labels.names)}
+        gold = [
+            [name in each.labels for name in index] if labels.multilabel else index[each.labels[0]]
+            for each in examples
+        ]
+        return cls([example.original for example in examples], np.array(gold, dtype=np.int64))
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+
+@dataclass(frozen=True)
+class Job:
+    task: TaskSpec
+    options: Options
+    items: Sequence[Item]  # without labels, so that nothing can be chosen on them
+    seed: int
+    shots: Shots | None = None  # None stands for all the training data
+    probes_only: bool = False  # The items' scores are saved, and only their prior is wanted.
+    # A system that learns gets a job for each fold, with these in place of `shots`.
+    train: Labelled = field(default_factory=Labelled)
+    dev: Labelled = field(default_factory=Labelled)  # for stopping early; often empty
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    device: str = ""
+
+    @property
+    def test(self) -> list[str]:
+        return [item.original for item in self.items]
+
+    @property
+    def labels(self) -> LabelSpace:
+        return self.task.labels
+
+    @property
+    def metric(self) -> str:
+        return self.task.metric
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A row for each item: `scores` or `answers`, and any `columns` that a record should keep."""
+
+    scores: Any = None
+    answers: Any = None
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    prior: Any = None
+    share_cut: float | None = None
+
+
+@dataclass(frozen=True)
+class Needs:
+    folds: bool = False  # It learns, so it gets training examples and not prompts.
+    dev: bool = False
+
+
+class System(Protocol):
+    """`identity` and `signed` are complete once it has loaded, which `predict` makes it do."""
+
+    identity: Model
+    needs: Needs
+    checkpoints: Sequence[Checkpoint]
+    pieces: Sequence[Piece]  # the registered functions that it is made of
+
+    def signed(self, job: Job) -> dict[str, Any]: ...
+
+    def predict(self, job: Job) -> Predictions: ...
+
+    def release(self) -> None: ...

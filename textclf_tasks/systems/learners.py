@@ -1,0 +1,170 @@
+"""Systems that are a registered function of a job: our baselines, and other people's."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from textclf_tasks.errors import TextclfError, choose
+from textclf_tasks.harness.checkpoints import Checkpoint
+from textclf_tasks.runs.identity import BASELINE, Model
+from textclf_tasks.spec.credentials import concealed, is_credential, scrubbed
+from textclf_tasks.spec.fields import as_flag
+from textclf_tasks.spec.plugins import Function, Piece, Registry
+from textclf_tasks.spec.seams import MARGIN, TRAINED
+from textclf_tasks.spec.task import TaskSpec
+from textclf_tasks.systems.interface import Job, Needs, Predictions
+from textclf_tasks.systems.predictions import MARGINS, SCORE_KINDS, checked
+
+BASELINE_KEYS = ("baseline", "name", "shots", "device")  # a study's, beside the settings
+
+Check = Callable[[dict[str, Any], Mapping[str, Any], Sequence[TaskSpec]], None]
+
+
+@dataclass(frozen=True)
+class Learner(Piece):
+    kind = "system"
+    declared: Mapping[str, Any]
+    checkpoints: tuple[str, ...]
+    check: Check | None
+    scores: str
+    zero_shot: bool
+    seeded: bool
+    needs_dev: bool
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {
+            key: each[0] if isinstance(each, tuple) else each for key, each in self.declared.items()
+        }
+
+    def settings(self, given: Mapping[str, Any], tasks: Sequence[TaskSpec] = ()) -> dict[str, Any]:
+        """Every setting: the defaults, with what was given checked and on top."""
+        for key in given.keys() - self.declared.keys():
+            known = ", ".join(self.declared) or "none"
+            raise TextclfError(f"{self.name} has no option {key!r}; it has: {known}")
+        settings = self.defaults | {key: self._parsed(key, value) for key, value in given.items()}
+        if self.check:
+            self.call(self.check, settings, given, tasks)
+        return settings
+
+    def _parsed(self, key: str, value: Any) -> Any:
+        default = self.declared[key]
+        if isinstance(default, tuple):
+            choices = {str(each): each for each in default}
+            return choices[choose(key, str(value), choices, f"for {self.name}")]
+        if isinstance(default, bool):
+            return as_flag(key, value)
+        if not isinstance(default, int | float):
+            return str(value)
+        try:
+            number = type(default)(str(value))
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            kind = "a whole number" if isinstance(default, int) else "a number"
+            raise TextclfError(f"{key} must be {kind}, not {value!r}")
+        return number
+
+
+LEARNERS = Registry(Learner, ours="textclf_tasks.systems.baselines.catalog")
+
+
+def register_system(
+    name: str,
+    version: int = 1,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    checkpoints: Sequence[str] = (),
+    check: Check | None = None,
+    scores: str = MARGINS,
+    zero_shot: bool = False,
+    seeded: bool = True,
+    needs_dev: bool = False,
+) -> Callable[[Function], Function]:
+    """Registers `function(job)`, which learns from `job.train` and classifies `job.test`.
+
+    It returns a class for each text, a row of `scores` for each, or `Predictions`.
+    `settings` gives the defaults of `job.settings`; a tuple lists the choices, the default first.
+    Those named in `checkpoints` are a file or a model, whose contents are part of the identity.
+    `check(settings, given, tasks)` may refuse or complete the settings, before anything runs.
+    """
+    declared = dict(settings or {})
+    for key in declared:
+        if key in BASELINE_KEYS or not key.isidentifier() or key != key.casefold():
+            raise TextclfError(
+                f"the system {name!r} cannot have a setting named {key!r}; "
+                f"use a name in lower case, other than {', '.join(BASELINE_KEYS)}"
+            )
+    files = tuple(
+        choose("setting", key, declared, f"of the system {name!r}") for key in checkpoints
+    )
+    kind = choose("kind of scores", scores, SCORE_KINDS, f"for the system {name!r}")
+    traits = declared, files, check, kind, zero_shot, seeded, needs_dev
+    return LEARNERS.decorator(name, version, *traits)
+
+
+class Trained:
+    """A learner with its settings, as a `System`."""
+
+    def __init__(self, learner: Learner, settings: Mapping[str, Any], device: str) -> None:
+        self._learner, self._settings, self._device = learner, settings, device
+        self.needs = Needs(folds=True, dev=learner.needs_dev)
+        self.pieces: Sequence[Piece] = [learner]
+        found = {
+            key: _checkpoint(learner, key, settings[key])
+            for key in learner.checkpoints
+            if settings[key]
+        }
+        self.checkpoints: Sequence[Checkpoint] = list(found.values())
+        self.identity = _identity(learner, settings, found)
+
+    def signed(self, job: Job) -> dict[str, Any]:
+        fields = job.shots.signed() if job.shots else {}
+        if self._learner.seeded:
+            fields["seed"] = job.seed
+        return fields | {
+            "mode": TRAINED,
+            "scoring": MARGIN if self._learner.scores == MARGINS else None,
+        }
+
+    def predict(self, job: Job) -> Predictions:
+        learner = self._learner
+        try:
+            returned = learner(replace(job, settings=dict(self._settings), device=self._device))
+        except TextclfError as error:
+            raise TextclfError(scrubbed(str(error), self._settings)) from None
+        return checked(returned, len(job.items), job.labels, learner.scores, str(learner))
+
+    def release(self) -> None:
+        """It keeps nothing between folds."""
+
+
+def _checkpoint(learner: Learner, key: str, place: object) -> Checkpoint:
+    try:
+        return Checkpoint({"pretrained": place}, "pretrained")
+    except TextclfError as error:
+        raise TextclfError(
+            f"the {key} of {learner.name}, {place}, is not a file, a folder, or a model that the "
+            "Hugging Face Hub or its cache can supply; check the name"
+        ) from error
+
+
+def _identity(learner: Learner, settings: Mapping[str, Any], found: dict[str, Checkpoint]) -> Model:
+    defaults, arguments, shown = learner.defaults, {}, [learner.name]
+    for key, value in settings.items():
+        is_choice = isinstance(learner.declared[key], tuple)
+        if key in found:
+            arguments[key] = f"{Path(value).name}@{found[key].revision}"
+            if defaults[key]:
+                shown.insert(1, Path(value).name)
+        elif not is_credential(key, value):
+            is_free_text = isinstance(value, str) and value and not is_choice
+            arguments[key] = concealed(value) if is_free_text else str(value)
+            if value != defaults[key]:
+                is_a_word = is_choice and isinstance(value, str)
+                shown.append(
+                    key if value is True else value if is_a_word else f"{key}={arguments[key]}"
+                )
+    return Model(learner.name, BASELINE, str(learner.version), "", arguments, " ".join(shown))
