@@ -1,4 +1,4 @@
-"""Times `textclf sweep` beside a shell loop over `lm_eval --model hf`, and its own overhead."""
+"""Times `textclf sweep` beside a shell loop over `lm_eval --model hf`, and its peak memory."""
 
 import tempfile
 
@@ -19,8 +19,7 @@ def sweep(*arguments):
 def main():
     # A backend that computes nothing leaves only the sweep's own work.
     idle = ("--model", "dummy", "--tasks", "textclf_trec", "--shots", 16)
-    (few, few_peak), (many, many_peak) = (sweep(*idle, "--seeds", cells) for cells in (10, 100))
-    print(f"overhead: {(many - few) / 90:.2f} s a cell of 500 items")
+    (_, few_peak), (_, many_peak) = (sweep(*idle, "--seeds", cells) for cells in (10, 100))
     print(f"peak memory: {few_peak:.0f} MB at 10 cells, {many_peak:.0f} MB at 100")
     ours, _ = sweep(*MODEL, *TREC, "--shots", "0,4,16", "--seeds", len(SEEDS))
     print(f"sweep: {ours:.0f} s", flush=True)
