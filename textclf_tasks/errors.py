@@ -18,7 +18,7 @@ def described(error: Exception) -> str:
 
 def unknown(kind: str, value: object, choices: Iterable[str], where: str = "") -> TextclfError:
     """The error for a value outside a fixed set of choices."""
-    names = sorted(choices)
+    names = sorted(set(choices))
     listed = ", ".join(names[:MOST_CHOICES_SHOWN])
     if len(names) > MOST_CHOICES_SHOWN:
         listed += ", ..."

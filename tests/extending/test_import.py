@@ -60,6 +60,7 @@ def test_items_have_the_shots_of_the_prompt_and_no_label(textclf):
         ("a.tsv", as_csv(FRAME.assign(prediction=FRAME.prediction.str.upper()), sep="\t")),
         ("a.csv", as_csv(BY_CLASS[["travel", "id", "food", "technology", "sports"]])),
         ("a.csv", as_csv(pd.DataFrame({"id": FRAME.id, "scores": SCORES.tolist()}))),
+        ("a.csv", as_csv(pd.DataFrame({"id": FRAME.id, "scores": list(np.log(SCORES))}))),
         ("a.jsonl", as_lines(FRAME)),
         ("a.jsonl", as_lines(pd.DataFrame({"id": FRAME.id, "scores": SCORES.tolist()}))),
         ("a.jsonl", as_lines(FRAME[["id"]].assign(scores=AS_OBJECTS))),
@@ -78,7 +79,7 @@ def test_classes_or_scores_become_a_record(bring, name, content):
 def test_probabilities_stay_probabilities(bring):
     bring(as_csv(BY_CLASS), "--scores=probabilities", "--shots=all")
     np.testing.assert_allclose(record().probabilities(), SCORES, atol=1e-5)
-    assert (record().signature.shots, record().signature.scores.is_probability) == (None, True)
+    assert (record().signature.shots, record().states_probabilities) == (None, True)
 
 
 def test_the_first_items_are_a_limit_and_an_empty_answer_is_invalid(bring):
@@ -96,6 +97,8 @@ def test_the_first_items_are_a_limit_and_an_empty_answer_is_invalid(bring):
         (FRAME.assign(prediction="sport"), "did you mean 'sports'"),
         (FRAME.assign(prediction=1), "unknown class '1'"),
         (FRAME.assign(label="food"), "with --column"),
+        (FRAME[["id"]].assign(label="food", y_pred="food"), "with --column"),
+        (FRAME.assign(prediction=[item.label for item in ITEMS]), "may hold the gold labels"),
         (BY_CLASS.assign(label="food"), "a column per class"),
         (BY_CLASS.drop(columns="food"), "a column for each class"),
         (BY_CLASS.assign(food="0,5"), "decimal point"),
@@ -114,8 +117,13 @@ def test_a_filled_in_table_must_be_imported_with_its_own_shots(bring, textclf):
     textclf("items", "textclf_demo", "--shots=2", "--output=items.csv")
     rows = list(csv.DictReader(Path("items.csv").read_text().splitlines()))
     filled = as_csv(pd.DataFrame(rows).assign(prediction=PREDICTED))
-    for flags in ([], ["--shots=2", "--seed=1"]):
-        assert "are not this run's" in bring(filled, *flags)[1]
+    as_python = as_csv(
+        pd.DataFrame(rows).assign(prediction="food", shots=lambda f: f.shots.map(json.loads))
+    )
+    for content in (filled, as_python):
+        for flags in ([], ["--shots=2", "--seed=1"]):
+            assert "are not this run's" in bring(content, *flags)[1]
+    assert bring(as_python, "--shots=2", "--output=other")[0] == 0
     assert bring(filled, "--shots=2", name="items.csv")[0] == 0
     assert textclf("items", "textclf_demo", "--shots=2", "--output=items.csv")[0] == 2
 
@@ -125,6 +133,9 @@ def test_other_predictions_replace_saved_ones_only_by_force(bring):
     assert [bring(as_csv(FRAME))[0], bring(as_csv(FRAME))[0], bring(other)[0]] == [0, 0, 2]
     assert record().pred.any()
     assert (bring(other, "--force")[0], record().pred.any()) == (0, False)
+    declared = as_csv(BY_CLASS), "--scores=probabilities"
+    assert [bring(*declared)[0], bring(*declared, "--force")[0]] == [2, 0]
+    assert record().pred.any()
 
 
 def test_a_multi_label_task_takes_lists_or_declared_probabilities(bring, textclf):

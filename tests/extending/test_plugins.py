@@ -93,8 +93,8 @@ def test_a_new_version_runs_again_and_has_its_own_row():
         register_sampler("mine", version)(lambda pool, item, k, rng: pool[:k])
         assert [cell(samplers="mine").status for _ in range(2)] == ["ran", "kept"]
     assert set(build_report(["runs"]).boards[0].systems()) == {
-        "dummy [mine shots, mine@1]",
-        "dummy [mine shots, mine@2]",
+        "dummy [mine shots, version 1]",
+        "dummy [mine shots, version 2]",
     }
     assert cell(samplers="mine@2").status == "kept"
     with pytest.raises(TextclfError, match="at version 2 here"):
@@ -293,3 +293,33 @@ def test_a_task_file_in_a_study_cannot_import_code():
     assert cell(tasks="mine.yaml").status == "ran"
     build_report(["runs"])
     assert not Path("imported").exists()
+
+
+def test_a_changed_constant_is_an_edit_and_a_report_says_so():
+    share = 0
+
+    @register_calibration("mine")
+    def centred(scores, prior):
+        return scores - share * scores.mean(axis=0)
+
+    cell(calibration="mine")
+    share = 1
+    with pytest.warns(UserWarning, match="calibration mine@1 was edited"):
+        cell(calibration="mine", seeds=2)
+    assert "may average" in " ".join(build_report(["runs"]).notes)
+
+
+def test_what_a_plugin_declares_is_made_true_or_refused():
+    def uniform(pool, item, k, rng):
+        return rng.sample(pool, k)
+
+    assert shots(uniform, seeded=False) == shots(uniform, seed=2, seeded=False)
+    register_sampler("mine", balanced=True)(uniform)
+    assert "unequal size" in cell(samplers="mine", per_class=True).error
+    register_calibration("mine", per_item=True)(lambda scores, prior: scores - scores.mean(0))
+    assert "drop per_item" in cell(calibration="mine").error
+    with pytest.raises(TextclfError, match="drop per_item"):
+        simple_evaluate(FakeLM(), options={"calibration": "mine"}, limit=4)
+    register_system("mine", seeded=False)(lambda job: [job.seed % 4] * len(job.test))
+    runs = (cell(baselines="mine", seeds=[seed], output=f"runs{seed}") for seed in (1, 2))
+    assert len({read_run(each.path).pred[0] for each in runs}) == 1

@@ -224,3 +224,9 @@ def test_no_error_or_log_echoes_a_key(textclf, caplog, monkeypatch):
             assert SECRET not in output + caplog.text
     status, output = textclf(*flags, f"gpt2,api_key={SECRET}")
     assert (status, SECRET in output) == (2, False)
+
+
+def test_other_weights_under_one_name_are_named_even_where_an_option_differs():
+    cells(f"pretrained={save_tiny_model('tiny', 0)}")
+    cells(f"pretrained={save_tiny_model('tiny', 1)}", calibration="batch")
+    assert ["revision" in name for name in rows()] == [True, True]

@@ -105,7 +105,7 @@ def test_a_new_name_applies_to_kept_cells(textclf):
         output = textclf("sweep", "--model=dummy", *DEMO, *flags)[1] + textclf("summary", "runs")[1]
         return {line.split()[0] for line in output.splitlines() if "instruction" in line}
 
-    assert names("--shots=0,1", "--name=First") == {"First"}
+    assert names("--shots=0,1", "--calibration=none,batch", "--name=First") == {"First"}
     created = {run.created for run in load_runs(["runs"])[0]}
     assert names("--shots=0", "--name=Second") == {"Second"}
     assert {run.created for run in load_runs(["runs"])[0]} == created

@@ -22,6 +22,8 @@ from textclf_tasks.spec.catalog import load_task
 from textclf_tasks.spec.fields import as_integer
 from textclf_tasks.spec.options import DEFAULT_SEED, Changes, Options
 
+FEWEST_TO_SUSPECT = 20  # items
+
 
 def register(commands: Any) -> None:
     add_command(commands, "items", items, _declare_items)
@@ -112,6 +114,12 @@ def import_predictions(arguments: argparse.Namespace) -> None:
     count = items_covered(file, every, options.split)
     shots, seed = shots_or_all(arguments.shots or 0), last_seed(arguments.seed)
     cell = Cell(system, "", task, corpus, options, shots, seed, count)
+    is_perfect = all(file.rows[item.id].value == item.label for item in every[:count])
+    if is_perfect and count >= FEWEST_TO_SUSPECT and not arguments.column:
+        raise TextclfError(
+            f"{file.columns[0]!r} is right on every item, so it may hold the gold labels; "
+            "name the column of predictions with --column"
+        )
     run = save_at_once(cell, Path(arguments.output), arguments.force)
     print_summary([run])
     print(printable(f"Saved {run.path}"))
@@ -121,5 +129,3 @@ def import_predictions(arguments: argparse.Namespace) -> None:
         warn(
             "It is ranked with zero-shot models. If it saw examples, add --shots K or --shots all."
         )
-    if count >= 20 and (run.pred == run.gold).all():
-        warn(f"Every prediction is right. Does {file.columns[0]!r} hold the gold labels?")

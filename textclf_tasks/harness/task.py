@@ -138,7 +138,10 @@ class ClassificationTask(PlanTask):
         texts = [normalise(self._items[outcome["id"]].text) for outcome in outcomes]
         self.headline_influence = (estimate.influence, texts)
         gold, pred = gold_and_predictions(outcomes, self._decision)
-        for warning in warnings_for(self._description, gold, pred, column(outcomes, "scores")):
+        scores = column(outcomes, "scores")
+        if scores is not None and not self._decision.needs_all_items:
+            self._decision.adjusted(scores, column(outcomes, "prior"))  # checks that promise
+        for warning in warnings_for(self._description, gold, pred, scores):
             logger.warning("%s: %s", self.spec.name, warning)
 
 

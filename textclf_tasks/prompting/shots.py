@@ -1,6 +1,7 @@
 """The shots that an item sees: which ones, in what order, and with what labels."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from textclf_tasks.prompting.pool import Pool, Training, identities, training_of
 from textclf_tasks.prompting.shuffles import Rng, permutation
 from textclf_tasks.prompting.wording import Limits
 from textclf_tasks.spec.fields import as_integer
-from textclf_tasks.spec.options import Changes, Options
+from textclf_tasks.spec.options import DEFAULT_SEED, Changes, Options
 from textclf_tasks.spec.seams import SAMPLERS, SHOT_LABELS
 from textclf_tasks.spec.task import TaskSpec
 
@@ -76,9 +77,11 @@ class Shots:
         return training_of(self.corpus, fold, self._limits)
 
     def _draw(self, pool: Pool, item: Item) -> tuple[Example, ...]:
+        seed = self.seed if self._sampler.seeded else DEFAULT_SEED  # Another would go unsigned.
+
         def sampled() -> list[Example]:
             shown = None if self._sampler.shared else item
-            shots = self._sampler(pool, shown, self.count, Rng(self.seed, item.fold))
+            shots = self._sampler(pool, shown, self.count, Rng(seed, item.fold))
             return self._checked(shots, pool, item)
 
         shots = sampled()
@@ -110,6 +113,14 @@ class Shots:
                 raise fault(f"an example that is changed or not in the pool ({shot.id})")
         if len({shot.id for shot in shots}) < len(shots):
             raise fault("one example twice")
+        if (
+            self._options.per_class
+            and not self._sampler.is_ours
+            and not self._task.labels.multilabel
+        ):
+            sizes = Counter(shot.label for shot in shots)
+            if set(sizes.values()) != {self.count // len(self._task.labels)}:
+                raise fault(f"classes of unequal size under per_class, {dict(sizes)},")
         return shots
 
     def _relabel(self, shot: Example) -> Example:

@@ -74,7 +74,7 @@ def details_of(system: str, run: Run, texts: Texts) -> Details:
         curves = breakdown.roc_curves(run.gold, probabilities, labels)
         details.roc = {index: _thinned(curve) for index, curve in curves.items()}
         sureness = breakdown.confidence_in(run.pred, probabilities).reshape(wrong.shape)
-        if run.signature.scores.is_probability:  # An SVM ranks items, but states no probability.
+        if run.states_probabilities:
             details.reliability = breakdown.reliability(~wrong, sureness)
     worst = np.where(wrong, sureness, -1).max(axis=1)
     known = texts.of(run)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.grouping import grouped
 from textclf_tasks.runs import format_1
 from textclf_tasks.runs.lm_eval_output import read_results
 from textclf_tasks.runs.record import DAMAGE, read_run
@@ -30,6 +31,13 @@ def load_runs(paths: Iterable[str | Path]) -> tuple[list[Run], list[str]]:
             f"Runs of {name} in format 1 are kept apart from newer ones, and may mix models: that "
             "format lost a URL's query, its headers, and the difference between 1.1 and 1.10."
         )
+    codes = {pair for run in newest.values() for pair in run.details.get("code", {}).items()}
+    for piece, texts in sorted(grouped(codes, lambda pair: pair[0]).items()):
+        if len(texts) > 1:
+            notes.append(
+                f"The {piece} was edited between runs, under one version, so a row may average "
+                "what are two methods. Raise its version, and run them again."
+            )
     if not newest:
         looked = ", ".join(map(str, places))
         advice = "textclf sweep and lm_eval --output_path FOLDER --log_samples write them"

@@ -73,8 +73,9 @@ def _wording_details(run: Run) -> tuple[object, ...]:
 
 
 def _versions(run: Run) -> str:
-    signed = map(str, _departures(run).values())
-    return " ".join(each for each in signed if each != unversioned(each))
+    signed = (str(value).partition("@")[2] for value in _departures(run).values())
+    versions = " and ".join(filter(None, signed))
+    return versions and f"version {versions}"
 
 
 def _naming_order(run: Run) -> tuple[bool, str]:
@@ -91,14 +92,32 @@ def _telling_arguments(run: Run) -> list[str]:
     ]
 
 
+def _model_name(run: Run, renamed: Sequence[Run]) -> str:
+    """A new name also reaches the model's other rows that still have the old one."""
+    name = run.model.display_name
+    for other in renamed:
+        is_later = _naming_order(other) > _naming_order(run)
+        if is_later and (other.model.key, other.details["was"]) == (run.model.key, name):
+            name = other.model.display_name
+    return name or run.model.name.rstrip("/").rpartition("/")[2]
+
+
+def _revision(run: Run) -> str:
+    return f"revision {run.model.revision.removeprefix(LOCAL)[:8] or 'unknown'}"
+
+
 def system_names(runs: Sequence[Run]) -> Names:
     """Short names, lengthened only where two systems would share one."""
     systems = {system_key(run): run for run in sorted(runs, key=_naming_order)}
-    models = {
-        key: run.model.display_name or run.model.name.rstrip("/").rpartition("/")[2]
-        for key, run in systems.items()
-    }
+    renamed = [run for run in systems.values() if run.details.get("was")]
+    models = {key: _model_name(run, renamed) for key, run in systems.items()}
     details = {key: [*_telling_arguments(run), *_variant(run)] for key, run in systems.items()}
+
+    # Or a change of weights could pass for the effect of an option.
+    for namesakes in grouped(systems, lambda key: (models[key], systems[key].model.name)).values():
+        if len({systems[key].model.revision for key in namesakes} - {""}) > 1:
+            for key in namesakes:
+                details[key].append(_revision(systems[key]))
 
     def name(key: Hashable) -> str:
         return models[key] + (f" [{', '.join(details[key])}]" if details[key] else "")
@@ -110,7 +129,7 @@ def system_names(runs: Sequence[Run]) -> Names:
         _versions,
         lambda run: run.model.doubt,
         lambda run: " ".join(f"{key}={value}" for key, value in run.model.arguments.items()),
-        lambda run: f"revision {run.model.revision.removeprefix(LOCAL)[:8] or 'unknown'}",
+        _revision,
         lambda run: digest(system_key(run), 6),
     )
     for distinction in distinctions:

@@ -73,6 +73,11 @@ class Run:
     def headline(self) -> tuple[float, float]:
         return self.value_and_error(self.description.metric)
 
+    @property
+    def states_probabilities(self) -> bool:
+        """Margins rank the classes, and say no more."""
+        return self.signature.scores.is_probability and not self.details.get("margins")
+
     def probabilities(self) -> np.ndarray | None:
         """Of each class, after calibration. It needs no plug-in's code."""
         decision = Decision.of(self.description)
@@ -96,6 +101,9 @@ def validated(run: Run) -> Run:
             raise ValueError("its scores do not fit its classes")
     if run.adjusted is None and Decision.of(run.description).needs_plugin:
         raise ValueError(f"it lacks the scores as {signature.calibration} adjusted them")
+    code = run.details.get("code", {})
+    if not all(isinstance(each, str) for each in code.values()):
+        raise ValueError("its digests of code are not text")
     if run.description.metric not in labels.metrics:
         raise ValueError(f"its metric {run.description.metric!r} does not fit its classes")
     return run

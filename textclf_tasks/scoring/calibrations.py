@@ -46,9 +46,17 @@ def calibrated(
         raise TextclfError(f"{calibration} needs the prior of each item")
     if calibration.is_ours:
         return calibration(scores, prior)
-    # Copies, because a function may well work in place.
-    copies = scores.copy(), np.array(prior, dtype=float) if calibration.is_probed else None
-    return _checked(calibration(*copies), scores.shape, str(calibration))
+
+    def adjusted(rows: slice) -> np.ndarray:
+        # Copies, because a function may well work in place.
+        own = np.array(prior, dtype=float)[rows] if calibration.is_probed else None
+        return _checked(calibration(scores[rows].copy(), own), scores[rows].shape, str(calibration))
+
+    whole = adjusted(slice(None))
+    is_checkable = calibration.per_item and len(scores) > 1
+    if is_checkable and not np.allclose(whole[:1], adjusted(slice(1)), atol=1e-5):
+        raise TextclfError(f"{calibration} reads the other items' rows; drop per_item=True")
+    return whole
 
 
 def _checked(returned: object, shape: tuple[int, ...], source: str) -> np.ndarray:

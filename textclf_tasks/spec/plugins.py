@@ -3,24 +3,23 @@
 Code is imported only from a path that the user gives, or from an installed package's entry point.
 """
 
-import ast
-import inspect
 import re
 import sys
-import textwrap
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from importlib import import_module, util
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from textclf_tasks.errors import TextclfError, choose
+from textclf_tasks.spec.code_digest import code_digest
 from textclf_tasks.spec.digest import digest
 
 ENTRY_POINTS = "textclf_tasks.plugins"
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,59}")
+_FILES: set[str] = set()  # the modules that were loaded by their path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -50,14 +49,9 @@ class Piece:
         """Ours were first signed by their name alone."""
         return self.name if self.is_ours and self.version == 1 else f"{self.name}@{self.version}"
 
-    @cached_property
+    @property
     def code(self) -> str:
-        """A digest of a plug-in's function, less its comments; empty if it has no source."""
-        try:
-            source = textwrap.dedent(inspect.getsource(self.function))
-            return "" if self.is_ours else digest(ast.unparse(ast.parse(source)))
-        except (OSError, TypeError, SyntaxError):
-            return ""
+        return "" if self.is_ours else code_digest(self.function)
 
     def __call__(self, *arguments: Any) -> Any:
         return self.call(self.function, *arguments)
@@ -102,6 +96,8 @@ class Registry(Generic[Kind]):
             for other in self._pieces.values():
                 # One module may register a name again, as a notebook's cell does when it reruns.
                 is_rerun = (other.name, other.module) == (name, piece.module)
+                if other.name == name and other.module in _FILES and piece.module not in _FILES:
+                    return function  # A file that the user names wins over an installed copy.
                 if other.name.casefold() == name.casefold() and not is_rerun:
                     owner = "textclf-tasks" if other.is_ours else other.module
                     raise TextclfError(f"{owner} already has {other}; choose another name")
@@ -159,6 +155,7 @@ def _load_file(place: str) -> None:
         return
     spec = util.spec_from_file_location(name, path)
     assert spec and spec.loader
+    _FILES.add(name)
     sys.modules[name] = util.module_from_spec(spec)
     try:
         # Not from cached bytecode, which misses an edit of equal size within a second.

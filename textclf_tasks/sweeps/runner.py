@@ -131,7 +131,7 @@ def _run_of(cell: Cell, predictions: Predictions, scored: Run | None = None) -> 
         **_decided(description, predictions),
         share_cut=predictions.share_cut,
         columns=predictions.columns,
-        details={"code": code} if code else {},
+        details={**predictions.details, **({"code": code} if code else {})},
     )
     return validated(run)
 
@@ -160,7 +160,7 @@ def _brought_up_to_date(run: Run, cell: Cell, path: Path) -> Run:
     if model == run.model:
         return run
     if model.display_name != run.model.display_name:
-        run = replace(run, details={**run.details, "renamed": now()})
+        run = replace(run, details={**run.details, "renamed": now(), "was": run.model.display_name})
     run = replace(run, model=model, path=path)
     write_run(run, path)
     if old_path and old_path != path:

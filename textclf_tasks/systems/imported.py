@@ -1,6 +1,7 @@
 """Predictions made elsewhere: the items to hand out, and a file of answers as a `System`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from textclf_tasks.corpora.corpus import Example, Item, normalise
@@ -9,7 +10,7 @@ from textclf_tasks.harness.checkpoints import Checkpoint
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.runs.identity import Model
 from textclf_tasks.spec.plugins import Piece
-from textclf_tasks.spec.seams import IMPORTED, MARGIN
+from textclf_tasks.spec.seams import IMPORTED
 from textclf_tasks.systems.interface import Job, Needs, Predictions
 from textclf_tasks.systems.prediction_files import ID, SHOTS, TEXT, PredictionFile, decoded
 from textclf_tasks.systems.predictions import MARGINS, checked
@@ -42,13 +43,8 @@ class Imported:
 
     def signed(self, job: Job) -> dict[str, Any]:
         fields = job.shots.signed() if job.shots else {}
-        are_margins = self._kind == MARGINS
         # Whatever made them may be random in itself, so that each seed is a run of its own.
-        return fields | {
-            "mode": IMPORTED,
-            "seed": job.seed,
-            "scoring": MARGIN if are_margins else None,
-        }
+        return fields | {"mode": IMPORTED, "seed": job.seed}
 
     def predict(self, job: Job) -> Predictions:
         file = self._file
@@ -56,7 +52,9 @@ class Imported:
             self._check_echo(item, job)
         values = [file.rows[item.id].value for item in job.items]
         given = Predictions(values) if file.has_scores else Predictions(answers=values)
-        return checked(given, len(values), job.labels, self._kind, str(file.path))
+        predictions = checked(given, len(values), job.labels, self._kind, str(file.path))
+        # Not signed: the same predictions, declared otherwise, must not become a second run.
+        return replace(predictions, details={"margins": self._kind == MARGINS})
 
     def release(self) -> None:
         """It holds only its file's rows."""
@@ -69,14 +67,12 @@ class Imported:
                 f"{row.where}: the text is not that of item {item.id}. If the data has changed "
                 "since `textclf items`, predict again; if you only edited texts, drop that column"
             )
-        shown = decoded(row.shots)
-        if isinstance(shown, list) and all(isinstance(shot, Mapping) for shot in shown):
-            own = job.shots.for_item(item) if job.shots else ()
-            if shown != list(map(_shot, own)):
-                raise TextclfError(
-                    f"{row.where}: its {len(shown)} shots are not this run's; give `import` the "
-                    "--shots, --seed and other options that you gave `items`"
-                )
+        own = list(map(_shot, job.shots.for_item(item))) if job.shots else []
+        if row.shots not in (None, "") and decoded(row.shots) not in (own, len(own), str(len(own))):
+            raise TextclfError(
+                f"{row.where}: its shots are not this run's. Give `import` the --shots, --seed and "
+                "other options that you gave `items`; if you only edited them, drop that column"
+            )
 
 
 def items_covered(file: PredictionFile, items: Sequence[Example], split: str) -> int:

@@ -71,6 +71,7 @@ class Predictions:
     columns: Mapping[str, Any] = field(default_factory=dict)
     prior: Any = None
     share_cut: float | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)  # for the record's header
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from textclf_tasks.harness.checkpoints import Checkpoint
 from textclf_tasks.runs.identity import BASELINE, Model
 from textclf_tasks.spec.credentials import concealed, is_credential, scrubbed
 from textclf_tasks.spec.fields import as_flag
+from textclf_tasks.spec.options import DEFAULT_SEED
 from textclf_tasks.spec.plugins import Function, Piece, Registry
 from textclf_tasks.spec.seams import MARGIN, TRAINED
 from textclf_tasks.spec.task import TaskSpec
@@ -131,6 +132,8 @@ class Trained:
 
     def predict(self, job: Job) -> Predictions:
         learner = self._learner
+        if not learner.seeded:  # Another seed would go unsigned.
+            job = replace(job, seed=DEFAULT_SEED)
         try:
             returned = learner(replace(job, settings=dict(self._settings), device=self._device))
         except TextclfError as error:

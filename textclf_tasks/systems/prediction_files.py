@@ -1,9 +1,11 @@
 """Reads a file of predictions that were made elsewhere."""
 
+import ast
 import json
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +16,7 @@ from textclf_tasks.spec.table_source import check_encoding
 from textclf_tasks.spec.task import TaskSpec
 
 ID, SCORES, TEXT, SHOTS = "id", "scores", "text", "shots"
-_ANSWER_COLUMNS = ("prediction", "pred", "predicted", "label", "labels")
+_ANSWER_COLUMNS = re.compile(r"labels?|(.*[_ ])?pred(icted|ictions?|s)?([_ ](label|class))?")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
 
 
@@ -57,7 +59,9 @@ class PredictionFile:
     def _prediction_columns(self, header: Sequence[str]) -> list[str]:
         """It never picks between two, because one of them may hold the gold labels."""
         present = {folded(name): name.strip() for name in header}
-        found = [[present[name]] for name in (*_ANSWER_COLUMNS, SCORES) if name in present]
+        found = [
+            [present[key]] for key in present if key == SCORES or _ANSWER_COLUMNS.fullmatch(key)
+        ]
         names = self._task.labels.names
         if all(folded(name) in present for name in names):
             found.append(list(names))
@@ -78,7 +82,12 @@ class PredictionFile:
     def _class(self, label: str, where: str) -> str:
         if name := self._classes.get(label) or self._classes.get(folded(label)):
             return name
-        raise unknown("class", label, self._task.labels.names, f"at {where}")
+        raise unknown(
+            "class",
+            label,
+            self._task.labels.names,
+            f"at {where} (leave it empty to count as wrong)",
+        )
 
     def _answer(self, cell: Any, where: str) -> Any:
         multilabel = self._task.labels.multilabel
@@ -92,7 +101,9 @@ class PredictionFile:
     def _scores(self, cells: Any, where: str) -> list[float]:
         names = self._task.labels.names
         if len(cells) == 1:
-            cells = decoded(cells[0])
+            # NumPy prints an array with no commas, and Python would read [1 -2] as [-1].
+            is_array = isinstance(cells[0], str) and not set(cells[0]) & set(",{")
+            cells = cells[0].strip("[] ").split() if is_array else decoded(cells[0])
         if isinstance(cells, Mapping):
             by_class = {self._class(str(key), where): value for key, value in cells.items()}
             cells = [by_class[name] for name in names if name in by_class]
@@ -102,11 +113,11 @@ class PredictionFile:
 
 
 def decoded(cell: Any) -> Any:
-    """A list or a block, which a table's cell holds as JSON."""
-    try:
-        return json.loads(cell) if isinstance(cell, str) else cell
-    except (ValueError, RecursionError):
-        return cell
+    """A list or a block, which a table's cell holds as JSON or, from pandas, as Python."""
+    for read in (json.loads, ast.literal_eval) if isinstance(cell, str) else ():
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return read(cell)
+    return cell
 
 
 def _number(cell: Any, where: str) -> float:

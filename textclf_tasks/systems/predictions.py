@@ -54,7 +54,10 @@ def _scores(given: Any, count: int, labels: LabelSpace, kind: str, fault: Fault)
         found = (
             "that are no table of numbers" if numbers is None else f"in the shape {numbers.shape}"
         )
-        raise fault(f"scores {found}; it needs {shape}: a row an item, and a column a class")
+        raise fault(
+            f"scores {found}; it needs {shape}: a row for each item of the job, and a column "
+            "for each class, even one that the training examples lack"
+        )
     scores = numbers.astype(float)
     if np.isnan(scores).any():
         raise fault(f"a score that is NaN, in row {np.isnan(scores).any(axis=1).argmax() + 1}")
@@ -64,6 +67,8 @@ def _scores(given: Any, count: int, labels: LabelSpace, kind: str, fault: Fault)
             raise fault("probabilities that are not from 0 to 1")
         against = 1 - scores if labels.multilabel else 1
         scores = np.log(scores.clip(_LEAST_PROBABILITY) / np.maximum(against, _LEAST_PROBABILITY))
+    elif kind == LOG_PROBABILITIES and are_shares and np.allclose(scores.sum(axis=1), 1, atol=0.01):
+        raise fault(f"{kind} whose rows sum to 1; declare them as {PROBABILITIES}")
     elif labels.multilabel and are_shares and not np.isin(scores, (0, 1)).all():
         raise fault(
             f"{kind} that all lie from 0 to 1, which would turn every label on; "
