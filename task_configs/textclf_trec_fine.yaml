@@ -128,3 +128,4 @@ templates:
     prompt: "{text}\nThe answer to this question is the"
 metadata:
   version: 1
+  label_end: false  # "country" starts with "count", but tokenizers give each its own token.

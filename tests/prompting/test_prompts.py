@@ -1,11 +1,13 @@
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from textclf_tasks import Options, PromptPlan, load_task
 from textclf_tasks.corpora.corpus import Example
 from textclf_tasks.prompting.framing import Framing
-from textclf_tasks.prompting.wording import Limits, shorten
+from textclf_tasks.prompting.wording import shorten
+from textclf_tasks.spec.task import Limits
 
 TASK = load_task("textclf_demo")
 SHOT = Example("s", "Soup.", "food", "")
@@ -22,6 +24,14 @@ def signature(*args, **kwargs):
     return made.describe(made.items).signature
 
 
+def as_messages(messages, **_):
+    return messages
+
+
+def tagged(messages, tag="", **_):
+    return "".join(f"<{tag}{each['role']}>{each['content']}" for each in messages)
+
+
 def test_a_plain_prompt():
     first, *_, last = plan().method.requests("Goal!", [SHOT])
     assert first == (f"{INSTRUCTION}\n\nText: Soup.\nTopic: food\n\nText: Goal!\nTopic:", " food")
@@ -29,7 +39,9 @@ def test_a_plain_prompt():
 
 
 def test_a_chat_prompt_in_many_turns_or_one():
-    turns, word = plan(framing=Framing(list, True, "Be brief.")).method.requests("Goal!", [SHOT])[0]
+    turns, word = plan(framing=Framing(as_messages, True, "Be brief.")).method.requests(
+        "Goal!", [SHOT]
+    )[0]
     assert word == "food"
     assert [(turn["role"], turn["content"]) for turn in turns] == [
         ("system", "Be brief."),
@@ -37,7 +49,7 @@ def test_a_chat_prompt_in_many_turns_or_one():
         ("assistant", "food"),
         ("user", "Text: Goal!\nTopic:"),
     ]
-    single, _ = plan(framing=Framing(list, False)).method.requests("Goal!", [SHOT])[0]
+    single, _ = plan(framing=Framing(as_messages, False)).method.requests("Goal!", [SHOT])[0]
     assert single == [{"role": "user", "content": plan().method.requests("Goal!", [SHOT])[0][0]}]
 
 
@@ -68,10 +80,10 @@ def test_all_that_can_change_a_score_changes_the_signature():
         *(signature(4, **{key: value}) for key, value in [
             ("template", "cloze"), ("sampler", "random"), ("split", "dev"), ("order", 1),
             ("shot_labels", "random"), ("scoring", "channel"), ("calibration", "batch"),
-            ("mode", "generate"),
+            ("mode", "generate"), ("label_end", True), ("max_words", 5), ("max_chars", "all"),
         ]),
         *(signature(4, framing=Framing(*parts)) for parts in [
-            (None, True, "Hi"), (str, True), (str, False), (len, True),
+            (None, True, "Hi"), (tagged, True), (tagged, False), (partial(tagged, tag="/"), True),
         ]),
         *(signature(4, task=replace(TASK, **change)) for change in [
             {"version": 2}, {"max_words": 5}, {"templates": reworded},

@@ -14,7 +14,7 @@ TASKS = list(builtin_paths())
 ITEMS = {"textclf_trec": 500, "textclf_demo": 100}
 
 
-def chat(messages):
+def chat(messages, add_generation_prompt=True):
     return "".join(f"<{each['role']}>{each['content']}" for each in messages) + "<assistant>"
 
 

@@ -51,11 +51,8 @@ def tokenizer(kind="bytes"):
 def random_model(model_type, auto=transformers.AutoModelForCausalLM, seed=0, **settings):
     config = transformers.AutoConfig.for_model(
         model_type,
-        vocab_size=VOCABULARY,
-        bos_token_id=0,
-        eos_token_id=1,
-        pad_token_id=2,
-        **settings,
+        **{"vocab_size": VOCABULARY, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 2}
+        | settings,
     )
     torch.manual_seed(seed)
     implementation = "eager" if model_type == "gemma2" else None  # the one that caps attention

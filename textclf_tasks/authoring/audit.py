@@ -11,8 +11,8 @@ import numpy as np
 from textclf_tasks.corpora.corpus import Corpus, Example, normalise
 from textclf_tasks.grouping import grouped
 from textclf_tasks.prompting.plan import PromptPlan
-from textclf_tasks.prompting.wording import Limits, shorten
-from textclf_tasks.spec.options import near_misses
+from textclf_tasks.prompting.wording import shorten
+from textclf_tasks.spec.options import Options, near_misses
 from textclf_tasks.spec.task import TaskSpec
 
 IMBALANCE = 10  # times as many items in the largest class as in the smallest
@@ -97,7 +97,9 @@ def audit_data(task: TaskSpec, corpus: Corpus) -> Iterator[Finding]:
             e for text in copies[second] if text in copies[first] for e in copies[second][text]
         ]:
             yield _about(shared, f"{second} items that overlap with {first}")
-    if cut := sum(shorten(item.text, Limits.of(task)) != item.text for item in splits["test"]):
+    if cut := sum(
+        shorten(item.text, Options.parse(task).limits(task)) != item.text for item in splits["test"]
+    ):
         yield Finding("note", f"test texts cut by max_words or max_chars: {cut:,}")
 
 
@@ -126,15 +128,17 @@ def audit_tokens(plan: PromptPlan, tokenizer: Any, max_length: int) -> Iterator[
         + (f"; {over:,} are over the limit of {max_length:,} and would be cut" if over else ""),
     )
     words = plan.task.answers or plan.method.wording.words
+    is_ended = plan.options.ends_labels(plan.task)
     tokens = {word: tokenizer.encode(f" {word}", add_special_tokens=False) for word in words}
     for first, second in combinations(sorted(words, key=lambda word: len(tokens[word])), 2):
         if tokens[first] == tokens[second]:
             yield Finding(
                 "error", f"{lead}: {first!r} and {second!r} collide: their tokens are equal"
             )
-        elif tokens[first] == tokens[second][: len(tokens[first])]:
+        elif tokens[first] == tokens[second][: len(tokens[first])] and not is_ended:
             yield Finding(
-                "warning", f"{lead}: {second!r} starts with {first!r}, so it can never win"
+                "warning",
+                f"{lead}: {second!r} starts with {first!r}, so it can never win without label_end",
             )
     if lost := [word for word in words if tokenizer.unk_token_id in tokens[word]]:
         yield Finding("warning", f"{lead}: words with an unknown token: {_some(lost)}")

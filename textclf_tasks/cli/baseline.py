@@ -36,7 +36,8 @@ def _declare(parser: argparse.ArgumentParser) -> None:
 
 def baseline(arguments: argparse.Namespace) -> int:
     """Train baselines and score them on the same items. Run it again to resume."""
-    from textclf_tasks.sweeps.study import ALL, AXES, read_study
+    from textclf_tasks.spec.task import ALL
+    from textclf_tasks.sweeps.study import AXES, read_study
 
     given = {key: value for key, value in vars(arguments).items() if value is not None}
     settings = {key: given[key] for key in SETTINGS if key in given}

@@ -107,10 +107,18 @@ def run_study(study: "Study", arguments: argparse.Namespace) -> int:
 
 
 def _print_cells(grid: "Grid") -> None:
-    rows = [
-        ("done" if shelf.find(cell) else "to do", cell.planned.signature.n, cell)
-        for cell, shelf in grid.cells.items()
-    ]
+    from textclf_tasks.runs.paths import scores_stem
+
+    to_do = [cell for cell, shelf in grid.cells.items() if not shelf.find(cell)]
+    states = dict.fromkeys(grid.cells, "done") | dict.fromkeys(to_do, "to do")
+    rows = [(state, cell.planned.signature.n, cell) for cell, state in states.items()]
     print_table(("State", "Items", "Cell"), rows)
-    to_do = [items for state, items, _ in rows if state == "to do"]
-    print(f"\nCells: {len(rows):,}. To do: {len(to_do):,}, with {sum(to_do):,} items.")
+    items = sum(cell.planned.signature.n for cell in to_do)
+    print(f"\nCells: {len(rows):,}. To do: {len(to_do):,}, with {items:,} items.")
+    foreseen: dict[object, Any] = {}
+    for cell in to_do:
+        scores = scores_stem(grid.cells[cell].path(cell))
+        if scores not in foreseen:
+            foreseen[scores] = cell.system.foresee(cell.job())
+        if (fit := foreseen[scores]) and fit.share_short:
+            warn(f"Only {fit} shots fit the model's context in: {cell}")

@@ -1,6 +1,7 @@
 """`list`, `show`, `fetch` and `path`."""
 
 import argparse
+from functools import partial
 from typing import Any
 
 from textclf_tasks.cli.arguments import (
@@ -13,11 +14,12 @@ from textclf_tasks.cli.arguments import (
     given_options,
     last_seed,
 )
-from textclf_tasks.cli.terminal import print_table, printable
+from textclf_tasks.cli.terminal import print_table, printable, warn
 from textclf_tasks.cli.tokenizers import load_tokenizer
 from textclf_tasks.corpora.cache import cache_folder
 from textclf_tasks.corpora.registry import DATASETS, load_corpus
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.harness.loaded import pinned
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.spec.catalog import (
@@ -77,6 +79,8 @@ def show(arguments: argparse.Namespace) -> None:
     options = Options.parse(task, given_options(arguments))
     seed = last_seed(arguments.seed)
     plan = PromptPlan(task, options, arguments.num_fewshot, seed, _framing(arguments))
+    for warning in plan.framing.warnings(options.generates):
+        warn(warning)
     index = as_integer("--item", arguments.item)
     if index >= len(plan.items):
         raise TextclfError(f"--item must be from 0 to {len(plan.items) - 1}, not {index}")
@@ -105,13 +109,8 @@ def _framing(arguments: argparse.Namespace) -> Framing:
     tokenizer = load_tokenizer(arguments.tokenizer)
     if not tokenizer.chat_template:
         raise TextclfError(f"{arguments.tokenizer} has no chat template")
-    return Framing(
-        lambda chat: tokenizer.apply_chat_template(
-            chat, tokenize=False, add_generation_prompt=True
-        ),
-        multiturn,
-        arguments.system_instruction,
-    )
+    template = partial(tokenizer.apply_chat_template, tokenize=False, add_generation_prompt=True)
+    return Framing(pinned(tokenizer, template), multiturn, arguments.system_instruction)
 
 
 def fetch(arguments: argparse.Namespace) -> None:

@@ -10,7 +10,6 @@ class Backend:
     name: str  # the same for all of its aliases
     chat_only: bool = False  # It takes messages, and gives no log-probabilities.
     in_process: bool = False  # It is lm-eval's `HFLM`, or built on it.
-    counts_cuts: bool = False
     extra: tuple[str, ...] = ()  # our extra, and then the modules that it brings
 
 
@@ -20,7 +19,7 @@ _ANTHROPIC = Backend("anthropic-chat", chat_only=True, extra=_API)
 _LITELLM = Backend("litellm", chat_only=True, extra=_API)
 BACKENDS = {
     **dict.fromkeys(("hf", "hf-auto", "huggingface"), _HF),
-    BACKEND: replace(_HF, name=BACKEND, counts_cuts=True),
+    BACKEND: replace(_HF, name=BACKEND),
     **{name: Backend(name) for name in ("dummy", "vllm", "sglang")},
     **dict.fromkeys(("gguf", "ggml"), Backend("gguf")),
     **{name: Backend(name, extra=_API) for name in ("local-completions", "openai-completions")},

@@ -1,7 +1,9 @@
 """The weights behind a name or a path, known by a Hub commit or a digest of the files."""
 
+import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -34,6 +36,7 @@ class Checkpoint:
         """Once it is `loaded`, the cache knows the commit, and the Hub may be ahead of it."""
         self._arguments, self._key, self._given = arguments, key, str(arguments[key])
         self._path = Path(self._given).expanduser()
+        self._on_hub: Path | None = None
         self.revision = self._revision(loaded)  # empty if it cannot be known
         self.name = self._path.resolve().name if self.revision.startswith(LOCAL) else self._given
 
@@ -44,6 +47,13 @@ class Checkpoint:
                 f"{self._given} changed after the sweep began, so nothing more is saved for it; "
                 "run the command again to score it as it is now"
             )
+
+    def config(self) -> dict[str, Any]:
+        """Its config.json, or nothing if it has none."""
+        paths = [path for path in (*self._files(), self._on_hub) if path]
+        with suppress(StopIteration, OSError, ValueError, TypeError):
+            return dict(json.loads(next(p for p in paths if p.name == "config.json").read_bytes()))
+        return {}
 
     def last_changed(self) -> float:
         """When its files were last written or moved; 0 on the Hub."""
@@ -98,7 +108,8 @@ class Checkpoint:
                 f"{key}={scrubbed(self._given)} is neither a folder nor a model that the Hugging "
                 f"Face Hub or its cache can supply ({type(error).__name__}); check the name"
             ) from error
-        parts = Path(path).parts
+        self._on_hub = Path(path)
+        parts = self._on_hub.parts
         return parts[parts.index("snapshots") + 1]
 
 

@@ -1,50 +1,85 @@
-"""Counts the prompts that do not fit a model's context."""
+"""Counts the prompts that do not fit a model's context, and the shots that do."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence, Sized
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from statistics import fmean
 from typing import Any, NamedTuple
+
+from lm_eval.api.model import TemplateLM
+
+from textclf_tasks.corpora.corpus import Example, Item
+from textclf_tasks.harness.backend.encoding import Encoded, encode_pairs
+from textclf_tasks.harness.loaded import is_hflm
+from textclf_tasks.prompting.plan import PromptPlan
+from textclf_tasks.spec.fit import ShotsFit
 
 _SPECIAL_TOKENS = 8  # more than any tokenizer adds to a prompt
 
 
 class Cuts(NamedTuple):
-    cut: int
-    items: int
-
-    @property
-    def share(self) -> float:
-        return self.cut / self.items
+    share: float | None = None  # of the items; None where the backend cannot count tokens
+    shots_fit: ShotsFit | None = None  # where a prompt with shots was cut
 
 
-def count_cuts(
-    lm: Any,
-    requests: Sequence[Any],
-    feeds_last_token: bool,
-    encoded: Sequence[tuple[Sized, Sized]] | None = None,
-) -> dict[str, Cuts]:
-    """By task. A backend that has `encoded` the requests spares tokenising them again."""
-    is_causal = lm.backend == "causal"
+def overflows(lm: Any, pairs: Sequence[Any], encoded: Sequence[Encoded] | None = None) -> list[int]:
+    """The tokens that each request loses on the left. `encoded` spares tokenising them again."""
+    is_causal, window = lm.backend == "causal", lm.max_length
     if encoded is None:
-        lengths = _lengths(lm, requests, is_causal)
+        lengths = list(_lengths(lm, pairs))
     else:
-        lengths = (len(context) + (len(end) if is_causal else 0) for context, end in encoded)
-    cut: dict[str, dict[object, bool]] = defaultdict(dict)
-    for request, length in zip(requests, lengths, strict=True):
-        if is_causal and isinstance(request.args[1], str) and not feeds_last_token:
-            length -= 1
-        items = cut[str(request.task_name)]
-        items[request.doc_id] = items.get(request.doc_id, False) or length > lm.max_length
-    return {task: Cuts(sum(items.values()), len(items)) for task, items in cut.items()}
+        lengths = [each.context_length + (len(each.ending) if is_causal else 0) for each in encoded]
+    if is_causal and is_hflm(lm) and pairs and isinstance(pairs[0][1], str):
+        window += 1  # `hf` never feeds the last token; other backends do.
+    return [max(length - window, 0) for length in lengths]
 
 
-def _lengths(lm: Any, requests: Sequence[Any], is_causal: bool) -> Iterator[int]:
+def cuts_of(lm: Any, plan: PromptPlan, asked: Sequence[tuple[Example | Item, Any]]) -> Cuts:
+    """`asked` holds the item and the arguments of each request."""
+    has_tokenizer = isinstance(lm, TemplateLM) and lm.tokenizer is not None
+    if not has_tokenizer or not asked or not isinstance(asked[0][1][0], str):
+        return Cuts()
+    worst: dict[Example | Item, tuple[int, str]] = {}
+    for (item, (context, _)), lost in zip(asked, overflows(lm, [a for _, a in asked]), strict=True):
+        if item not in worst or lost > worst[item][0]:
+            worst[item] = lost, context
+    share = fmean(lost > 0 for lost, _ in worst.values())
+    if not share or not plan.shots.count:
+        return Cuts(share)
+    tokens_in = lru_cache(maxsize=256)(lambda text: len(lm.tok_encode(text)))
+    fitting = [_shots_that_fit(plan, item, *worst[item], tokens_in) for item in worst]
+    short = fmean(count < plan.shots.count for count in fitting)
+    return Cuts(share, ShotsFit(min(fitting), max(fitting), short))
+
+
+def _shots_that_fit(
+    plan: PromptPlan, item: Example | Item, lost: int, context: str, tokens_in: Callable[[str], int]
+) -> int:
+    if not lost:
+        return plan.shots.count
+    starts = plan.method.shot_starts(context, plan.shots.for_item(item))
+    # With the shot's first character, so that the text before it is tokenised as in the prompt.
+    cut = bisect_left(starts, lost, key=lambda start: tokens_in(context[: start + 1]) - 1)
+    return len(starts) - cut if cut else plan.shots.count
+
+
+def _lengths(lm: Any, pairs: Sequence[Any]) -> Iterator[int]:
     """Each request's tokens, or a bound on them where that already fits."""
-    for request in requests:
-        text, ending = request.args
-        written = 0
-        if is_causal and isinstance(ending, str):
-            text += ending
-        elif is_causal:
-            written = ending["max_gen_toks"]
-        bound = len(text.encode()) + _SPECIAL_TOKENS + written  # A token is at least a byte.
-        yield bound if bound <= lm.max_length else len(lm.tok_encode(text)) + written
+    is_causal, window = lm.backend == "causal", lm.max_length
+
+    def parts(context: str, ending: Any) -> tuple[str, int]:
+        if isinstance(ending, str):
+            return context + ending if is_causal else context, 0
+        return context, ending["max_gen_toks"] if is_causal else 0
+
+    def bound(pair: Any) -> int:
+        text, written = parts(*pair)
+        return len(text.encode()) + _SPECIAL_TOKENS + written  # A token is at least a byte.
+
+    shares_prefixes = is_causal and is_hflm(lm) and isinstance(pairs[0][1], str)
+    if shares_prefixes and any(bound(pair) > window for pair in pairs):
+        yield from (each.context_length + len(each.ending) for each in encode_pairs(lm, pairs))
+        return
+    for pair in pairs:
+        text, written = parts(*pair)
+        yield size if (size := bound(pair)) <= window else len(lm.tok_encode(text)) + written

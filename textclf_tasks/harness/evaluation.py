@@ -10,12 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from lm_eval.api.model import TemplateLM
 from lm_eval.evaluator import evaluate
 
 from textclf_tasks.corpora.corpus import Item
-from textclf_tasks.harness.backends import Backend
-from textclf_tasks.harness.cuts import count_cuts
+from textclf_tasks.harness.cuts import Cuts
 from textclf_tasks.harness.plan_task import PlanTask
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.spec.credentials import scrubbed
@@ -24,18 +22,18 @@ from textclf_tasks.spec.credentials import scrubbed
 @dataclass(frozen=True)
 class Evaluation:
     rows: list[dict[str, Any]]
-    share_cut: float | None  # None where the backend cannot count tokens
+    cuts: Cuts
 
 
 def run_plan(
-    lm: Any, backend: Backend, plan: PromptPlan, items: Sequence[Item], probes_only: bool = False
+    lm: Any, plan: PromptPlan, items: Sequence[Item], probes_only: bool = False
 ) -> Evaluation:
     """What `lm_eval` asks of the model with the plan's options."""
     task = PlanTask(plan, items, probes_only)
     _seed_as_lm_eval_does()
     tasks = {"tasks": {plan.task.name: task}, "groups": {}}
     evaluate(lm=_WithoutBars(lm), task_dict=tasks, bootstrap_iters=0, log_samples=False)
-    return Evaluation(task.rows, _share_cut(lm, backend, task))
+    return Evaluation(task.rows, Cuts() if probes_only else task.cuts(lm))
 
 
 @contextmanager
@@ -66,16 +64,6 @@ def _seed_as_lm_eval_does() -> None:
     np.random.seed(1234)
     if "torch" in sys.modules:
         sys.modules["torch"].manual_seed(1234)
-
-
-def _share_cut(lm: Any, backend: Backend, task: PlanTask) -> float | None:
-    name = task.plan.task.name
-    if backend.counts_cuts and not task.plan.options.generates:
-        return lm.cut_by_task[name]
-    has_tokenizer = isinstance(lm, TemplateLM) and lm.tokenizer is not None
-    if not has_tokenizer or not isinstance(task.instances[0].args[0], str):
-        return None
-    return count_cuts(lm, task.instances, feeds_last_token=not backend.in_process)[name].share
 
 
 class _WithoutBars:

@@ -11,6 +11,7 @@ from lm_eval.api.task import ConfigurableTask
 
 from textclf_tasks.corpora.corpus import Example, Item
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.harness.cuts import Cuts, cuts_of
 from textclf_tasks.harness.models import CHAT_ONLY
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.scoring.calibrations import prior_from_probes
@@ -61,7 +62,7 @@ class PlanTask(ConfigurableTask):
         **_: Any,  # The request cache is ignored: its key knows no seed and no option.
     ) -> None:
         plan = self.plan
-        if not plan.options.generates and not isinstance(plan.framing.context("", [], "a"), str):
+        if not plan.options.generates and plan.framing.chat and not plan.framing.chat.gives_text:
             raise TextclfError(CHAT_ONLY)
         self._probe_keys: dict[str, str] = {}
         self._priors: dict[str, list[float] | None] = {}
@@ -108,6 +109,14 @@ class PlanTask(ConfigurableTask):
         if not self._probes_only:
             row["scores"] = self._checked(plan.method.read(responses), item)
         return row
+
+    def cuts(self, lm: Any) -> Cuts:
+        """Call it once `lm` has answered."""
+        counted = getattr(lm, "cut_by_task", {}).get(self.plan.task.name)
+        if counted == 0 and not self.plan.options.generates and lm.cache_hook.dbdict is None:
+            return Cuts(0.0)  # Our backend has just tokenised them all.
+        asked = [(self._items[each.doc["id"]], each.args) for each in self.instances]
+        return cuts_of(lm, self.plan, asked)
 
     def _checked(self, scores: Any, item: str) -> list[float]:
         """As float32, which run records keep, so that deciding again gives the same answer."""

@@ -3,15 +3,19 @@
 import logging
 import sys
 from collections.abc import Mapping, Sequence
+from functools import wraps
 from typing import Any
 
+import lm_eval.evaluator
 import numpy as np
+from lm_eval.api.model import CachingLM
 
 from textclf_tasks.corpora.corpus import Example, normalise
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.arguments import spelt
 from textclf_tasks.harness.checkpoints import checkpoints_in
 from textclf_tasks.harness.config import spec_from
+from textclf_tasks.harness.loaded import check_is_a_language_model, framing_for, is_hflm, signed_by
 from textclf_tasks.harness.metrics import (
     HEADLINE,
     Aggregation,
@@ -23,8 +27,7 @@ from textclf_tasks.harness.metrics import (
 )
 from textclf_tasks.harness.models import CHAT_ONLY
 from textclf_tasks.harness.plan_task import PlanTask
-from textclf_tasks.prompting.framing import Framing
-from textclf_tasks.prompting.plan import PromptPlan
+from textclf_tasks.prompting.plan import PromptPlan, describe_run
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.scoring.diagnostics import warnings_for
@@ -50,6 +53,7 @@ class ClassificationTask(PlanTask):
         if "chat/completions" in str(metadata.get("base_url")) and not self.options.generates:
             raise TextclfError(CHAT_ONLY)
         self._seed = DEFAULT_SEED
+        self._lm: Any = None
         self._class_index = {name: index for index, name in enumerate(self.spec.labels.names)}
         self.headline_influence: tuple[np.ndarray, list[str]] | None = None
         # lm-eval gives the shots, the seed and the chat template later, and then it is made anew.
@@ -70,6 +74,13 @@ class ClassificationTask(PlanTask):
             entries["acc"]["aggregation"] = "mean"  # so a logged sample has the usual 0 or 1
         return [*entries.values(), metric_entry(HEADLINE, self.spec.metric)]
 
+    def meet(self, lm: Any) -> None:
+        """Tells the task which model is about to answer it."""
+        self._lm = lm.lm if isinstance(lm, CachingLM) else lm
+        if is_hflm(self._lm):
+            config = self._lm.config
+            check_is_a_language_model(config.name_or_path or "the model", config.to_dict())
+
     def set_fewshot_seed(self, seed: int | None = None) -> None:
         self._seed = DEFAULT_SEED if seed is None else seed
 
@@ -89,9 +100,10 @@ class ClassificationTask(PlanTask):
         chat_template: Any = None,
         **others: Any,
     ) -> None:
-        framing = Framing(
-            chat_template if apply_chat_template else None, fewshot_as_multiturn, system_instruction
-        )
+        template = chat_template if apply_chat_template else None
+        framing = framing_for(self._lm, template, fewshot_as_multiturn, system_instruction)
+        for warning in framing.warnings(self.options.generates):
+            logger.warning("%s: %s", self.spec.name, warning)
         count, generation = self.config.num_fewshot or 0, self.config.generation_kwargs
         shots = Shots(self.spec, self.plan.corpus, self.options, count, self._seed)
         self.plan = PromptPlan(self.spec, self.options, shots, self._seed, framing, generation)
@@ -106,7 +118,8 @@ class ClassificationTask(PlanTask):
     def _sign(self, items: Sequence[Example]) -> None:
         if not items:
             raise TextclfError(f"no items of {self.spec.name} are left to score; raise --limit")
-        self._description = self.plan.describe(items)
+        signed = self.plan.signed() | signed_by(self._lm, self.options)
+        self._description = describe_run(self.spec, self.plan.corpus, self.options, items, signed)
         self._decision = Decision.of(self._description)
         self.config.metadata["signature"] = str(self._description.signature)
         self.config.metadata["textclf"] = self._description.to_json()
@@ -143,6 +156,22 @@ class ClassificationTask(PlanTask):
             self._decision.adjusted(scores, column(outcomes, "prior"))  # checks that promise
         for warning in warnings_for(self._description, gold, pred, scores):
             logger.warning("%s: %s", self.spec.name, warning)
+        self._note_cuts()
+
+    def _note_cuts(self) -> None:
+        try:
+            share, fit = self.cuts(self._lm)
+        except Exception as error:  # noqa: BLE001  It must not lose a finished run.
+            logger.warning(
+                "%s: cut prompts were not counted: %s", self.spec.name, type(error).__name__
+            )
+            return
+        self.config.metadata["textclf_cuts"] = {"share": share, "shots_fit": fit and fit._asdict()}
+        if fit and fit.share_short:
+            logger.warning(
+                "%s: only %s of the %d shots fit the model's context.",
+                *(self.spec.name, fit, self.plan.shots.count),
+            )
 
 
 def _stored(metadata: Mapping[str, Any]) -> dict[str, Any]:
@@ -171,3 +200,22 @@ def _as_loaded(metadata: Mapping[str, Any]) -> dict[str, Any]:
             if str(text) != str(numbers[key])
         },
     }
+
+
+def _introduce_models() -> None:
+    """lm-eval shows a task nothing of the model, on which its prompts and signature depend."""
+    evaluate = lm_eval.evaluator.evaluate
+
+    @wraps(evaluate)
+    def after_introductions(*args: Any, **kwargs: Any) -> Any:
+        given = dict(zip(("lm", "task_dict"), args, strict=False)) | kwargs
+        tasks = given.get("task_dict", {})
+        for task in tasks.get("tasks", tasks).values():
+            if isinstance(task, ClassificationTask):
+                task.meet(given.get("lm"))
+        return evaluate(*args, **kwargs)
+
+    lm_eval.evaluator.evaluate = after_introductions
+
+
+_introduce_models()

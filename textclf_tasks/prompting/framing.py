@@ -1,14 +1,18 @@
 """Lays a prompt out as plain text or as a chat."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from textclf_tasks.prompting.chat import Chat, Render, on_the_pinned_date
 from textclf_tasks.spec.digest import digest
 
 Turn = tuple[str, str]  # a shot's query and its answer
-Messages = list[dict[str, str]]
 AWAITED = "awaited"
+# Marks a chat that is not laid out by the template's generation prompt and system role alone.
+CORRECTED = "@2"
+_QUERY = "Qz0query0zQ"
 
 
 def _after(query: str, answer: str) -> str:
@@ -17,42 +21,107 @@ def _after(query: str, answer: str) -> str:
 
 @dataclass(frozen=True)
 class Framing:
-    # Gives text, or for a chat API lm-eval's wrapper of the messages.
-    chat_template: Callable[[Messages], Any] | None = None
+    chat_template: Render | None = None
     multiturn: bool = True
     system: str | None = None
     # A chat whose template is the model's, which has not loaded. It can be signed, but not shown.
     awaits_template: bool = False
+    plain_end: str = "\n"  # what follows an answer where there is no chat
 
     @property
     def is_chat(self) -> bool:
         return self.awaits_template or self.chat_template is not None
 
-    def context(self, instruction: str, turns: Sequence[Turn], query: str) -> Any:
+    @cached_property
+    def chat(self) -> Chat | None:
         assert not self.awaits_template
-        if self.chat_template and self.multiturn:
+        return Chat(self.chat_template) if self.chat_template else None
+
+    def context(self, instruction: str, turns: Sequence[Turn], query: str, writes: bool) -> Any:
+        if self.chat and self.multiturn:
             exchange = [*(text for turn in turns for text in turn), query]
         else:
             exchange = ["\n\n".join([*(shot + _after(shot, said) for shot, said in turns), query])]
-        # Not a system message: some chat templates have none, and lm-eval then drops it.
+        # Not a system message: some chat templates have none.
         if instruction:
             exchange[0] = f"{instruction}\n\n{exchange[0]}"
-        if not self.chat_template:
-            return f"{self.system}\n\n{exchange[0]}" if self.system else exchange[0]
-        messages = [{"role": "system", "content": self.system}] if self.system else []
-        for position, text in enumerate(exchange):
-            messages.append({"role": "assistant" if position % 2 else "user", "content": text})
-        return self.chat_template(messages)
+        if self.chat:
+            return self.chat.context(self.system, exchange, writes)
+        return f"{self.system}\n\n{exchange[0]}" if self.system else exchange[0]
 
-    def continuation(self, query: str, answer: str) -> str:
-        return answer if self.chat_template else _after(query, answer)
+    def continuation(self, query: str, answer: str, ended: bool) -> str:
+        if self.chat:
+            return answer + self.chat.answer_end if ended else answer
+        return _after(query, answer + self.plain_end if ended else answer)
 
-    def signed(self, shots: int) -> dict[str, Any]:
+    def signed(self, shots: int, writes: bool) -> dict[str, Any]:
         """The signature's fields. A chat template is known by what it makes of a fixed chat."""
         fields: dict[str, Any] = {"system": digest(self.system) if self.system else None}
         if self.is_chat:
             fields |= {"chat": AWAITED, "multiturn": self.multiturn if shots else None}
         if self.chat_template:
-            sample = Framing(self.chat_template, True, self.system).context("", [("a", "b")], "c")
-            fields["chat"] = digest(sample)
+            sample = self._sample(writes)
+            is_corrected = sample != self._sample(writes=True) or self._folds_system(writes)
+            fields["chat"] = digest(self._undated(sample)) + (CORRECTED if is_corrected else "")
         return fields
+
+    def warnings(self, writes: bool) -> list[str]:
+        found = []
+        if self._folds_system(writes):
+            found.append(
+                "The chat template has no system role, so the system instruction opens the first "
+                "user turn."
+            )
+        if self.chat and self._undated(sample := self._sample(writes=True)) != sample:
+            found.append(
+                "The chat template prints today's date, which cannot be pinned on this backend. "
+                "Runs of different days share a row, though their prompts differ by that date."
+            )
+        return found
+
+    def _folds_system(self, writes: bool) -> bool:
+        return bool(self.chat and self.system and not self.chat.takes_system(writes))
+
+    def _sample(self, writes: bool) -> Any:
+        assert self.chat
+        return self.chat.context(self.system, "abc" if self.chat.takes_turns else "c", writes)
+
+    def _undated(self, sample: Any) -> Any:
+        return on_the_pinned_date(sample, self.system or "") if isinstance(sample, str) else sample
+
+
+class Frame:
+    """An instruction and its shots, laid out once for all the queries that follow them."""
+
+    def __init__(
+        self, framing: Framing, instruction: str, turns: Sequence[Turn], writes: bool
+    ) -> None:
+        self._framing, self._instruction, self._writes = framing, instruction, writes
+        self.turns = turns
+        self._is_new = True
+
+    def context(self, query: str) -> Any:
+        is_new, self._is_new = self._is_new, False
+        # Shots that one item sees are not worth laying out twice.
+        if not is_new and len(self.turns) > 1 and self._around and self._is_verbatim(query):
+            return query.join(self._around)
+        return self._laid_out(self.turns, query)
+
+    def _is_verbatim(self, query: str) -> bool:
+        """A template may trim or edit a message, and one shot is enough to see it do so."""
+        if not self._framing.chat:
+            return True
+        return self._laid_out(self.turns[:1], query) == query.join(self._around_one_shot)
+
+    @cached_property
+    def _around(self) -> list[str]:
+        context = self._laid_out(self.turns, _QUERY)
+        parts = context.split(_QUERY) if isinstance(context, str) else []
+        return parts if len(parts) == 2 else []
+
+    @cached_property
+    def _around_one_shot(self) -> list[str]:
+        return self._laid_out(self.turns[:1], _QUERY).split(_QUERY)
+
+    def _laid_out(self, turns: Sequence[Turn], query: str) -> Any:
+        return self._framing.context(self._instruction, turns, query, self._writes)

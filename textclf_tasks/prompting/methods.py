@@ -1,11 +1,12 @@
 """A method turns an item and its shots into requests, and the responses into one row."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from textclf_tasks.corpora.corpus import Example
+from textclf_tasks.corpora.corpus import FOLDS, Example
 from textclf_tasks.prompting.answers import INVALID, AnswerParser
-from textclf_tasks.prompting.framing import Framing, Turn
+from textclf_tasks.prompting.framing import Frame, Framing, Turn
 from textclf_tasks.prompting.wording import Wording
 from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.seams import SCORINGS
@@ -18,71 +19,99 @@ class Request(NamedTuple):
 
 
 class Question(NamedTuple):
-    turns: list[Turn]
     query: str
     answers: Sequence[str]
 
 
-Questions = Callable[[Wording, str, Sequence[Example]], Iterator[Question]]
+class Layout(NamedTuple):
+    questions: Callable[[Wording, str], list[Question]]  # about a text
+    turns: Callable[[Wording, Example], list[Turn]]  # a shot before each question, or before all
 
 
-def _direct(wording: Wording, text: str, shots: Sequence[Example]) -> Iterator[Question]:
-    """Each label word after the text."""
-    turns = [(wording.query(shot.text), wording.word_of[shot.labels[0]]) for shot in shots]
-    yield Question(turns, wording.query(text), wording.words)
+def _label_first(wording: Wording, word: str) -> str:
+    return f"{wording.cue.strip()} {word}\n{wording.lead.rstrip()}"
 
 
-def _channel(wording: Wording, text: str, shots: Sequence[Example]) -> Iterator[Question]:
-    """The text after each label word (Min et al. 2022)."""
-
-    def label_first(word: str) -> str:
-        return f"{wording.cue.strip()} {word}\n{wording.lead.rstrip()}"
-
-    turns = [
-        (label_first(wording.word_of[shot.labels[0]]), wording.shown(shot.text)) for shot in shots
-    ]
-    for word in wording.words:
-        yield Question(turns, label_first(word), [wording.shown(text)])
-
-
-def _per_label(wording: Wording, text: str, shots: Sequence[Example]) -> Iterator[Question]:
-    """One yes-or-no question per label."""
+def _yes_or_no(wording: Wording, shot: Example) -> list[Turn]:
     yes, no = wording.answers
-    for name, word in wording.word_of.items():
-        turns = [
-            (wording.query_about(shot.text, word), yes if name in shot.labels else no)
-            for shot in shots
-        ]
-        yield Question(turns, wording.query_about(text, word), wording.answers)
+    return [
+        (wording.query_about(shot.text, word), yes if name in shot.labels else no)
+        for name, word in wording.word_of.items()
+    ]
+
+
+# Each label word after the text.
+_DIRECT = Layout(
+    lambda wording, text: [Question(wording.query(text), wording.words)],
+    lambda wording, shot: [(wording.query(shot.text), wording.word_of[shot.labels[0]])],
+)
+# The text after each label word (Min et al. 2022).
+_CHANNEL = Layout(
+    lambda wording, text: [
+        Question(_label_first(wording, word), [wording.shown(text)]) for word in wording.words
+    ],
+    lambda wording, shot: [
+        (_label_first(wording, wording.word_of[shot.labels[0]]), wording.shown(shot.text))
+    ],
+)
+# One yes-or-no question per label.
+_PER_LABEL = Layout(
+    lambda wording, text: [
+        Question(wording.query_about(text, word), wording.answers) for word in wording.words
+    ],
+    _yes_or_no,
+)
 
 
 class Method:
     """Puts the questions to the model: it scores each answer, or writes its own."""
 
     def __init__(self, task: TaskSpec, options: Options, framing: Framing) -> None:
-        self.wording, self._framing = Wording(task, options.template, options.generates), framing
-        self._multilabel = task.labels.multilabel
-        self._questions: Questions = _direct
+        self.wording, self._framing = Wording(task, options), framing
+        self._multilabel, self._writes = task.labels.multilabel, options.generates
+        self._layout = _CHANNEL if SCORINGS[options.scoring].label_first else _DIRECT
         if self._multilabel:
-            self._questions = _per_label
-        elif SCORINGS[options.scoring].label_first:
-            self._questions = _channel
-        self._parser = (
-            AnswerParser(task.answers or self.wording.words) if options.generates else None
-        )
+            self._layout = _PER_LABEL
+        self._ended = options.ends_labels(task)
+        self._parser = AnswerParser(task.answers or self.wording.words) if self._writes else None
+        self._frames = lru_cache(maxsize=2 * FOLDS)(self._frames_for)
 
     def requests(self, text: str, shots: Sequence[Example]) -> list[Request]:
-        questions = self._questions(self.wording, text, shots)
+        frames = self._frames(tuple(shots))
+        questions = enumerate(self._layout.questions(self.wording, text))
         return [
-            request for each in questions for request in self.ask(self.wording.instruction, each)
+            each for n, asked in questions for each in self._ask(frames[n % len(frames)], asked)
         ]
 
-    def ask(self, instruction: str, question: Question) -> list[Request]:
-        turns, query, answers = question
-        context = self._framing.context(instruction, turns, query)
-        if self._parser:
+    def after_the_cue_alone(self) -> list[Request]:
+        question = Question(self.wording.cue.strip(), self.wording.words)
+        return self._ask(Frame(self._framing, "", [], self._writes), question)
+
+    def shot_starts(self, context: str, shots: Sequence[Example]) -> list[int]:
+        """Where each shot begins in a prompt, unless a chat template has edited it."""
+        found = []
+        for frame in self._frames(tuple(shots)):
+            starts, place = [], 0
+            for query, _ in frame.turns:
+                if (start := context.find(query.strip(), place)) >= 0:
+                    starts.append(start)
+                    place = start + len(query.strip())
+            found.append(starts)
+        return max(found, key=len)
+
+    def _frames_for(self, shots: tuple[Example, ...]) -> list[Frame]:
+        by_shot = (self._layout.turns(self.wording, shot) for shot in shots)
+        by_question = list(zip(*by_shot, strict=True)) or [()]
+        instruction = self.wording.instruction
+        return [Frame(self._framing, instruction, turns, self._writes) for turns in by_question]
+
+    def _ask(self, frame: Frame, question: Question) -> list[Request]:
+        query, answers = question
+        context = frame.context(query)
+        if self._writes:
             return [Request(context, None)]
-        return [Request(context, self._framing.continuation(query, each)) for each in answers]
+        endings = (self._framing.continuation(query, each, self._ended) for each in answers)
+        return [Request(context, ending) for ending in endings]
 
     def read(self, responses: Sequence[Any]) -> Any:
         """Class scores or the class written; per label, the log-odds of yes or 1, 0 or INVALID."""

@@ -1,12 +1,13 @@
 """All that one run of one task asks of a model, and the signature of that run."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from textclf_tasks.corpora.corpus import Corpus, Example, Item
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.prompting.framing import Framing
-from textclf_tasks.prompting.methods import Method, Question, Request
+from textclf_tasks.prompting.methods import Method, Request
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.spec.catalog import TASK_CONFIGS
 from textclf_tasks.spec.digest import digest
@@ -49,7 +50,7 @@ class PromptPlan:
     def probe_key(self, item: Example | Item) -> str:
         """Equal for items whose calibration probes are equal."""
         shots = self.shots.for_item(item) if self.calibration.probes else ()
-        return digest([shot.id for shot in shots], 32)
+        return digest("\n".join(shot.id for shot in shots), 32)
 
     def probes(self, item: Example | Item) -> list[Request]:
         """The requests that measure the model's bias: one per class for each probe."""
@@ -57,19 +58,28 @@ class PromptPlan:
         for text in self.calibration.probes:
             requests += self.method.requests(text, self.shots.for_item(item))
         if self.calibration.probes_cue:
-            wording = self.method.wording
-            requests += self.method.ask("", Question([], wording.cue.strip(), wording.words))
+            requests += self.method.after_the_cue_alone()
         return requests
 
     def signed(self) -> dict[str, Any]:
         """The signature's fields, but for those of the task and the items."""
         task, wording = self.task, self.method.wording
         fields = self.options.signed(task, Changes.PROMPT, Changes.DECISION)
-        fields |= self.shots.signed() | self.framing.signed(self.shots.count)
+        fields |= self.shots.signed() | self.framing.signed(
+            self.shots.count, self.options.generates
+        )
         if self.options.generates:
             fields["generation"] = digest(self.generation)
-        shown = [wording.instruction, wording.lead, wording.cue, list(wording.word_of.items())]
-        fields["prompt"] = digest([*shown, *wording.limits, task.answers, task.labels.parents])
+        shown: list[object] = [
+            wording.instruction,
+            wording.lead,
+            wording.cue,
+            list(wording.word_of.items()),
+        ]
+        shown += [task.max_words, task.max_chars, task.answers, task.labels.parents]
+        if replace(self.options, label_end=None).ends_labels(task):
+            shown.append("label_end")  # so that no run from before that option shares its row
+        fields["prompt"] = digest(shown)
         return fields
 
     def describe(self, items: Sequence[Example | Item]) -> Description:

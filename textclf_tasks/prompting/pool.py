@@ -7,7 +7,8 @@ from typing import Any
 
 from textclf_tasks.corpora.corpus import Corpus, Example, Item, normalise
 from textclf_tasks.prompting.neighbours import Neighbours
-from textclf_tasks.prompting.wording import Limits, shorten
+from textclf_tasks.prompting.wording import shorten
+from textclf_tasks.spec.task import Limits
 
 
 def identities(example: Example | Item, limits: Limits) -> frozenset[str]:

@@ -11,7 +11,6 @@ from textclf_tasks.corpora.splits import stable_fraction
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.prompting.pool import Pool, Training, identities, training_of
 from textclf_tasks.prompting.shuffles import Rng, permutation
-from textclf_tasks.prompting.wording import Limits
 from textclf_tasks.spec.fields import as_integer
 from textclf_tasks.spec.options import DEFAULT_SEED, Changes, Options
 from textclf_tasks.spec.seams import SAMPLERS, SHOT_LABELS
@@ -31,7 +30,7 @@ class Shots:
             SAMPLERS.get(options.sampler),
             SHOT_LABELS[options.shot_labels],
         )
-        self._limits = Limits.of(task)
+        self._limits = options.limits(task)
         self._shared: dict[int | None, _SharedSet] = {}
         self._last: tuple[Item, tuple[Example, ...]] | None = None
         self._is_vetted = self._sampler.is_ours

@@ -2,22 +2,13 @@
 
 import re
 from itertools import islice
-from typing import NamedTuple
 
-from textclf_tasks.spec.task import TaskSpec
+from textclf_tasks.spec.options import Options
+from textclf_tasks.spec.task import Limits, TaskSpec
 
 # Punctuation counts as words do, because it costs as many tokens.
 _WORD = re.compile(r"\w+|[^\w\s]")
 _PLACEHOLDER = re.compile(r"\{labels?\}")
-
-
-class Limits(NamedTuple):
-    max_words: int
-    max_chars: int
-
-    @classmethod
-    def of(cls, task: TaskSpec) -> "Limits":
-        return cls(task.max_words, task.max_chars)
 
 
 def shorten(text: str, limits: Limits) -> str:
@@ -32,15 +23,15 @@ def shorten(text: str, limits: Limits) -> str:
 
 
 class Wording:
-    def __init__(self, task: TaskSpec, template: str, generate: bool) -> None:
-        self.limits = Limits.of(task)
-        chosen = task.templates[template]
+    def __init__(self, task: TaskSpec, options: Options) -> None:
+        self.limits = options.limits(task)
+        chosen = task.templates[options.template]
         self.words, self.answers = chosen.words, task.answers
         self.word_of = dict(zip(task.labels.names, self.words, strict=True))
         self._listed = ", ".join(self.words)
         self._parts = chosen.prompt.split("{text}")
         asked = ", ".join(task.answers) or self._listed
-        request = task.generate.replace("{labels}", asked) if generate else ""
+        request = task.generate.replace("{labels}", asked) if options.generates else ""
         self.instruction = " ".join(filter(None, (self._fill(chosen.instruction), request)))
         self.lead, self.cue = map(self._fill, self._parts)
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.runs.flags import Flag, flags_of
+from textclf_tasks.runs.flags import Flag, Kind, flags_of
 from textclf_tasks.runs.run import Run
 from textclf_tasks.scoring import intervals
 from textclf_tasks.scoring.intervals import Difference, Replicated
@@ -30,6 +30,11 @@ class Entry:
     letters: str = ""
     is_top: bool = False  # the best, or tied with it
     tied_with: list[str] = field(default_factory=list)
+
+    @property
+    def lost_shots(self) -> bool:
+        """Then it is listed, but not ranked with those that saw them all."""
+        return any(flag.kind is Kind.SHORT for flag in self.flags)
 
     @property
     def seed_sd(self) -> float | None:

@@ -18,6 +18,8 @@ _ESCAPES = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         MARKS[Kind.CUT]: r"$^\dagger$",
+        MARKS[Kind.SHORT]: r"$^\S$",
+        MARKS[Kind.UNLIKELY]: r"$^\P$",
         MARKS[Kind.COLLAPSED]: r"$^\ddagger$",
     }
 )

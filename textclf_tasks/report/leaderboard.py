@@ -53,12 +53,11 @@ class Board:
         return [*self.tasks.values(), *([self.mean] if self.mean else [])]
 
     def systems(self, supervised: bool = False) -> list[str]:
-        """Those with the most tasks first, and then the best first."""
+        """Those with the most ranked tasks first, and then the best first."""
         columns = [each.supervised if supervised else each.entries for each in self.tasks.values()]
         rows = grouped((entry for each in columns for entry in each.values()), lambda e: e.system)
-        return sorted(
-            rows, key=lambda name: (-len(rows[name]), -fmean(e.value for e in rows[name]))
-        )
+        ranked = {name: sum(not entry.lost_shots for entry in rows[name]) for name in rows}
+        return sorted(rows, key=lambda name: (-ranked[name], -fmean(e.value for e in rows[name])))
 
 
 def build_boards(runs: Sequence[Run], names: Names, texts: Texts, notes: list[str]) -> list[Board]:
@@ -134,10 +133,13 @@ def _suite_mean(columns: Sequence[Ranking], texts: Texts) -> Ranking:
 def _mean_entry(entries: Sequence[Entry], clusters: Sequence[np.ndarray]) -> Entry:
     runs = [run for entry in entries for run in entry.runs]
     scores = [entry.score for entry in entries if entry.score]
+    flags = [Flag(Kind.SHORT)] if any(entry.lost_shots for entry in entries) else []
     if len(scores) == len(entries):
-        return scored_entry(entries[0].system, runs, mean_over_tasks(scores, clusters))
+        mean = scored_entry(entries[0].system, runs, mean_over_tasks(scores, clusters))
+        mean.flags = flags
+        return mean
     value = fmean(entry.value for entry in entries)
-    flags = [Flag(Kind.NO_SAMPLES)]
+    flags.append(Flag(Kind.NO_SAMPLES))
     return Entry(entries[0].system, runs, value, math.nan, (math.nan, math.nan), None, flags)
 
 

@@ -13,6 +13,9 @@ from textclf_tasks.report.plot_style import COLOURS, GREY, MOST_LINES, STYLE, as
 from textclf_tasks.report.run_plot import RunPanel
 from textclf_tasks.report.sweeps import ShotCurves
 
+_HOLLOW = "white"
+_LOST_SHOTS = "Hollow: fewer shots fit the model's context."
+
 
 def draw_all(report: Report) -> dict[str, str]:
     """SVG text by file name."""
@@ -42,14 +45,22 @@ def _board(board: Board) -> str:
             COLOURS[2]
             if row >= len(ranked)
             else COLOURS[0]
-            if entry.is_top or len(column.entries) == 1
+            if entry.is_top or (len(column.entries) == 1 and not entry.lost_shots)
             else GREY
             for row, entry in rows
         ]
+        faces = [_HOLLOW if e.lost_shots else c for (_, e), c in zip(rows, colours, strict=True)]
         heights = [row for row, _ in rows]
         lows, highs = ([100 * entry.interval[end] for _, entry in rows] for end in (0, 1))
         axes.hlines(heights, lows, highs, colors=colours, linewidth=1.5)
-        axes.scatter([100 * entry.value for _, entry in rows], heights, s=18, c=colours)
+        axes.scatter(
+            [100 * entry.value for _, entry in rows],
+            heights,
+            s=18,
+            c=faces,
+            edgecolors=colours,
+            zorder=3,
+        )
         if column.majority is not None:
             axes.axvline(100 * column.majority, color=GREY, linestyle=":", linewidth=1)
         axes.set(title=short(column.title, 24), ylim=(len(names) - 0.4, -0.6), yticks=[])
@@ -60,7 +71,9 @@ def _board(board: Board) -> str:
         axes.remove()
     figure.suptitle(f"{board.title}: score in percent, 95% interval")
     green = "Green: supervised. " if trained else ""
-    figure.supxlabel(f"Blue: best or tied with it. {green}Dotted: majority class.", size=9)
+    lost = any(entry.lost_shots for column in board.columns for entry in column.entries.values())
+    hollow = f"\n{_LOST_SHOTS}" if lost else ""
+    figure.supxlabel(f"Blue: best or tied with it. {green}Dotted: majority class.{hollow}", size=9)
     return as_svg(figure)
 
 
@@ -74,7 +87,11 @@ def _shots(curves: ShotCurves) -> str:
     legend: list[tuple[Any, str]] = []
     # By name, so that a system keeps its colour from one task's plot to the next.
     shown = sorted(lines[:MOST_LINES], key=lambda pair: pair[0])
-    for (system, line), colour in zip(shown, COLOURS, strict=False):
+    for (system, points), colour in zip(shown, COLOURS, strict=False):
+        line = {shots: entry for shots, entry in points.items() if not entry.lost_shots}
+        for shots in points.keys() - line.keys():
+            place = counts.index(shots), 100 * points[shots].value
+            axes.plot(*place, "o", color=colour, markerfacecolor=_HOLLOW, ms=5)
         places = [counts.index(shots) for shots in line]
         seeds = [each.score.values if each.score else [each.value] for each in line.values()]
         band = ([100 * end(values) for values in seeds] for end in (min, max))
@@ -88,7 +105,8 @@ def _shots(curves: ShotCurves) -> str:
     axes.set_xticks(range(len(counts)), list(map(str, counts)))
     omitted = f" ({MOST_LINES} of {len(lines)} systems)" if len(lines) > MOST_LINES else ""
     axes.set(title=short(curves.title) + omitted, ylabel=f"{curves.metric} (%)")
-    axes.set_xlabel("Shots (band: lowest to highest seed)")
+    lost = any(entry.lost_shots for _, points in shown for entry in points.values())
+    axes.set_xlabel("Shots (band: lowest to highest seed)" + (f"\n{_LOST_SHOTS}" if lost else ""))
     # The space keeps matplotlib from hiding a name that starts with an underscore.
     handles, names = [each for each, _ in legend], [f" {short(name, 36)}" for _, name in legend]
     figure.legend(handles, names, loc="outside right center", frameon=False)

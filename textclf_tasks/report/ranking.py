@@ -51,10 +51,10 @@ def rank(
     supervised: Iterable[Entry],
 ) -> Ranking:
     ordered, trained = (
-        sorted(each, key=lambda entry: (-entry.value, entry.system))
+        sorted(each, key=lambda entry: (entry.lost_shots, -entry.value, entry.system))
         for each in (entries, supervised)
     )
-    tested = [entry for entry in ordered if entry.score]
+    tested = [entry for entry in ordered if entry.score and not entry.lost_shots]
     comparisons = compare_all(combinations(tested, 2))
     tied = np.eye(len(tested), dtype=bool)
     tied[np.triu_indices(len(tested), 1)] = [not each.differs for each in comparisons]

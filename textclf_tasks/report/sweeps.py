@@ -7,8 +7,10 @@ from statistics import fmean
 from textclf_tasks.grouping import grouped
 from textclf_tasks.report.entries import Entry
 from textclf_tasks.report.leaderboard import Board
-from textclf_tasks.report.tables import METRIC_NAMES, Cell, Section, Table, points
+from textclf_tasks.report.tables import MARKS, METRIC_NAMES, Cell, Section, Table, points
+from textclf_tasks.runs.flags import Kind, flags_of
 from textclf_tasks.runs.naming import template_namer
+from textclf_tasks.runs.run import Run
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,18 @@ def template_tables(boards: Sequence[Board]) -> list[Table]:
         for _, setting, entry in own:
             by_name = grouped(entry.runs, name_of)
             means = {name: fmean(run.headline[0] for run in by_name[name]) for name in by_name}
-            cells = [Cell(points(means[t]), means[t]) if t in means else Cell() for t in templates]
+            cells = [
+                Cell(points(means[t]) + _short_mark(by_name[t]), means[t]) if t in means else Cell()
+                for t in templates
+            ]
             rows.append((f"{entry.system}, {setting.shots}-shot", cells))
         title = f"{own[0][0].title} by template, {items.n:,} {items.split} items"
         protocol = f"Mean {METRIC_NAMES.get(items.metric, items.metric)} over seeds, in percent."
+        if any(entry.lost_shots for _, _, entry in own):
+            protocol += f" {MARKS[Kind.SHORT]} marks prompts that lost shots to the cut."
         tables.append(Table(title, ["Model", *templates], protocol, [Section("", rows)]))
     return tables
+
+
+def _short_mark(runs: Sequence[Run]) -> str:
+    return "".join(MARKS[flag.kind] for flag in flags_of(runs) if flag.kind is Kind.SHORT)

@@ -14,9 +14,17 @@ from textclf_tasks.runs.flags import Kind
 from textclf_tasks.spec.seams import TRAINED
 
 METRIC_NAMES = {"acc": "accuracy", "macro_f1": "macro-F1", "micro_f1": "micro-F1"}
-MARKS = {Kind.CUT: "\u2020", Kind.COLLAPSED: "\u2021"}
+MARKS = {
+    Kind.CUT: "\u2020",
+    Kind.SHORT: "\u00a7",
+    Kind.COLLAPSED: "\u2021",
+    Kind.UNLIKELY: "\u00b6",
+}
 _LISTED = {
     Kind.CUT: f"{MARKS[Kind.CUT]} Prompts were cut to fit the model",
+    Kind.SHORT: f"{MARKS[Kind.SHORT]} Not ranked, because shots were lost to the cut",
+    Kind.UNLIKELY: f"{MARKS[Kind.UNLIKELY]} The label words got almost no probability, so the "
+    "prompt may not suit the model",
     Kind.INVALID: "Invalid answers, counted as wrong",
     Kind.NO_SAMPLES: "Logged without samples, so left out of the paired tests",
 }
@@ -146,7 +154,11 @@ def _footnotes(board: Board) -> list[str]:
     for column in board.tasks.values():
         for entry in column.entries.values():
             for flag in entry.flags:
-                place = column.title if flag.kind is Kind.NO_SAMPLES else f"{column.title} ({flag})"
+                place = (
+                    column.title
+                    if flag.kind in (Kind.NO_SAMPLES, Kind.UNLIKELY)
+                    else f"{column.title} ({flag})"
+                )
                 flagged[flag.kind][entry.system].append(place)
     for kind, lead in _LISTED.items():
         if listed := [f"{name} on {', '.join(where)}" for name, where in flagged[kind].items()]:

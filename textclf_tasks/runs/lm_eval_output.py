@@ -45,8 +45,11 @@ def read_results(path: Path, notes: list[str]) -> Iterator[Run]:
         )
     versions = {name: results.get(f"{name}_version") for name in ("lm_eval", "transformers")}
     for task, description in ours.items():
+        cuts = results["configs"][task]["metadata"].get("textclf_cuts", {})
+        by_backend = results["config"].get("textclf_prompts_cut", {}).get(task)
         details: dict[str, Any] = {
-            "share_cut": results["config"].get("textclf_prompts_cut", {}).get(task),
+            "share_cut": by_backend if cuts.get("share") is None else cuts["share"],
+            "details": {"shots_fit": cuts["shots_fit"]} if cuts.get("shots_fit") else {},
             "created": created.isoformat(),
             "packages": {name: version for name, version in versions.items() if version},
             "path": path,

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from textclf_tasks.grouping import grouped
 from textclf_tasks.harness.checkpoints import LOCAL
+from textclf_tasks.prompting.framing import CORRECTED
 from textclf_tasks.runs.run import Run
 from textclf_tasks.spec.digest import digest
-from textclf_tasks.spec.labels import LabelSpace
+from textclf_tasks.spec.labels import LabelSpace, one_starts_another
 from textclf_tasks.spec.options import DEFAULTS, OPTIONS
 from textclf_tasks.spec.plugins import unversioned
 from textclf_tasks.spec.seams import MARGIN, TRAINED
-from textclf_tasks.spec.signature import FIELDS
+from textclf_tasks.spec.signature import FIELDS, FROM_THE_MODEL
 
 Names = dict[Hashable, str]  # by system
 # The options that make another row. A row's name starts with its mode.
@@ -40,7 +41,10 @@ class ItemSet(NamedTuple):
 def _departures(run: Run) -> dict[str, object]:
     """The options that are not at their defaults, apart from the shots, seed and template."""
     signed = run.signature.as_dict()
-    names = [*_IN_ROWS, *(key for key in signed if key not in FIELDS and key not in OPTIONS)]
+    if one_starts_another(run.description.words) and signed.get("label_end"):
+        del signed["label_end"]  # It is this task's default.
+    known = {*FIELDS, *OPTIONS, *FROM_THE_MODEL}
+    names = [*_IN_ROWS, *(key for key in signed if key not in known)]
     return {
         name: signed[name]
         for name in names
@@ -69,7 +73,17 @@ def system_key(run: Run) -> Hashable:
 
 def _wording_details(run: Run) -> tuple[object, ...]:
     signature = run.signature
-    return (signature.chat, signature.system, signature.generation, signature.thresholds)
+    wording = signature.chat, signature.system, signature.generation, signature.thresholds
+    return (*wording, _head(run))
+
+
+def _head(run: Run) -> str:
+    head = run.signature.as_dict().get("head")
+    return f"{head} head" if head else ""
+
+
+def _chat_correction(run: Run) -> str:
+    return "corrected" if (run.signature.chat or "").endswith(CORRECTED) else ""
 
 
 def _versions(run: Run) -> str:
@@ -126,6 +140,8 @@ def system_names(runs: Sequence[Run]) -> Names:
         lambda run: run.model.name,
         lambda run: run.model.backend,
         lambda run: run.model.dtype,
+        _head,
+        _chat_correction,
         _versions,
         lambda run: run.model.doubt,
         lambda run: " ".join(f"{key}={value}" for key, value in run.model.arguments.items()),

@@ -10,7 +10,7 @@ from textclf_tasks.prompting.framing import AWAITED
 from textclf_tasks.runs.identity import Model
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.options import OPTIONS, Changes
-from textclf_tasks.spec.signature import Description, Signature
+from textclf_tasks.spec.signature import FROM_THE_MODEL, Description, Signature
 
 _DECISIONS = {name for name, option in OPTIONS.items() if option.changes is Changes.DECISION}
 
@@ -21,8 +21,9 @@ def record_path(output: Path, model: Model, description: Description) -> Path:
 
 
 def before_loading(signature: Signature) -> dict[str, Any]:
-    """The signature as far as it is known without the model, which brings its chat template."""
-    return signature.as_dict() | ({"chat": AWAITED} if signature.chat else {})
+    """The signature as far as it is known without the model."""
+    signed = {key: value for key, value in signature.as_dict().items() if key not in FROM_THE_MODEL}
+    return signed | ({"chat": AWAITED} if signature.chat else {})
 
 
 def folder_name(model: Model) -> str:

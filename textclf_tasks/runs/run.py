@@ -14,6 +14,7 @@ from textclf_tasks.runs.identity import Model
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.scoring.metrics import Estimate, measure
 from textclf_tasks.spec.digest import digest
+from textclf_tasks.spec.fit import ShotsFit
 from textclf_tasks.spec.signature import Description, Signature
 
 COLUMNS = {
@@ -59,6 +60,11 @@ class Run:
     @property
     def has_items(self) -> bool:
         return len(self.ids) > 0
+
+    @property
+    def shots_fit(self) -> ShotsFit | None:
+        """Known only where a prompt with shots was cut."""
+        return ShotsFit(**self.details["shots_fit"]) if "shots_fit" in self.details else None
 
     def estimate(self, metric: str) -> Estimate:
         return measure(metric, self.gold, self.pred, self.description.labels)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.runs.flags import Flag, collapsed, flags_of
+from textclf_tasks.runs.flags import Flag, collapsed, flags_of, worded
 from textclf_tasks.runs.naming import ItemSet, system_key, system_names, template_namer
 from textclf_tasks.runs.run import Run
 from textclf_tasks.scoring.metrics import metric_names
@@ -85,5 +85,9 @@ def tidy_rows(runs: Sequence[Run]) -> list[dict[str, Any]]:
             row[metric] = run.value_and_error(metric)[0]
         row |= {"majority": majority_of([run]), "collapsed": collapsed(run)}
         row |= {"share_cut": run.share_cut, "signature": str(run.signature), "file": str(run.path)}
+        row |= {
+            "shots_fit": run.shots_fit and run.shots_fit.fewest,
+            "flags": worded(flags_of([run])),
+        }
         rows.append(row)
     return rows

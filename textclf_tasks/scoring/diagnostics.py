@@ -23,6 +23,16 @@ def is_collapsed(gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> bool
     return bool(actual[predicted < STARVED_BELOW * actual].sum() >= COLLAPSED_ABOVE)
 
 
+def unlikely_labels(description: Description, scores: np.ndarray | None) -> float | None:
+    """The labels' median log-probability together, if a prompted model gives them almost none."""
+    signature = description.signature
+    are_labels = signature.answers.prompted and not signature.scores.label_first
+    if scores is None or description.labels.multilabel or not are_labels:
+        return None
+    mass = float(np.median(np.logaddexp.reduce(scores, axis=1)))
+    return mass if mass < np.log(LABEL_MASS_BELOW) else None
+
+
 def warnings_for(
     description: Description, gold: np.ndarray, pred: np.ndarray, scores: np.ndarray | None
 ) -> list[str]:
@@ -55,8 +65,7 @@ def warnings_for(
             f"{ties:.0%} of the items tie for the top label, and the first one wins. The likely "
             "cause is half precision (use dtype=float32), or label words that tokenise alike."
         )
-    mass = np.median(np.logaddexp.reduce(scores, axis=1))
-    if not signature.scores.label_first and mass < np.log(LABEL_MASS_BELOW):
+    if mass := unlikely_labels(description, scores):
         found.append(
             f"the model gives every label almost no probability (median log-probability "
             f"{mass:.1f} together). The prompt may not suit it (try shots or "

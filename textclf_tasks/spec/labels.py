@@ -1,7 +1,8 @@
 """The classes of a task, and how they relate to one another."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from textclf_tasks.errors import TextclfError, choose
@@ -45,6 +46,11 @@ class LabelSpace:
             levels = (f"acc_level{level}" for level in range(1, self.depth + 1))
             return ("acc", "macro_f1", *levels, "hierarchical_f1")
         return ("acc", "macro_f1")
+
+
+def one_starts_another(words: Iterable[str]) -> bool:
+    """Then the longer word can be no likelier than the shorter, unless their ends are scored."""
+    return any(later.startswith(word) for word, later in pairwise(sorted(words)))
 
 
 def parse_tree(tree: object, names: tuple[str, ...], where: str) -> tuple[tuple[str, ...], ...]:

@@ -2,12 +2,13 @@
 
 import difflib
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from enum import Enum, auto
 from typing import Any
 
 from textclf_tasks.errors import TextclfError, choose
 from textclf_tasks.spec.fields import as_flag, as_integer
+from textclf_tasks.spec.labels import one_starts_another
 from textclf_tasks.spec.plugins import Piece, Registry
 from textclf_tasks.spec.seams import (
     CALIBRATIONS,
@@ -17,7 +18,7 @@ from textclf_tasks.spec.seams import (
     SCORINGS,
     SHOT_LABELS,
 )
-from textclf_tasks.spec.task import TaskSpec
+from textclf_tasks.spec.task import ALL, NO_CUT, Limits, TaskSpec, as_limit
 
 DEFAULT_SEED = 1234  # lm-eval's own few-shot seed
 MAX_ORDER = 10_000
@@ -54,6 +55,8 @@ class Option:
     # How a row's name shows another value than the default. Without it, values share a row.
     row: str = ""
     applies: Callable[["Options", TaskSpec], bool] = lambda *_: True  # Otherwise it is not signed.
+    # What is signed, if that is not the value as given. None leaves the signature as it was.
+    sign: Callable[["Options", TaskSpec], Any] | None = None
 
     def choices(self) -> list[str]:
         """Our own values, if they are a fixed set."""
@@ -68,7 +71,10 @@ class Option:
             return self.values(task, given)
         return choose(name, given, self.values, f"for {task.name}")
 
-    def signed(self, value: Any) -> Any:
+    def signed(self, name: str, options: "Options", task: TaskSpec) -> Any:
+        if self.sign:
+            return self.sign(options, task)
+        value = getattr(options, name)
         return self.values.get(value).signed if isinstance(self.values, Registry) else value
 
 
@@ -107,6 +113,29 @@ def _thresholds(task: TaskSpec, given: Any) -> tuple[float, ...] | None:
 
 def _scores_classes(options: "Options", task: TaskSpec) -> bool:
     return not options.generates and not task.labels.multilabel
+
+
+def _signed_end(options: "Options", task: TaskSpec) -> bool | None:
+    if options.ends_labels(task):
+        return True
+    return False if replace(options, label_end=None).ends_labels(task) else None
+
+
+def _limit(name: str, unit: str) -> Any:
+    def sign(options: "Options", task: TaskSpec) -> int | str | None:
+        limit = getattr(options.limits(task), name)
+        if limit == getattr(task, name):
+            return None
+        return ALL if limit == NO_CUT else limit
+
+    return _option(
+        None,
+        Changes.PROMPT,
+        f"cut texts at this many {unit}, or all for no cut",
+        lambda _, given: as_limit(name, given),
+        row=f"{name}={{}}",
+        sign=sign,
+    )
 
 
 @dataclass(frozen=True)
@@ -153,6 +182,16 @@ class Options:
     thresholds: tuple[float, ...] | None = _option(
         None, Changes.DECISION, "when a label is on", _thresholds, form=Form.BLOCK, row="thresholds"
     )
+    label_end: bool | None = _option(
+        None,
+        Changes.PROMPT,
+        "true or false: also score the answer's end; default: if one label starts another",
+        lambda _, given: as_flag("label_end", given),
+        row="label_end={}",
+        sign=_signed_end,
+    )
+    max_words: int | None = _limit("max_words", "words")
+    max_chars: int | None = _limit("max_chars", "characters")
 
     @classmethod
     def parse(cls, task: TaskSpec, metadata: Mapping[str, Any] | None = None) -> "Options":
@@ -173,10 +212,29 @@ class Options:
     def generates(self) -> bool:
         return MODES[self.mode].writes
 
+    def ends_labels(self, task: TaskSpec) -> bool:
+        if self.generates or SCORINGS[self.scoring].label_first:
+            return False
+        for given in (self.label_end, task.defaults.get("label_end")):
+            if given is not None:
+                return as_flag("label_end", given)
+        return one_starts_another(task.answers or task.templates[self.template].words)
+
+    def limits(self, task: TaskSpec) -> Limits:
+        """A limit that is not given grows with the other, or it would still cut the text."""
+        words, chars = self.max_words or task.max_words, self.max_chars or task.max_chars
+        growth = max(words / task.max_words, chars / task.max_chars, 1)
+        is_uncut = NO_CUT in (self.max_words, self.max_chars)
+
+        def in_step(limit: int) -> int:
+            return NO_CUT if is_uncut else min(round(limit * growth), NO_CUT)
+
+        return Limits(self.max_words or in_step(words), self.max_chars or in_step(chars))
+
     def signed(self, task: TaskSpec, *changes: Changes) -> dict[str, Any]:
         """The signature's fields for the options that change these things."""
         return {
-            name: option.signed(getattr(self, name))
+            name: option.signed(name, self, task)
             for name, option in OPTIONS.items()
             if option.changes in changes and option.applies(self, task)
         }
@@ -224,6 +282,6 @@ def near_misses(metadata: Mapping[str, Any]) -> dict[str, str]:
         close = difflib.get_close_matches(
             str(key).casefold(), [*OPTIONS, PLUGIN_KEY], n=1, cutoff=0.8
         )
-        if close and key != close[0] and key not in ("model", "encoding"):
+        if close and key != close[0] and key not in ("model", "encoding", "max_workers"):
             misses[key] = close[0]
     return misses

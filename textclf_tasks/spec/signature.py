@@ -10,6 +10,7 @@ from textclf_tasks.spec.seams import SIGNED_MODES, SIGNED_SCORINGS, Mode, Scorin
 
 # Of the `Description` that results files and run records store.
 DESCRIPTION_FORMAT = 2
+FROM_THE_MODEL = ("chat", "head")  # the fields that are known only once it has loaded
 
 
 @dataclass(frozen=True)

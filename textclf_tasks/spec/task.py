@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from textclf_tasks.errors import TextclfError, choose
-from textclf_tasks.spec.fields import Fields
+from textclf_tasks.spec.fields import Fields, as_integer
 from textclf_tasks.spec.labels import MAX_CLASSES, LabelSpace, parse_tree
 from textclf_tasks.spec.table_source import TableSource, parse_table_source
 
@@ -16,6 +16,26 @@ OWN_KEYS = (
     *("extends", "title", "dataset", "metric", "labels", "tree", "answers"),
     *("max_words", "max_chars", "generate", "default_template", "templates"),
 )
+
+
+ALL = "all"
+NO_CUT = 10**9  # more than any text holds
+
+
+class Limits(NamedTuple):
+    """Where a prompt cuts a text."""
+
+    max_words: int
+    max_chars: int
+
+
+def as_limit(name: str, value: object) -> int:
+    if str(value).strip().casefold() == ALL:
+        return NO_CUT
+    try:
+        return min(as_integer(name, value, minimum=1), NO_CUT)
+    except TextclfError:
+        raise TextclfError(f"{name} must be a whole number from 1, or all, not {value!r}") from None
 
 
 @dataclass(frozen=True)
@@ -75,8 +95,8 @@ def parse_task(config: Mapping[str, Any], path: Path | None) -> TaskSpec:
         labels=labels,
         templates=templates,
         default_template=choose("default_template", default, templates, f"in {where}"),
-        max_words=fields.integer("max_words", 200, minimum=1),
-        max_chars=fields.integer("max_chars", 1200, minimum=1),
+        max_words=as_limit(f"'max_words' in {where}", fields.get("max_words", 200)),
+        max_chars=as_limit(f"'max_chars' in {where}", fields.get("max_chars", 1200)),
         generate=fields.text("generate", "").strip(),
         answers=_answers(fields) if multilabel else (),
         defaults=metadata,

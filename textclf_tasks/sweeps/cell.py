@@ -8,6 +8,7 @@ from textclf_tasks.corpora.corpus import Corpus, Example, Item
 from textclf_tasks.prompting.plan import describe_run
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.runs.paths import before_loading
+from textclf_tasks.runs.run import Run
 from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.plugins import Piece
 from textclf_tasks.spec.signature import Description
@@ -83,6 +84,9 @@ class Cell:
 
     def is_signed_by(self, description: Description) -> bool:
         return before_loading(description.signature) == before_loading(self.planned.signature)
+
+    def stands_by(self, run: Run) -> bool:
+        return self.system.stands_by(run, self.job())
 
     def __str__(self) -> str:
         model, signed = self.system.identity, self.planned.signature.as_dict()

@@ -11,10 +11,10 @@ from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.runs.paths import scores_stem
 from textclf_tasks.spec.options import OptionConflict, Options
-from textclf_tasks.spec.task import TaskSpec
+from textclf_tasks.spec.task import ALL, TaskSpec
 from textclf_tasks.sweeps.cell import Cell
 from textclf_tasks.sweeps.shelf import Shelf
-from textclf_tasks.sweeps.study import ALL, Axes, Study
+from textclf_tasks.sweeps.study import Axes, Study
 
 MAX_CELLS = 100_000
 

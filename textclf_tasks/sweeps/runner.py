@@ -3,7 +3,7 @@
 import os
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from textclf_tasks.runs.record import write_run
 from textclf_tasks.runs.run import Run, now, validated
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.spec.seams import CALIBRATIONS
-from textclf_tasks.spec.signature import Description
+from textclf_tasks.spec.signature import FROM_THE_MODEL, Description, Signature
 from textclf_tasks.sweeps.cell import Cell
 from textclf_tasks.sweeps.folds import forget_folds, predict_by_fold
 from textclf_tasks.sweeps.grid import Grid, build_grid
@@ -94,35 +94,40 @@ def _check_writable(folder: Path) -> None:
 
 def _fill(cell: Cell, shelf: Shelf) -> CellResult:
     path = shelf.path(cell)
+    warned: Sequence[str] = ()
     if run := shelf.find(cell):
         status, run = "kept", _brought_up_to_date(run, cell, path)
     else:
-        status, run = _make(cell, shelf)
+        scored = None if cell.system.needs.folds else shelf.with_scores(cell)
+        status, predictions = _predict(cell, path, scored)
+        run, warned = _run_of(cell, predictions, scored), predictions.warnings
         write_run(run, path)
         forget_folds(path)
-    return CellResult(cell, run.path or path, status, warnings=tuple(_edits(run, cell)))
+    return CellResult(cell, run.path or path, status, warnings=(*warned, *_edits(run, cell)))
 
 
-def _make(cell: Cell, shelf: Shelf) -> tuple[str, Run]:
+def _predict(cell: Cell, path: Path, scored: Run | None) -> tuple[str, Predictions]:
     if cell.system.needs.folds:
-        return "ran", _run_of(cell, predict_by_fold(cell, shelf.path(cell)))
-    scored = shelf.with_scores(cell)
+        return "ran", predict_by_fold(cell, path)
     if scored is None:
-        return "ran", _run_of(cell, cell.predict(cell.job()))
-    status, prior = "derived", None
-    if CALIBRATIONS.get(cell.options.calibration).is_probed:
-        status, prior = "ran", cell.predict(replace(cell.job(), probes_only=True)).prior
-    predictions = Predictions(scored.scores, None, scored.columns, prior, scored.share_cut)
-    return status, _run_of(cell, predictions, scored)
+        return "ran", cell.predict(cell.job())
+    details = {key: value for key, value in scored.details.items() if key != "renamed"}
+    saved = Predictions(scored.scores, None, scored.columns, None, scored.share_cut, details)
+    if not CALIBRATIONS.get(cell.options.calibration).is_probed:
+        return "derived", saved
+    return "ran", replace(saved, prior=cell.predict(replace(cell.job(), probes_only=True)).prior)
 
 
 def _run_of(cell: Cell, predictions: Predictions, scored: Run | None = None) -> Run:
     """Decides, and joins the gold labels. `scored` is the run that the scores came from, if any."""
-    description, code = cell.describe(), _code(cell)
-    if scored:  # It knows what only the loaded model can tell.
-        signature = replace(description.signature, chat=scored.signature.chat)
+    description, details = cell.describe(), dict(predictions.details)
+    if scored:
+        known = {key: scored.signature.as_dict().get(key) for key in FROM_THE_MODEL}
+        signature = Signature.of(description.signature.as_dict() | known)
         description = replace(description, signature=signature)
-        code |= {key: each for key, each in scored.details.get("code", {}).items() if key in code}
+    earlier = details.pop("code", {})
+    if code := {piece: earlier.get(piece, each) for piece, each in _code(cell).items()}:
+        details["code"] = code
     run = Run(
         description,
         _named(cell, scored),
@@ -131,7 +136,7 @@ def _run_of(cell: Cell, predictions: Predictions, scored: Run | None = None) -> 
         **_decided(description, predictions),
         share_cut=predictions.share_cut,
         columns=predictions.columns,
-        details={**predictions.details, **({"code": code} if code else {})},
+        details=details,
     )
     return validated(run)
 

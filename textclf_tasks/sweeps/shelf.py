@@ -29,7 +29,10 @@ class Shelf:
 
     def find(self, cell: Cell) -> Run | None:
         runs = filter(None, map(saved, self._places(cell)))
-        return next((run for run in runs if cell.is_signed_by(run.description)), None)
+        return next(
+            (run for run in runs if cell.is_signed_by(run.description) and cell.stands_by(run)),
+            None,
+        )
 
     def with_scores(self, cell: Cell) -> Run | None:
         """A run whose scores are this cell's too."""
@@ -37,7 +40,7 @@ class Shelf:
             paths = sorted(self.folder.glob(f"{scores_stem(place)}-*.parquet"))
             for run in filter(None, map(saved, paths)):
                 is_alike = run.signature.data == cell.planned.signature.data
-                if is_alike and run.scores is not None:
+                if is_alike and run.scores is not None and cell.stands_by(run):
                     return run
         return None
 

@@ -10,12 +10,11 @@ from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.catalog import load_tasks
 from textclf_tasks.spec.fields import Fields, as_integer, counted, listed, read_yaml
 from textclf_tasks.spec.options import DEFAULT_SEED, OPTIONS, PLUGIN_KEY, Changes, Form
-from textclf_tasks.spec.task import TaskSpec
+from textclf_tasks.spec.task import ALL, TaskSpec
 from textclf_tasks.systems.interface import System
 from textclf_tasks.systems.learners import BASELINE_KEYS, LEARNERS, Trained
 
 STUDY_FORMAT = 1
-ALL = "all"
 MODEL_KEYS = (
     *("model", "model_args", "name", "batch_size", "device", "mode", "gen_kwargs"),
     *("apply_chat_template", "fewshot_as_multiturn", "system_instruction"),

@@ -11,7 +11,7 @@ from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.runs.identity import Model
 from textclf_tasks.spec.plugins import Piece
 from textclf_tasks.spec.seams import IMPORTED
-from textclf_tasks.systems.interface import Job, Needs, Predictions
+from textclf_tasks.systems.interface import Job, Needs, Predictions, System
 from textclf_tasks.systems.prediction_files import ID, SHOTS, TEXT, PredictionFile, decoded
 from textclf_tasks.systems.predictions import MARGINS, checked
 
@@ -31,7 +31,7 @@ def _shot(shot: Example) -> dict[str, Any]:
     return {ID: shot.id, TEXT: shot.text, "label": label}
 
 
-class Imported:
+class Imported(System):
     def __init__(self, name: str, file: PredictionFile, kind: str) -> None:
         if not name.strip():
             raise TextclfError("--name must say whose predictions these are")
@@ -55,9 +55,6 @@ class Imported:
         predictions = checked(given, len(values), job.labels, self._kind, str(file.path))
         # Not signed: the same predictions, declared otherwise, must not become a second run.
         return replace(predictions, details={"margins": self._kind == MARGINS})
-
-    def release(self) -> None:
-        """It holds only its file's rows."""
 
     def _check_echo(self, item: Item, job: Job) -> None:
         """A row that still has its text or shots must have this run's."""

@@ -10,6 +10,8 @@ from textclf_tasks.corpora.corpus import Example, Item
 from textclf_tasks.harness.checkpoints import Checkpoint
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.runs.identity import Model
+from textclf_tasks.runs.run import Run
+from textclf_tasks.spec.fit import ShotsFit
 from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.plugins import Piece
@@ -72,6 +74,7 @@ class Predictions:
     prior: Any = None
     share_cut: float | None = None
     details: Mapping[str, Any] = field(default_factory=dict)  # for the record's header
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -92,4 +95,14 @@ class System(Protocol):
 
     def predict(self, job: Job) -> Predictions: ...
 
-    def release(self) -> None: ...
+    def release(self) -> None:
+        """Frees what it has loaded."""
+        return
+
+    def stands_by(self, run: Run, job: Job) -> bool:
+        """Whether a saved run that the job signs is what it would make today."""
+        return True
+
+    def foresee(self, job: Job) -> ShotsFit | None:
+        """How many shots will fit, if it can tell without running that some will not."""
+        return None

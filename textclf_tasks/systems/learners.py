@@ -15,7 +15,7 @@ from textclf_tasks.spec.options import DEFAULT_SEED
 from textclf_tasks.spec.plugins import Function, Piece, Registry
 from textclf_tasks.spec.seams import MARGIN, TRAINED
 from textclf_tasks.spec.task import TaskSpec
-from textclf_tasks.systems.interface import Job, Needs, Predictions
+from textclf_tasks.systems.interface import Job, Needs, Predictions, System
 from textclf_tasks.systems.predictions import MARGINS, SCORE_KINDS, checked
 
 BASELINE_KEYS = ("baseline", "name", "shots", "device")  # a study's, beside the settings
@@ -106,7 +106,7 @@ def register_system(
     return LEARNERS.decorator(name, version, *traits)
 
 
-class Trained:
+class Trained(System):
     """A learner with its settings, as a `System`."""
 
     def __init__(self, learner: Learner, settings: Mapping[str, Any], device: str) -> None:
@@ -139,9 +139,6 @@ class Trained:
         except TextclfError as error:
             raise TextclfError(scrubbed(str(error), self._settings)) from None
         return checked(returned, len(job.items), job.labels, learner.scores, str(learner))
-
-    def release(self) -> None:
-        """It keeps nothing between folds."""
 
 
 def _checkpoint(learner: Learner, key: str, place: object) -> Checkpoint:

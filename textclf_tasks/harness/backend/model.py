@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from textclf_tasks.errors import require_extra
+from textclf_tasks.errors import described, require_extra
 
 require_extra("hf", "--model textclf_hf", "torch", "transformers", "accelerate")
 
@@ -13,12 +14,18 @@ import torch
 from lm_eval.models.huggingface import HFLM
 from tqdm.auto import tqdm
 
-from textclf_tasks.harness.backend.encoding import encode_pairs
-from textclf_tasks.harness.backend.families import obstacle
+from textclf_tasks.grouping import grouped
+from textclf_tasks.harness.backend import families, self_check
+from textclf_tasks.harness.backend.cache_table import use_own_table
+from textclf_tasks.harness.backend.encoding import Encoded, encode_pairs
+from textclf_tasks.harness.backend.families import Path
+from textclf_tasks.harness.backend.forks import ForkRunner, Group, groups_of, tokens_in, unshared
+from textclf_tasks.harness.backend.head import reading
 from textclf_tasks.harness.backend.packs import PackRunner
-from textclf_tasks.harness.backend.self_check import Inexact, check
-from textclf_tasks.harness.backend.trie import Encoded, build_trie
-from textclf_tasks.harness.cuts import count_cuts
+from textclf_tasks.harness.backend.runner import Inexact, Runner
+from textclf_tasks.harness.backend.trie import Trie, build_trie
+from textclf_tasks.harness.cuts import overflows
+from textclf_tasks.harness.loaded import check_is_a_language_model
 from textclf_tasks.spec.fields import as_integer
 
 logger = logging.getLogger("lm_eval.textclf")
@@ -34,6 +41,7 @@ class PackedHFLM(HFLM):
     def __init__(
         self, pretrained: Any, *args: Any, token_budget: Any = None, **kwargs: Any
     ) -> None:
+        self._arguments = {"pretrained": pretrained, "positional": args, **kwargs}
         self._keeps_head: Any = None
         if not isinstance(pretrained, str):
             self._keep_head(pretrained)
@@ -45,17 +53,36 @@ class PackedHFLM(HFLM):
         default = CPU_TOKEN_BUDGET if self.device.type == "cpu" else GPU_TOKEN_BUDGET
         budget = default if token_budget is None else token_budget
         self.token_budget = as_integer("token_budget", budget, minimum=1)
-        self.packed_tokens = 0
         self.cut_by_task: dict[str, float] = {}  # the share of prompts that were cut
-        self._checked_length = 0
+        self.path: Path | None = None  # the one that the last requests took
+        self._checked: dict[Path, int] = {}  # each path that has passed, and up to what length
+        self._failed: dict[Path, str] = {}
+        self._said: set[str] = set()
         self._last_encoded: dict[bytes, torch.Tensor] = {}
         self.plain_reason: str | None = None
         if self.backend != "causal":
-            self._go_plain("encoder-decoder models cannot be packed")
-        elif any(hasattr(weight, "device_mesh") for weight in self.model.parameters()):
-            self._go_plain("a sharded model needs every process to make the same calls")
-        elif reason := obstacle(self.model):
+            self._go_plain("encoder-decoder models share no prefix")
+        elif reason := families.needs_hf(self.model):
             self._go_plain(reason)
+
+    @property
+    def precisions(self) -> list[torch.dtype]:
+        return [self.model.dtype, *filter(None, [self.mixed_precision_dtype])]
+
+    @property
+    def textclf_signed(self) -> dict[str, str]:
+        """What our tasks add to their signature: in half precision, scores are not quite `hf`'s."""
+        return {"head": "float32"} if any(each.itemsize < 4 for each in self.precisions) else {}
+
+    def set_cache_hook(self, cache_hook: Any) -> None:
+        if cache_hook.dbdict is not None:
+            use_own_table(cache_hook.dbdict, self, self._arguments)
+        super().set_cache_hook(cache_hook)
+
+    def _get_backend(self, config: Any, *args: Any, **kwargs: Any) -> None:
+        """`HFLM` calls this once it has the config, and before it loads the weights."""
+        check_is_a_language_model(config.name_or_path or "the model", config.to_dict())
+        super()._get_backend(config, *args, **kwargs)
 
     def _create_model(self, *args: Any, **kwargs: Any) -> None:
         super()._create_model(*args, **kwargs)
@@ -69,81 +96,145 @@ class PackedHFLM(HFLM):
 
     def _go_plain(self, reason: str) -> None:
         self.plain_reason = reason
-        logger.warning("textclf_hf takes hf's path, at hf's speed: %s.", reason)
+        self._say_once(f"textclf_hf takes hf's path, at hf's speed: {reason}.")
+
+    def _say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            logger.warning(message)
 
     def loglikelihood(self, requests: list[Any], disable_tqdm: bool = False) -> list[Answer]:
+        if self.enable_thinking:
+            raise ValueError(
+                "enable_thinking=True is not compatible with loglikelihood tasks: a label is "
+                "scored with no reasoning before it. Drop it, or use generate mode"
+            )
         pairs = [request.args for request in requests]
         if self.backend == "causal":
-            encoded = list(encode_pairs(self, pairs))
+            encoded = encode_pairs(self, pairs)
         else:
             encoded = self._encode_for_seq2seq(pairs)
-        for (context, continuation), (_, text) in zip(encoded, pairs, strict=True):
-            if not len(context) or not 0 < len(continuation) <= self.max_length:
+        window = self.max_length
+        for each, (_, text) in zip(encoded, pairs, strict=True):
+            if not each.context_length or not 0 < len(each.ending) <= window:
                 raise ValueError(
-                    f"cannot score {text[:60]!r}: it has {len(continuation)} tokens after a "
-                    f"context of {len(context)}, and the model reads {self.max_length}"
+                    f"cannot score {text[:60]!r}: it has {len(each.ending)} tokens after a "
+                    f"context of {each.context_length}, and the model reads {window}"
                 )
-        self._report_cuts(requests, encoded)
-        if requests and not self.plain_reason:
+        self._report_cuts(requests, overflows(self, pairs, encoded))
+        if requests and not self.plain_reason and self._keeps_its_rotary_embedding(encoded):
             try:
-                answers = self._score_packed(encoded, disable_tqdm or self.rank != 0)
-            except Inexact as error:
-                self._go_plain(str(error))
+                answers = self._score(encoded, disable_tqdm or self.rank != 0)
+            except Exception as error:
+                if families.is_proven(self.model) and not isinstance(error, Inexact):
+                    raise
+                self._go_plain(described(error))  # An unknown family may fail in any way.
             else:
                 for pair, answer in zip(pairs, answers, strict=True):
                     self.cache_hook.add_partial("loglikelihood", pair, answer)
                 return answers
-        as_lists = {id(context): context.tolist() for context, _ in encoded}
+        return self._score_as_hf(pairs, encoded, disable_tqdm)
+
+    def _score_as_hf(self, pairs: list[Any], encoded: list[Encoded], quiet: bool) -> list[Answer]:
+        self.path = Path.HF
+        contexts = {(id(each.stem), id(each.rest)): each for each in encoded}
+        as_lists = {key: list(each.context) for key, each in contexts.items()}
         plain = [
-            (pair, as_lists[id(context)], continuation)
-            for pair, (context, continuation) in zip(pairs, encoded, strict=True)
+            (pair, as_lists[id(each.stem), id(each.rest)], list(each.ending))
+            for pair, each in zip(pairs, encoded, strict=True)
         ]
-        return self._loglikelihood_tokens(plain, disable_tqdm=disable_tqdm)
+        with reading(self.model):
+            return self._loglikelihood_tokens(plain, disable_tqdm=quiet)
 
     def _encode_for_seq2seq(self, pairs: Sequence[tuple[str, str]]) -> list[Encoded]:
-        contexts: dict[str, np.ndarray] = {}
+        contexts: dict[str, tuple[int, ...]] = {}
         encoded: list[Encoded] = []
         for context, continuation in pairs:
             if not context:
                 encoded += encode_pairs(self, [(context, continuation)])
                 continue
-            stem = context.rstrip()
-            if stem not in contexts:
-                contexts[stem] = np.array(self.tok_encode(stem), dtype=np.int32)
-            label = self.tok_encode(context[len(stem) :] + continuation, add_special_tokens=False)
-            encoded.append((contexts[stem], label))
+            text = context.rstrip()
+            if text not in contexts:
+                contexts[text] = tuple(self.tok_encode(text))
+            label = self.tok_encode(context[len(text) :] + continuation, add_special_tokens=False)
+            encoded.append(Encoded((), contexts[text], tuple(label)))
         return encoded
 
-    def _report_cuts(self, requests: list[Any], encoded: list[Encoded]) -> None:
-        for task, cuts in count_cuts(self, requests, False, encoded).items():
-            self.cut_by_task[task] = cuts.share
-            if cuts.cut:
+    def _report_cuts(self, requests: list[Any], lost: list[int]) -> None:
+        for task, own in grouped(range(len(lost)), lambda n: str(requests[n].task_name)).items():
+            items = len({requests[n].doc_id for n in own})
+            cut = len({requests[n].doc_id for n in own if lost[n]})
+            self.cut_by_task[task] = cut / items
+            if cut:
                 logger.getChild("cuts").warning(
                     "%s: %d of %d prompts were cut from the left to fit %d tokens.",
-                    *(task, *cuts, self.max_length),
+                    *(task, cut, items, self.max_length),
                 )
 
-    def _score_packed(self, encoded: list[Encoded], quiet: bool) -> list[Answer]:
+    def _keeps_its_rotary_embedding(self, encoded: list[Encoded]) -> bool:
+        limit = families.rotary_limit(self.model)
+        longest = max(each.context_length + len(each.ending) - 1 for each in encoded)
+        if limit and min(longest, self.max_length) > limit:
+            self._say_once(
+                f"textclf_hf takes hf's path, at hf's speed, for prompts of over {limit:,} tokens: "
+                "there the model's rotary embedding changes with the length of its input."
+            )
+            return False
+        return True
+
+    def _score(self, encoded: list[Encoded], quiet: bool) -> list[Answer]:
         trie = build_trie(encoded, self.max_length)
-        runner = PackRunner(self, trie)
-        length = int(trie.position.max()) + 1
-        with tqdm(
-            total=len(trie), desc="Scoring distinct tokens", unit="tok", disable=quiet
-        ) as bar:
-            while runner.done < len(trie):
-                self._advance(runner)
+        self.path, groups = self._choose(trie)
+        runner = self._runner(self.path, trie, groups)
+        with tqdm(total=runner.size, desc="Scoring", unit="tok", disable=quiet) as bar:
+            while runner.done < runner.size:
+                self.advance(runner)
                 bar.update(runner.done - bar.n)
-                # Wait for a pack that lies wholly behind the longest prompt, which comes first.
-                ready = runner.done >= min(len(trie), length + self.token_budget)
-                if ready and length > self._checked_length:
-                    check(self, encoded, trie, runner.read_logprob, runner.done)
-                    self._checked_length = length
-        self.packed_tokens += len(trie)
-        totals = np.bincount(trie.read_request, runner.read_logprob)
-        misses = np.bincount(trie.read_request, ~runner.read_is_greedy)
+        logprobs, is_greedy = runner.results()
+        totals = np.bincount(trie.read_request, logprobs)
+        misses = np.bincount(trie.read_request, ~is_greedy)
         return list(zip(totals.tolist(), (misses == 0).tolist(), strict=True))
 
-    def _advance(self, runner: PackRunner) -> None:
+    def _choose(self, trie: Trie) -> tuple[Path, list[Group]]:
+        """The first path that passes its check, and saves more than that check costs."""
+        whole = unshared(trie)
+        longest = max(whole[0].leaves, key=lambda leaf: leaf.depth)
+        length = self_check.length_to_check(self, longest.depth)
+        paths = families.sharing_paths(
+            self.model, min(len(trie), longest.depth + self.token_budget)
+        )
+        for path in paths:
+            groups = groups_of(trie) if path is Path.FORKED else []
+            saving = tokens_in(whole) - (tokens_in(groups) or len(trie))
+            is_checked = self._checked.get(path, -1) >= length
+            if path in self._failed or saving <= (0 if is_checked else self_check.cost(length)):
+                continue
+            if is_checked or self._passes(path, longest.tokens_from(0), length):
+                return path, groups
+        if all(path in self._failed for path in paths):
+            reasons = [f"{path.value}, {self._failed[path]}" for path in paths]
+            reason = "; ".join(reasons) or f"{self.config.model_type} models cannot resume from one"
+            self._say_once(f"textclf_hf shares no prefix, so it is about as slow as hf: {reason}.")
+        return Path.UNSHARED, whole
+
+    def _passes(self, path: Path, prompt: tuple[int, ...], length: int) -> bool:
+        try:
+            self_check.check(self, partial(self._runner, path, keeps_logits=True), prompt, length)
+        except Exception as error:  # noqa: BLE001  An unknown family may fail in any way.
+            self._failed[path] = described(error)
+            return False
+        self._checked[path] = length
+        return True
+
+    def _runner(
+        self, path: Path, trie: Trie, groups: list[Group], keeps_logits: bool = False
+    ) -> Runner:
+        if path is Path.PACKED:
+            return PackRunner(self, trie, keeps_logits)
+        return ForkRunner(self, trie, groups, keeps_logits)
+
+    def advance(self, runner: Runner) -> None:
+        """Runs one step, or shrinks the token budget if memory runs out."""
         try:
             runner.advance(self.token_budget)
             return
@@ -179,7 +270,8 @@ class PackedHFLM(HFLM):
             ).logits
 
     def get_model_info(self) -> dict[str, Any]:
+        path = self.path.value if self.path else None
         return super().get_model_info() | {
-            "textclf_path": f"plain: {self.plain_reason}" if self.plain_reason else "packed",
+            "textclf_path": f"plain: {self.plain_reason}" if self.plain_reason else path,
             "textclf_prompts_cut": dict(self.cut_by_task),
         }

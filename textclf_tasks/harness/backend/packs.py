@@ -1,97 +1,81 @@
-"""Runs a trie through a model, one pack of tokens at a time."""
+"""The packed path: runs a trie through a model, one run of its nodes at a time."""
 
-import inspect
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
-from transformers.activations import NewGELUActivation
 
 from textclf_tasks.harness.backend.block_attention import BlockAttention
-from textclf_tasks.harness.backend.families import attention_windows, base_model
+from textclf_tasks.harness.backend.families import Reach, attention_reaches
 from textclf_tasks.harness.backend.path_cache import PathCache
+from textclf_tasks.harness.backend.runner import Runner
 from textclf_tasks.harness.backend.trie import Trie
 
+_ALIGNMENT = 16  # Attention kernels copy a mask whose rows are not so aligned.
 
-class PackRunner:
-    def __init__(self, lm: Any, trie: Trie) -> None:
-        self._lm, self._model, self._trie = lm, lm.model, trie
-        self._windows = attention_windows(self._model.config)
-        parameters = inspect.signature(base_model(self._model).forward).parameters
-        self._cache_argument = "cache" if "cache" in parameters else "past_key_values"
-        self._cache = PathCache(min(len(trie), int(trie.position.max()) + lm.token_budget))
+
+class PackRunner(Runner):
+    def __init__(self, lm: Any, trie: Trie, keeps_logits: bool = False) -> None:
+        super().__init__(lm, trie, keeps_logits)
+        self.size, longest = len(trie), int(trie.position.max()) + 1
+        # A window that no prompt outgrows hides nothing.
+        self._reaches = {
+            kind: reach if reach and reach.tokens < longest else None
+            for kind, reach in attention_reaches(self._model.config).items()
+        }
+        self._capacity = min(len(trie), longest + lm.token_budget)
+        self._cache = PathCache(self._capacity)
         self._ancestors = np.zeros(0, dtype=np.int64)  # of the next node; the cache holds them
-        self._fused = [
-            (parent, name, child)
-            for parent in self._model.modules()
-            for name, child in parent.named_children()
-            if type(child) is NewGELUActivation
-        ]
-        self.done = 0
-        self.read_logprob = np.zeros(len(trie.read_node))
-        self.read_is_greedy = np.zeros(len(trie.read_node), dtype=bool)
+        self._mask = torch.zeros(0, 0)
+        self._written = slice(0, 0)
 
     @torch.inference_mode()
     def advance(self, budget: int) -> None:
-        """Runs the next pack. If it raises, it can be run again."""
         trie, start = self._trie, self.done
         stop = min(start + budget, len(trie))
         visible = np.concatenate([self._ancestors, np.arange(start, stop)])
-        reads = slice(*np.searchsorted(trie.read_node, [start, stop]))
-        nodes, row = np.unique(trie.read_node[reads] - start, return_inverse=True)
-        precision = self._lm.mixed_precision_dtype
-        autocast = torch.autocast(self._lm.device.type, precision, enabled=precision is not None)
+        ends = trie.end[visible]
+        reads = np.arange(*np.searchsorted(trie.read_node, [start, stop]))
         on_cpu = self._lm.device.type == "cpu"
-        blocks = (
-            BlockAttention(visible, trie.end[visible], stop - start) if on_cpu else nullcontext()
-        )
-        with autocast, blocks, self._fused_gelu():
-            # Through the whole model, because some cap or scale what their head gives.
-            logits = self._model(
-                input_ids=self._tensor(trie.token[None, start:stop]),
+        with BlockAttention(visible, ends, stop - start) if on_cpu else nullcontext():
+            self._read(
+                trie.token[None, start:stop],
+                reads,
+                trie.read_node[reads] - start,
                 position_ids=self._tensor(trie.position[None, start:stop]),
-                attention_mask=self._masks(visible, stop - start),
-                logits_to_keep=self._tensor(nodes),
+                attention_mask=self._masks(visible, ends, stop - start),
                 use_cache=True,
                 **{self._cache_argument: self._cache},
-            ).logits[0]
-        if len(nodes):
-            logprobs = torch.log_softmax(logits, dim=-1, dtype=self._lm.softmax_dtype)
-            targets = trie.read_token[reads]
-            self.read_logprob[reads] = logprobs[row, targets].float().cpu().numpy()
-            self.read_is_greedy[reads] = logprobs.max(dim=-1).indices.cpu().numpy()[row] == targets
-        slots = np.flatnonzero(trie.end[visible] > stop)
-        self._cache.keep(torch.from_numpy(slots))
+            )
+        slots = np.flatnonzero(ends > stop)
+        in_place = int((slots == np.arange(len(slots))).sum())
+        self._cache.keep(in_place, self._tensor(slots[in_place:]))
         self._ancestors, self.done = visible[slots], stop
 
-    def _tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(self._lm.device)
-
-    def _masks(self, visible: np.ndarray, pack_size: int) -> Any:
-        node, end = self._tensor(visible), self._tensor(self._trie.end[visible])
-        position = self._tensor(self._trie.position[visible])
-        query = node[-pack_size:, None]
-        unrelated = (query < node) | (query >= end)
-        dtype = self._model.dtype
-        masks = {}
-        for kind, window in self._windows.items():
-            hidden = unrelated
-            if window:
-                hidden = hidden | (position[-pack_size:, None] - position >= window)
-            mask = torch.zeros(hidden.shape, dtype=dtype, device=hidden.device)
-            masks[kind] = mask.masked_fill_(hidden, torch.finfo(dtype).min)[None, None]
+    def _masks(self, visible: np.ndarray, ends: np.ndarray, pack_size: int) -> Any:
+        tree, masks = self._tree_mask(visible, ends, pack_size), {}
+        for kind, reach in self._reaches.items():
+            masks[kind] = (self._within(reach, tree, visible) if reach else tree)[None, None]
         return masks.get(None, masks)
 
-    @contextmanager
-    def _fused_gelu(self) -> Iterator[None]:
-        """GPT-2 spells its activation out in eight passes over memory; torch has it in one."""
-        fused = torch.nn.GELU(approximate="tanh")
-        for parent, name, _ in self._fused:
-            setattr(parent, name, fused)
-        try:
-            yield
-        finally:
-            for parent, name, original in self._fused:
-                setattr(parent, name, original)
+    def _tree_mask(self, visible: np.ndarray, ends: np.ndarray, pack_size: int) -> torch.Tensor:
+        """The ancestors of the whole pack, as the shots are, hide from no query and stay zero."""
+        dtype = self._model.dtype
+        if len(self._mask) < pack_size:
+            width = self._capacity + -self._capacity % _ALIGNMENT
+            self._mask = torch.zeros(pack_size, width, dtype=dtype, device=self._lm.device)
+        self._mask[:, self._written] = 0
+        common = int((ends[:-pack_size] > visible[-1]).sum())
+        self._written = slice(common, len(visible))
+        node, end = (self._tensor(each[common:].astype(np.int32)) for each in (visible, ends))
+        query = node[-pack_size:, None]
+        unrelated = (query < node) | (query >= end)
+        self._mask[:pack_size, self._written].masked_fill_(unrelated, torch.finfo(dtype).min)
+        return self._mask[:pack_size, : len(visible)]
+
+    def _within(self, reach: Reach, tree: torch.Tensor, visible: np.ndarray) -> torch.Tensor:
+        position = self._tensor(self._trie.position[visible].astype(np.int32))
+        query = position[-len(tree) :, None]
+        first = query - query % reach.tokens if reach.in_chunks else query - reach.tokens + 1
+        return tree.masked_fill(position < first, torch.finfo(tree.dtype).min)

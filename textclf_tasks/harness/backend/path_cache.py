@@ -29,12 +29,9 @@ class PathCache(DynamicCache):
     def get_seq_length(self, *_: Any, **__: Any) -> int:
         return self._length
 
-    def keep(self, slots: torch.Tensor) -> None:
-        """Keeps these slots, in rising order. Those already in place are not copied."""
-        self._length = len(slots)
-        in_place = int((slots == torch.arange(len(slots))).sum())
-        if in_place < len(slots):
-            for buffers in self._buffers.values():
-                moved = slots[in_place:].to(buffers[0].device)
-                for buffer in buffers:
-                    buffer[:, :, in_place : len(slots)] = buffer[:, :, moved]
+    def keep(self, in_place: int, moved: torch.Tensor) -> None:
+        """Keeps the first slots where they are, and behind them the slots `moved`."""
+        self._length = in_place + len(moved)
+        for buffers in self._buffers.values() if len(moved) else ():
+            for buffer in buffers:
+                buffer[:, :, in_place : self._length] = buffer[:, :, moved.to(buffer.device)]

@@ -4,22 +4,67 @@ In that order a node's descendants follow it without a gap, so node i may attend
 exactly when j <= i < end[j]. Any run of nodes is then a valid pack.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, takewhile
 
 import numpy as np
 
-Encoded = tuple[np.ndarray, list[int]]  # a request's context and continuation
+from textclf_tasks.harness.backend.encoding import Encoded, Tokens
 
 
-def model_input(request: Encoded, max_length: int) -> np.ndarray:
-    """What the model reads, cut from the left as `hf` cuts it."""
-    return np.concatenate(request, dtype=np.int32)[-(max_length + 1) : -1]
+class Branch:
+    """A run of tokens with no fork in it."""
+
+    __slots__ = ("children", "depth", "parent", "start", "tokens")
+
+    def __init__(self, parent: "Branch | None", tokens: Tokens) -> None:
+        self.parent, self.tokens = parent, tokens
+        self.depth: int = len(tokens) + (parent.depth if parent else 0)  # at its end
+        self.children: dict[int, Branch] = {}
+        self.start = 0  # its first node
+
+    def extended(self, tokens: Tokens) -> "Branch":
+        """The branch that ends after these further tokens. No branch's end ever moves."""
+        branch = self
+        while tokens:
+            child = branch.children.get(tokens[0])
+            if child is None:
+                child = branch.children[tokens[0]] = Branch(branch, tokens)
+            elif tokens[: len(child.tokens)] != child.tokens:
+                pairs = enumerate(zip(tokens, child.tokens, strict=False))
+                shared = next((n for n, (one, other) in pairs if one != other), len(tokens))
+                upper = branch.children[tokens[0]] = Branch(branch, tokens[:shared])
+                child.parent, child.tokens = upper, child.tokens[shared:]
+                upper.children[child.tokens[0]] = child
+                child = upper
+            branch, tokens = child, tokens[len(child.tokens) :]
+        return branch
+
+    def upward(self) -> Iterator["Branch"]:
+        branch: Branch | None = self
+        while branch:
+            yield branch
+            branch = branch.parent
+
+    def tokens_from(self, depth: int) -> Tokens:
+        """The tokens from a fork above it to its end."""
+        above = takewhile(lambda branch: branch.depth > depth, self.upward())
+        return tuple(chain.from_iterable(reversed([branch.tokens for branch in above])))
+
+    def last_nodes(self, count: int) -> list[int]:
+        nodes: list[int] = []
+        for branch in self.upward():
+            end = branch.start + len(branch.tokens)
+            nodes[:0] = range(max(branch.start, end - count + len(nodes)), end)
+            if len(nodes) == count:
+                break
+        return nodes
 
 
 @dataclass(frozen=True)
 class Trie:
+    branches: list[Branch]  # depth first, from an empty root
     token: np.ndarray
     position: np.ndarray
     end: np.ndarray
@@ -27,61 +72,59 @@ class Trie:
     read_node: np.ndarray
     read_token: np.ndarray
     read_request: np.ndarray
-    last_node: np.ndarray  # of each request
-    longest: int  # the request that comes first
 
     def __len__(self) -> int:
         return len(self.token)
 
+    @property
+    def leaves(self) -> list[Branch]:
+        return [branch for branch in self.branches if not branch.children]
+
 
 def build_trie(requests: Sequence[Encoded], max_length: int) -> Trie:
-    longest = int(np.argmax([len(context) + len(ending) for context, ending in requests]))
-    reference = model_input(requests[longest], max_length)
-    # Sorting by the difference from the longest input keeps shared prefixes together and
-    # puts that input first, where it can be checked early.
-    sharing = defaultdict(list)
-    for index, request in enumerate(requests):
-        tokens = model_input(request, max_length)
-        sharing[(tokens ^ reference[: len(tokens)]).tobytes()].append(index)
+    root = Branch(None, ())
+    stems: dict[int, Branch] = {}
+    contexts: dict[tuple[int, int], Branch] = {}
+    lasts = []
+    for stem, rest, ending in requests:
+        lost = len(stem) + len(rest) + len(ending) - 1 - max_length
+        if lost > 0:  # cut from the left, as `hf` cuts it
+            lasts.append(
+                root.extended(stem[lost:] + (rest + ending[:-1])[max(lost - len(stem), 0) :])
+            )
+            continue
+        if id(stem) not in stems:
+            stems[id(stem)] = root.extended(stem)
+        if (key := (id(stem), id(rest))) not in contexts:
+            contexts[key] = stems[id(stem)].extended(rest)
+        lasts.append(contexts[key].extended(ending[:-1]))
 
-    path = np.zeros(len(reference), dtype=np.int64)  # the current input's nodes
-    previous = reference[:0]
-    tokens_of, positions, closed, ends, read_nodes, order = [], [], [], [], [], []
-    last_node = np.zeros(len(requests), dtype=np.int64)
-    size = 0
-    for key in sorted(sharing):
-        difference = np.frombuffer(key, dtype=np.int32)
-        tokens = difference ^ reference[: len(difference)]
-        shared = _common_prefix(previous, tokens)
-        closed.append(path[shared : len(previous)].copy())
-        ends.append(size)
-        positions.append(np.arange(shared, len(tokens)))
-        tokens_of.append(tokens[shared:].copy())
-        path[shared : len(tokens)] = positions[-1] + (size - shared)
-        size += len(tokens) - shared
-        for index in sharing[key]:
-            read_nodes.append(path[len(tokens) - len(requests[index][1]) : len(tokens)].copy())
-            last_node[index] = path[len(tokens) - 1]
-            order.append(index)
-        previous = tokens
+    branches, size, waiting = [], 0, [root]
+    while waiting:
+        branch = waiting.pop()
+        branch.start, size = size, size + len(branch.tokens)
+        branches.append(branch)
+        waiting += reversed(branch.children.values())
+    ends: dict[Branch, int] = {}
+    for branch in reversed(branches):
+        last_child = next(reversed(branch.children.values()), None)
+        ends[branch] = ends[last_child] if last_child else branch.start + len(branch.tokens)
+    lengths = [len(branch.tokens) for branch in branches]
+    offsets = [branch.depth - len(branch.tokens) - branch.start for branch in branches]
 
-    end = np.full(size, size)
-    end[np.concatenate(closed)] = np.repeat(ends, list(map(len, closed)))
-    read_node = np.concatenate(read_nodes)
+    counts = [len(request.ending) for request in requests]
+    read_node = _flat(map(Branch.last_nodes, lasts, counts))
     by_node = np.argsort(read_node, kind="stable")
     return Trie(
-        token=np.concatenate(tokens_of).astype(np.int64),
-        position=np.concatenate(positions),
-        end=end,
+        branches,
+        token=_flat(branch.tokens for branch in branches),
+        position=np.arange(size) + np.repeat(offsets, lengths),
+        end=np.repeat([ends[branch] for branch in branches], lengths),
         read_node=read_node[by_node],
-        read_token=np.concatenate([requests[index][1] for index in order])[by_node],
-        read_request=np.repeat(order, list(map(len, read_nodes)))[by_node],
-        last_node=last_node,
-        longest=longest,
+        read_token=_flat(request.ending for request in requests)[by_node],
+        read_request=np.repeat(np.arange(len(requests)), counts)[by_node],
     )
 
 
-def _common_prefix(first: np.ndarray, second: np.ndarray) -> int:
-    length = min(len(first), len(second))
-    differences = np.flatnonzero(first[:length] != second[:length])
-    return int(differences[0]) if len(differences) else length
+def _flat(parts: Iterable[Iterable[int]]) -> np.ndarray:
+    return np.fromiter(chain.from_iterable(parts), dtype=np.int64)

@@ -1,0 +1,46 @@
+"""Gives each model its own table in a `--use_cache` file, whose keys know only the request."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+import xxhash
+
+from textclf_tasks.harness.checkpoints import checkpoints_in, needs_revision
+from textclf_tasks.spec.credentials import without_credentials
+from textclf_tasks.spec.digest import digest
+
+_SPEED_ONLY = ("batch_size", "max_batch_size", "device", "token_budget")
+
+
+def use_own_table(store: Any, lm: Any, arguments: Mapping[str, Any]) -> None:
+    """`store` is lm-eval's `SqliteDict`, which it reads before the backend sees a request."""
+    store.tablename = f"textclf_{_fingerprint(lm, arguments)}"
+    store.conn.execute(
+        f'CREATE TABLE IF NOT EXISTS "{store.tablename}" (key TEXT PRIMARY KEY, value BLOB)'
+    )
+    store.commit()
+
+
+def _fingerprint(lm: Any, arguments: Mapping[str, Any]) -> str:
+    found = checkpoints_in(arguments, loaded=True)
+    weights: object = {key: each.revision for key, each in found.items()}
+    unknown = any(needs_revision(arguments, key) and not found[key].revision for key in found)
+    if unknown or "pretrained" not in found:
+        weights = _weights_digest(lm.model), lm.model.config.to_json_string()
+    settings = {
+        key: str(value)
+        for key, value in without_credentials(arguments).items()
+        if key not in (*_SPEED_ONLY, "pretrained", "tokenizer")
+    }
+    tokenizer = sorted(lm.tokenizer.get_vocab().items()), lm.tok_encode("A b.")
+    return digest([weights, settings, tokenizer, list(map(str, lm.precisions)), lm.max_length], 20)
+
+
+def _weights_digest(model: Any) -> str:
+    total = xxhash.xxh3_128()
+    for name, weight in model.state_dict().items():
+        total.update(name.encode())
+        if isinstance(weight, torch.Tensor):
+            total.update(weight.detach().cpu().reshape(-1).contiguous().view(torch.uint8).numpy())
+    return total.hexdigest()

@@ -1,0 +1,70 @@
+"""What a loaded model means for a plan: its framing, and what it adds to the signature."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.prompting.chat import Messages, Render, with_the_date_pinned
+from textclf_tasks.prompting.framing import Framing
+from textclf_tasks.spec.options import Options
+
+_OTHER_HEADS = {
+    "ForSequenceClassification": "a classifier",
+    "ForTokenClassification": "a classifier",
+    "ForMultipleChoice": "a classifier",
+    "ForQuestionAnswering": "a question-answering model",
+    "ForMaskedLM": "an encoder",
+    "EncoderModel": "an encoder",
+}
+_ENCODERS = {
+    *("bert", "roberta", "distilbert", "xlm-roberta", "camembert", "albert", "electra", "mpnet"),
+    *("deberta", "deberta-v2", "modernbert", "big_bird", "longformer", "nomic_bert", "ernie"),
+}
+
+
+def is_hflm(lm: Any) -> bool:
+    """Without importing it, which needs torch."""
+    return any(kind.__name__ == "HFLM" for kind in type(lm).__mro__)
+
+
+def framing_for(lm: Any, template: Render | None, multiturn: bool, system: str | None) -> Framing:
+    """`lm` may be None, for a model that is not at hand."""
+    if template and hasattr(getattr(lm, "tokenizer", None), "chat_template"):
+        template = pinned(lm.tokenizer, template)
+    if is_hflm(lm) and lm.backend == "seq2seq":  # T5 has no token for a line break.
+        return Framing(template, multiturn, system, plain_end=lm.tokenizer.eos_token)
+    return Framing(template, multiturn, system)
+
+
+def pinned(tokenizer: Any, template: Render) -> Render:
+    """`template`, which renders through this tokenizer, on a date that never changes."""
+    own = tokenizer.chat_template
+    dateless = with_the_date_pinned(own) if isinstance(own, str) else own
+
+    def render(messages: Messages, **named: Any) -> Any:
+        tokenizer.chat_template = dateless
+        try:
+            return template(messages, **named)
+        finally:
+            tokenizer.chat_template = own  # Other tasks of the run keep the real date.
+
+    return template if dateless == own else render
+
+
+def signed_by(lm: Any, options: Options) -> dict[str, Any]:
+    return {} if options.generates else dict(getattr(lm, "textclf_signed", {}))
+
+
+def check_is_a_language_model(name: object, config: Mapping[str, Any]) -> None:
+    """transformers would give any other a head that it was never trained with, and score it."""
+    classes = [str(each) for each in config.get("architectures") or ()]
+    kinds = [kind for end, kind in _OTHER_HEADS.items() for each in classes if each.endswith(end)]
+    if config.get("model_type") in _ENCODERS and not config.get("is_decoder"):
+        kinds.append("an encoder")
+    if kinds:
+        raise TextclfError(
+            f"{name} is {kinds[0]} ({', '.join(classes) or config['model_type']}), not a language "
+            "model, so its scores for label words would mean nothing. Fine-tune an encoder with "
+            "`textclf baseline finetune --encoder NAME`, or run it by its own pipeline and "
+            "`textclf import` its predictions"
+        )

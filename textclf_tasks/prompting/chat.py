@@ -1,0 +1,124 @@
+"""A model's chat template, asked where an answer begins and ends and what it lets through."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from textclf_tasks.errors import TextclfError, described
+
+Messages = list[dict[str, str]]
+# As lm-eval's `apply_chat_template`. It gives text, or for a chat API a wrapper of the messages.
+Render = Callable[..., Any]
+
+PINNED_DATE = datetime(2024, 7, 26)  # what Llama 3's templates print when they have no clock
+_DATE_FORMATS = (
+    *("%A, %B %d, %Y", "%B %d, %Y", "%b %d, %Y", "%d %B %Y", "%d %b %Y"),
+    *("%Y-%m-%d", "%Y/%m/%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y"),
+)
+_ANSWER = "Qz0answer0zQ"
+_PARTS = ("Qz0first0zQ", "Qz0reply0zQ", "Qz0second0zQ")
+_SYSTEM = "Qz0system0zQ"
+_END_OF_TURN = re.compile(r"\s*(<[^<>\s]+>|\[[^\[\]\s]+\])")
+
+
+class Chat:
+    def __init__(self, render: Render) -> None:
+        self._render = render
+        self._takes_system: dict[bool, bool] = {}
+
+    def context(self, system: str | None, exchange: Sequence[str], writes: bool) -> Any:
+        """Up to where the model writes or, to score an answer, up to where one begins.
+
+        The two differ where a template opens a reasoning block or a channel, or ends in a colon.
+        """
+        if system and not self.takes_system(writes):
+            system, exchange = None, [f"{system}\n\n{exchange[0]}", *exchange[1:]]
+        if len(exchange) > 1 and not self.takes_turns:
+            raise TextclfError(
+                "the model's chat template drops or refuses earlier turns, so the shots would not "
+                "reach it; put them in one turn with --fewshot_as_multiturn false"
+            )
+        if writes or not self.gives_text:
+            return self._render(_messages(system, exchange))
+        answered = self._render(
+            _messages(system, [*exchange, _ANSWER]), add_generation_prompt=False
+        )
+        context, found, _ = answered.rpartition(_ANSWER)
+        if not found:
+            raise TextclfError("the model's chat template drops answers, so none can be scored")
+        return context
+
+    @cached_property
+    def gives_text(self) -> bool:
+        try:
+            rendered = self._render(_messages(None, _PARTS[:1]))
+        except Exception as error:
+            raise TextclfError(f"the model's chat template fails: {described(error)}") from error
+        if isinstance(rendered, str) and _PARTS[0] not in rendered:
+            raise TextclfError("the model's chat template drops the user's message")
+        return isinstance(rendered, str)
+
+    def takes_system(self, writes: bool) -> bool:
+        """lm-eval drops a system message that a template refuses, with no more than a log line."""
+        if writes not in self._takes_system:
+            turns = _PARTS if self.takes_turns else _PARTS[:1]
+            # Some templates put it in the last turn, and so lose it once that is an answer.
+            exchange = turns if writes else [*turns, _ANSWER]
+            self._takes_system[writes] = self._shows(_SYSTEM, exchange, is_open=writes)
+        return self._takes_system[writes]
+
+    @cached_property
+    def takes_turns(self) -> bool:
+        return self._shows(None, _PARTS, True)
+
+    @cached_property
+    def answer_end(self) -> str:
+        """The token that closes an answer; a line break in a template that has none."""
+        exchange = _PARTS if self.takes_turns else _PARTS[:2]
+        after = self._render(_messages(None, exchange)).rpartition(_PARTS[1])[2]
+        token = _END_OF_TURN.match(after)
+        return token[0] if token else "\n"
+
+    def _shows(self, system: str | None, exchange: Sequence[str], is_open: bool) -> bool:
+        if not self.gives_text:  # The server has the template.
+            return True
+        try:
+            rendered = self._render(_messages(system, exchange), add_generation_prompt=is_open)
+        except Exception:  # noqa: BLE001  A template refuses by raising, and backends wrap that.
+            return False
+        return all(text in rendered for text in (system or "", *exchange))
+
+
+def with_the_date_pinned(template: str) -> str:
+    """The Jinja template, with a macro in place of the function that tells it the time."""
+    if "strftime_now" not in template:
+        return template
+    codes = (f"%{code}" for code in "aAbBdHIjmMpSyYzZ")
+    spelt = {code: PINNED_DATE.strftime(code) for code in codes}
+    spelt |= {"%-d": "26", "%e": "26", "%-m": "7", "%F": "2024-07-26"}
+    filters = "".join(f" | replace('{code}', '{text}')" for code, text in spelt.items())
+    return (
+        f"{{% macro strftime_now(format) %}}{{{{ format{filters} }}}}{{% endmacro %}}\n{template}"
+    )
+
+
+def on_the_pinned_date(text: str, typed: str) -> str:
+    """The text with today's date, where the user has not `typed` it, as the pinned one."""
+    today = datetime.now()
+    for spelling in _DATE_FORMATS:
+        for now in (
+            today.strftime(spelling),
+            today.strftime(spelling.replace("%d", str(today.day))),
+        ):
+            if now not in typed:
+                text = text.replace(now, PINNED_DATE.strftime(spelling))
+    return text
+
+
+def _messages(system: str | None, exchange: Sequence[str]) -> Messages:
+    messages = [{"role": "system", "content": system}] if system else []
+    for position, text in enumerate(exchange):
+        messages.append({"role": "assistant" if position % 2 else "user", "content": text})
+    return messages
