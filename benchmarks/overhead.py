@@ -1,14 +1,11 @@
 """Times a sweep's own work and the command's start, here and at an earlier git revision."""
 
-import os
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+from checkouts import ROOT, checked_out, python
+
 COMMAND = "import sys; from textclf_tasks.cli.main import main; sys.exit(main())"
 # A backend that computes nothing leaves only the sweep's own work.
 CELLS = """
@@ -24,28 +21,18 @@ with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as fo
 """
 
 
-def python(checkout, *arguments):
-    environment = os.environ | {"PYTHONPATH": str(checkout)}
-    command = [sys.executable, "-c", *arguments]
-    return subprocess.check_output(
-        command, cwd=checkout, env=environment, stderr=subprocess.DEVNULL
-    )
-
-
 def start(checkout):
     began = time.perf_counter()
-    python(checkout, COMMAND, "list")
+    python(checkout, "-c", COMMAND, "list")
     return [time.perf_counter() - began]
 
 
 def cells(checkout):
-    return list(map(float, python(checkout, CELLS).split()))
+    return list(map(float, python(checkout, "-c", CELLS).split()))
 
 
 def main(revision):
-    with tempfile.TemporaryDirectory() as earlier:
-        archive = subprocess.check_output(["git", "archive", revision], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", earlier], input=archive, check=True)
+    with checked_out(revision) as earlier:
         timed = [(start, 41, ["textclf list"]), (cells, 5, ["a cell of 500 items", "a kept cell"])]
         for measure, rounds, names in timed:
             # In turns, so that a drift in the machine's speed reaches both.

@@ -4,17 +4,13 @@ import argparse
 import resource
 import subprocess
 import sys
-import time
 
 import numpy as np
 import torch
-from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
+from scoring import best_of_hf, requests_for, share_of_the_limit, timed
 
-from textclf_tasks import Options, PromptPlan, load_task
-from textclf_tasks.harness.backend.encoding import encode_pairs
 from textclf_tasks.harness.backend.model import PackedHFLM
-from textclf_tasks.harness.backend.trie import build_trie
 
 # Task, shots, sampler, items for textclf_hf, items for hf on a CPU.
 CASES = [
@@ -26,48 +22,9 @@ CASES = [
     ("20ng", 0, "balanced", 100, 16),
     ("20ng", 6, "balanced", 100, 4),
     ("sst2", 8, "per_item", 16, 16),
-    ("sst2", 8, "per_item", 48, 48),
+    ("sst2", 8, "per_item", 2, 2),
+    ("trec", 0, "balanced", 2, 2),
 ]
-
-
-def requests_for(name, shots, sampler, items):
-    task = load_task(f"textclf_{name}")
-    plan = PromptPlan(task, Options.parse(task, {"sampler": sampler}), shots)
-    return [
-        Instance("loglikelihood", {}, tuple(request), 0, (name, index, 1))
-        for index, item in enumerate(plan.items[:items])
-        for request in plan.requests(item)
-    ]
-
-
-def timed(lm, requests):
-    start = time.perf_counter()
-    answers = lm.loglikelihood(requests, disable_tqdm=True)
-    return time.perf_counter() - start, np.array([score for score, _ in answers])
-
-
-def matrix_multiply_rate(model):
-    size = 8192 if model.device.type == "cuda" else 2048
-    matrix = torch.randn(size, size, device=model.device, dtype=model.dtype)
-    seconds = []
-    for _ in range(12):
-        start = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        seconds.append(time.perf_counter() - start)
-    return 2 * size**3 / min(seconds)
-
-
-def needed_operations(lm, requests):
-    """Each distinct token through the layers and over its ancestors; the head where it is read."""
-    trie = build_trie(list(encode_pairs(lm, [each.args for each in requests])), lm.max_length)
-    config, head = lm.model.config, lm.model.get_output_embeddings()
-    layers = sum(
-        module.weight.numel()
-        for module in lm.model.modules()
-        if type(module).__name__ in ("Linear", "Conv1D") and module is not head
-    )
-    attention = 2 * config.hidden_size * config.num_hidden_layers * (trie.position + 1).sum()
-    return 2 * (layers * len(trie) + attention + head.weight.numel() * len(set(trie.read_node)))
 
 
 def compare(arguments):
@@ -87,22 +44,16 @@ def compare(arguments):
         # A fresh backend, so that the time includes its self-check.
         seconds, scores = timed(fresh(), requests)
         sampled = requests_for(name, shots, sampler, sample)
-        peers = {}
-        for size in (8, 32, 128) if on_gpu else (1, 4, 16):
-            plain.batch_size_per_gpu = size
-            peers[size], expected = timed(plain, sampled)
-        best = min(peers, key=peers.get)
-        ours, theirs = 1000 * seconds / items, 1000 * peers[best] / sample
+        peer, best, expected = best_of_hf(plain, sampled, (8, 32, 128) if on_gpu else (1, 4, 16))
+        ours, theirs = 1000 * seconds / items, 1000 * peer / sample
         gap = np.abs(scores[: len(expected)] - expected).max()
         case = f"{name} {shots} {sampler}"
         print(f"{case} | {theirs:.4g} ({best}) | {ours:.3g} | {theirs / ours:.1f} | {gap:.1g}")
 
     fast, requests = fresh(), requests_for("trec", 8, "balanced", 500)
-    rate = matrix_multiply_rate(plain.model)
-    limit = needed_operations(fast, requests) / rate
-    checked, steady = timed(fast, requests)[0], timed(fast, requests)[0]
-    print(f"matrix multiply: {rate / 1e9:.0f} GFLOP/s; share of that limit on TREC at 8 shots:")
-    print(f"  {limit / checked:.0%} with the self-check, {limit / steady:.0%} after it")
+    for call in ("first", "second"):
+        share, rate, _ = share_of_the_limit(fast, requests)
+        print(f"TREC at 8 shots, {call} call: {share:.0%} of {rate / 1e9:.0f} GFLOP/s")
     if arguments.profile:
         with torch.profiler.profile() as profile:
             seconds = timed(fast, requests)[0]
