@@ -192,9 +192,11 @@ def test_check_finds_long_prompts_and_colliding_words(new, textclf, tmp_path):
 
     tokenizer("pieces").save_pretrained(tmp_path / "tokenizer")
     new(as_csv([(text, ["好", "坏", "7", "77"][n % 4]) for n, (text, _) in enumerate(ROWS)]))
-    status, output = textclf(
-        "check", "tickets.yaml", "--tokenizer=tokenizer", "--shots=4", "--max_length=50"
-    )
+    check = "check", "tickets.yaml", "--tokenizer=tokenizer", "--shots=4", "--max_length=50"
+    assert "starts with" not in textclf(*check)[1]
+    with (tmp_path / "tickets.yaml").open("a") as file:
+        file.write("  label_end: false\n")
+    status, output = textclf(*check)
     assert status == 1
     assert "'坏' and '好' collide" in output
     assert "'77' starts with '7'" in output

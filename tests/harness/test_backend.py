@@ -48,7 +48,7 @@ def backends(model, kind="bytes", token_budget=48, **settings):
 
 def assert_agree(fast, plain, pairs=PAIRS, path="packed", tolerance=1e-3):
     ours, theirs = (np.array(lm.loglikelihood(requests(pairs), True)) for lm in (fast, plain))
-    assert (fast.path, fast._failed) == (path, {}) or path is None
+    assert (fast.path, fast.sharing.failed) == (path, {}) or path is None
     np.testing.assert_allclose(ours, theirs, atol=tolerance, rtol=1e-6)
     return ours
 
@@ -56,7 +56,7 @@ def assert_agree(fast, plain, pairs=PAIRS, path="packed", tolerance=1e-3):
 def assert_equals_a_forward_pass(model, path):
     fast, plain = backends(model)
     scores = [score for score, _ in fast.loglikelihood(requests(PAIRS), True)]
-    assert (fast.path, fast._failed) == (path, {})
+    assert (fast.path, fast.sharing.failed) == (path, {})
     expected = [plain_logprob(model.cpu(), *plain._encode_pair(*pair)) for pair in PAIRS]
     np.testing.assert_allclose(scores, expected, atol=1e-3)
 
@@ -156,7 +156,10 @@ def test_token_boundaries_are_those_of_hf(llama, pairs, kind, add_bos_token):
 def test_any_set_of_requests_equals_hf(llama, path, pairs, kind, budget, max_length):
     fast, plain = backends(llama, kind, budget, max_length=max_length)
     split = forks.unshared if path == "unshared" else forks.groups_of
-    fast._choose = lambda trie: (families.Path(path), split(trie))  # however little it saves
+    fast.sharing.choose = lambda _, trie: (
+        families.Path(path),
+        split(trie),
+    )  # however little it saves
     scorable = [
         pair
         for pair, each in zip(pairs, encode_pairs(plain, pairs), strict=True)
@@ -225,7 +228,7 @@ def test_the_self_check_catches_a_family_that_packs_wrongly(monkeypatch):
     monkeypatch.setattr(self_check, "is_proven", lambda _: False)
     fast, plain = backends(random_model("gpt_neo", **GPT_NEO), token_budget=256)
     assert_agree(fast, plain, path=None)
-    assert (fast.path, "nats from a plain forward pass" in fast._failed["packed"]) == (
+    assert (fast.path, "nats from a plain forward pass" in fast.sharing.failed["packed"]) == (
         "forked",
         True,
     )

@@ -2,28 +2,23 @@
 
 import logging
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from textclf_tasks.errors import described, require_extra
 
 require_extra("hf", "--model textclf_hf", "torch", "transformers", "accelerate")
 
-import numpy as np
 import torch
 from lm_eval.models.huggingface import HFLM
-from tqdm.auto import tqdm
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.harness.backend import families, self_check
+from textclf_tasks.harness.backend import families
 from textclf_tasks.harness.backend.cache_table import use_own_table
 from textclf_tasks.harness.backend.encoding import Encoded, encode_pairs
 from textclf_tasks.harness.backend.families import Path
-from textclf_tasks.harness.backend.forks import ForkRunner, Group, groups_of, tokens_in, unshared
 from textclf_tasks.harness.backend.head import reading
-from textclf_tasks.harness.backend.packs import PackRunner
-from textclf_tasks.harness.backend.runner import Inexact, Runner
-from textclf_tasks.harness.backend.trie import Trie, build_trie
+from textclf_tasks.harness.backend.runner import Inexact
+from textclf_tasks.harness.backend.sharing import Answer, Sharing
 from textclf_tasks.harness.cuts import overflows
 from textclf_tasks.harness.loaded import check_is_a_language_model
 from textclf_tasks.spec.fields import as_integer
@@ -31,8 +26,6 @@ from textclf_tasks.spec.fields import as_integer
 logger = logging.getLogger("lm_eval.textclf")
 CPU_TOKEN_BUDGET = 512
 GPU_TOKEN_BUDGET = 2048
-
-Answer = tuple[float, bool]
 
 
 class PackedHFLM(HFLM):
@@ -55,9 +48,7 @@ class PackedHFLM(HFLM):
         self.token_budget = as_integer("token_budget", budget, minimum=1)
         self.cut_by_task: dict[str, float] = {}  # the share of prompts that were cut
         self.path: Path | None = None  # the one that the last requests took
-        self._checked: dict[Path, int] = {}  # each path that has passed, and up to what length
-        self._failed: dict[Path, str] = {}
-        self._said: set[str] = set()
+        self.sharing = Sharing()
         self._last_encoded: dict[bytes, torch.Tensor] = {}
         self.plain_reason: str | None = None
         if self.backend != "causal":
@@ -96,12 +87,7 @@ class PackedHFLM(HFLM):
 
     def _go_plain(self, reason: str) -> None:
         self.plain_reason = reason
-        self._say_once(f"textclf_hf takes hf's path, at hf's speed: {reason}.")
-
-    def _say_once(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
-            logger.warning(message)
+        logger.warning("textclf_hf takes hf's path, at hf's speed: %s.", reason)
 
     def loglikelihood(self, requests: list[Any], disable_tqdm: bool = False) -> list[Answer]:
         if self.enable_thinking:
@@ -124,7 +110,9 @@ class PackedHFLM(HFLM):
         self._report_cuts(requests, overflows(self, pairs, encoded))
         if requests and not self.plain_reason and self._keeps_its_rotary_embedding(encoded):
             try:
-                answers = self._score(encoded, disable_tqdm or self.rank != 0)
+                self.path, answers = self.sharing.score(
+                    self, encoded, disable_tqdm or self.rank != 0
+                )
             except Exception as error:
                 if families.is_proven(self.model) and not isinstance(error, Inexact):
                     raise
@@ -174,79 +162,14 @@ class PackedHFLM(HFLM):
     def _keeps_its_rotary_embedding(self, encoded: list[Encoded]) -> bool:
         limit = families.rotary_limit(self.model)
         longest = max(each.context_length + len(each.ending) - 1 for each in encoded)
-        if limit and min(longest, self.max_length) > limit:
-            self._say_once(
-                f"textclf_hf takes hf's path, at hf's speed, for prompts of over {limit:,} tokens: "
-                "there the model's rotary embedding changes with the length of its input."
+        keeps = not limit or min(longest, self.max_length) <= limit
+        if not keeps and self.path is not Path.HF:
+            logger.warning(
+                "textclf_hf takes hf's path, at hf's speed, for prompts of over %d tokens: "
+                "there the model's rotary embedding changes with the length of its input.",
+                limit,
             )
-            return False
-        return True
-
-    def _score(self, encoded: list[Encoded], quiet: bool) -> list[Answer]:
-        trie = build_trie(encoded, self.max_length)
-        self.path, groups = self._choose(trie)
-        runner = self._runner(self.path, trie, groups)
-        with tqdm(total=runner.size, desc="Scoring", unit="tok", disable=quiet) as bar:
-            while runner.done < runner.size:
-                self.advance(runner)
-                bar.update(runner.done - bar.n)
-        logprobs, is_greedy = runner.results()
-        totals = np.bincount(trie.read_request, logprobs)
-        misses = np.bincount(trie.read_request, ~is_greedy)
-        return list(zip(totals.tolist(), (misses == 0).tolist(), strict=True))
-
-    def _choose(self, trie: Trie) -> tuple[Path, list[Group]]:
-        """The first path that passes its check, and saves more than that check costs."""
-        whole = unshared(trie)
-        longest = max(whole[0].leaves, key=lambda leaf: leaf.depth)
-        length = self_check.length_to_check(self, longest.depth)
-        paths = families.sharing_paths(
-            self.model, min(len(trie), longest.depth + self.token_budget)
-        )
-        for path in paths:
-            groups = groups_of(trie) if path is Path.FORKED else []
-            saving = tokens_in(whole) - (tokens_in(groups) or len(trie))
-            is_checked = self._checked.get(path, -1) >= length
-            if path in self._failed or saving <= (0 if is_checked else self_check.cost(length)):
-                continue
-            if is_checked or self._passes(path, longest.tokens_from(0), length):
-                return path, groups
-        if all(path in self._failed for path in paths):
-            reasons = [f"{path.value}, {self._failed[path]}" for path in paths]
-            reason = "; ".join(reasons) or f"{self.config.model_type} models cannot resume from one"
-            self._say_once(f"textclf_hf shares no prefix, so it is about as slow as hf: {reason}.")
-        return Path.UNSHARED, whole
-
-    def _passes(self, path: Path, prompt: tuple[int, ...], length: int) -> bool:
-        try:
-            self_check.check(self, partial(self._runner, path, keeps_logits=True), prompt, length)
-        except Exception as error:  # noqa: BLE001  An unknown family may fail in any way.
-            self._failed[path] = described(error)
-            return False
-        self._checked[path] = length
-        return True
-
-    def _runner(
-        self, path: Path, trie: Trie, groups: list[Group], keeps_logits: bool = False
-    ) -> Runner:
-        if path is Path.PACKED:
-            return PackRunner(self, trie, keeps_logits)
-        return ForkRunner(self, trie, groups, keeps_logits)
-
-    def advance(self, runner: Runner) -> None:
-        """Runs one step, or shrinks the token budget if memory runs out."""
-        try:
-            runner.advance(self.token_budget)
-            return
-        except (RuntimeError, MemoryError) as error:
-            exhausted = isinstance(error, MemoryError) or any(
-                words in str(error) for words in ("out of memory", "can't allocate memory")
-            )
-            if not exhausted or self.token_budget == 1:
-                raise
-        self.token_budget //= 2
-        logger.warning("Out of memory; the token budget is now %d.", self.token_budget)
-        torch.cuda.empty_cache()
+        return keeps
 
     def _model_call(self, inps: torch.Tensor, attn_mask: Any = None, labels: Any = None) -> Any:
         """For an encoder-decoder model, encodes a prompt once for the labels that follow it."""

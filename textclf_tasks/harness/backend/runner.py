@@ -5,7 +5,8 @@ device works on the one before.
 """
 
 import inspect
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -19,6 +20,7 @@ from textclf_tasks.harness.backend.families import base_model
 from textclf_tasks.harness.backend.head import reading
 from textclf_tasks.harness.backend.trie import Trie
 
+logger = logging.getLogger("lm_eval.textclf")
 # Not cuDNN's, which plans anew for each shape, and here no two steps have the same.
 _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -48,6 +50,28 @@ class Runner:
     def advance(self, budget: int) -> None:
         """Runs the next step, of about this many tokens. If it raises, it can be run again."""
         raise NotImplementedError
+
+    def run(self, after_each_step: Callable[[], object] = lambda: None) -> None:
+        lm = self._lm
+        while self.done < self.size:
+            if self._fits(lm.token_budget):
+                after_each_step()
+            else:
+                lm.token_budget //= 2
+                logger.warning("Out of memory; the token budget is now %d.", lm.token_budget)
+                torch.cuda.empty_cache()
+
+    def _fits(self, budget: int) -> bool:
+        try:
+            self.advance(budget)
+        except (RuntimeError, MemoryError) as error:
+            exhausted = isinstance(error, MemoryError) or any(
+                words in str(error) for words in ("out of memory", "can't allocate memory")
+            )
+            if not exhausted or budget == 1:
+                raise
+            return False
+        return True
 
     def results(self) -> tuple[np.ndarray, np.ndarray]:
         """Each read's log-probability, and whether its token is the likeliest."""

@@ -55,8 +55,9 @@ def check(lm: Any, start: Start, prompt: Tokens, length: int) -> None:
         # The second branch is read after each of its tokens. The first is only there to leak.
         probed = Encoded(prefix, second[:1], (*second[1:], 0))
         trie = build_trie([Encoded(prefix, first, (0,)), probed], size + BRANCH)
-        shared = _logits(lm, start(trie, [Group(trie.branches[1], trie.leaves)]))[-READS:]
-        _compare(lm, shared, _plain_logits(lm, prefix + second))
+        runner = start(trie, [Group(trie.branches[1], trie.leaves)])
+        runner.run()
+        _compare(lm, runner.logits()[-READS:].float(), _plain_logits(lm, prefix + second))
 
 
 def _plain_logits(lm: Any, tokens: Tokens) -> torch.Tensor:
@@ -70,12 +71,6 @@ def _plain_logits(lm: Any, tokens: Tokens) -> torch.Tensor:
 
 def _prefixes(length: int) -> list[int]:
     return [SHORT_PREFIX, length - BRANCH] if length > 2 * BRANCH else [SHORT_PREFIX]
-
-
-def _logits(lm: Any, runner: Runner) -> torch.Tensor:
-    while runner.done < runner.size:
-        lm.advance(runner)
-    return runner.logits().float()
 
 
 def _compare(lm: Any, shared: torch.Tensor, plain: torch.Tensor) -> None:
