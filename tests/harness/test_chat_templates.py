@@ -102,13 +102,18 @@ def test_shots_laid_out_once_give_what_the_template_gives(lm_with, multiturn):
         assert shared.requests(item) == fresh.requests(item)
 
 
-@pytest.mark.parametrize(
-    "template", [templates.REFUSES_SYSTEM, templates.DROPS_SYSTEM, templates.SYSTEM_IN_LAST_TURN]
-)
+@pytest.mark.parametrize("template", [templates.REFUSES_SYSTEM, templates.DROPS_SYSTEM])
 def test_a_system_instruction_reaches_a_model_with_no_system_role(lm_with, caplog, template):
     results = simple_evaluate(lm_with(template), **CHAT, system_instruction="Be brief.")
     assert all(each.startswith("<user>Be brief.\n\nClassify") for each in prompts(results).values())
-    assert "no system role" in caplog.text and "@2|" in signature(results)
+    assert "no system message" in caplog.text and "@2|" in signature(results)
+
+
+def test_a_system_instruction_stays_where_a_template_puts_it_only_before_an_answer(lm_with):
+    lm = lm_with(templates.SYSTEM_IN_LAST_TURN)
+    for prompt in prompts(simple_evaluate(lm, **CHAT, system_instruction="Hi.")).values():
+        assert prompt.rpartition("<user>")[2].startswith("Hi.Text: ")
+        assert prompt.count("Hi.") == 1 and prompt.endswith("<assistant>")
 
 
 def test_a_template_that_drops_the_shots_is_refused(lm_with):

@@ -44,11 +44,14 @@ def test_in_a_chat_the_template_says_how_an_answer_ends(cards, tiny_lm, shape, e
     assert plan.requests(plan.items[0])[0][1] == plan.probes(plan.items[0])[0][1] == ending
 
 
-def test_an_encoder_decoder_ends_an_answer_with_its_end_token(cards):
+def test_an_encoder_decoder_ends_an_answer_with_its_end_token(cards, textclf):
     model = random_model("t5", transformers.AutoModelForSeq2SeqLM, decoder_start_token_id=2, **T5)
     lm = HFLM(model, tokenizer=tokenizer("ended"), backend="seq2seq")
     (sample,) = simple_evaluate(lm, "cards", folder=cards.parent, limit=1)["samples"]["cards"]
     assert sample["arguments"][0][1] == " card</s>"
+    for part in (model.config, tokenizer("ended")):
+        part.save_pretrained(cards.parent / "t5")
+    assert "' card</s>'" in textclf("show", cards, "--tokenizer", cards.parent / "t5")[1]
 
 
 def test_only_what_departs_from_a_tasks_default_is_in_a_rows_name(cards, tmp_path):

@@ -197,6 +197,7 @@ def test_a_study_file_gives_each_model_its_own_flags(tiny_model, tmp_path):
         ({"model_args": "gpt2"}, "must look like"),
         ({"model_args": "pretrained=no/such"}, "check the name"),
         ({"scoring": "channel", "calibration": "pmi"}, "needs direct scoring"),
+        ({"model": "dummy", "model_args": "enable_thinking=True"}, "no reasoning before it"),
         ({"model": "local-chat-completions"}, "--mode generate"),
     ],
 )

@@ -1,6 +1,7 @@
 """`list`, `show`, `fetch` and `path`."""
 
 import argparse
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from textclf_tasks.cli.arguments import (
     last_seed,
 )
 from textclf_tasks.cli.terminal import print_table, printable, warn
-from textclf_tasks.cli.tokenizers import load_tokenizer
+from textclf_tasks.cli.tokenizers import is_encoder_decoder, load_tokenizer
 from textclf_tasks.corpora.cache import cache_folder
 from textclf_tasks.corpora.registry import DATASETS, load_corpus
 from textclf_tasks.errors import TextclfError
@@ -49,7 +50,7 @@ def _declare_show(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "item", default="0", metavar="N", help="the item's doc_id (default: 0)")
     add_flag(parser, "metadata", metavar="JSON", help="options, as lm_eval takes them")
     add_option_flags(parser, *Changes)
-    add_flag(parser, "tokenizer", metavar="NAME", help="whose chat template to apply")
+    add_flag(parser, "tokenizer", metavar="NAME", help="whose chat template and end token to use")
     add_chat_flags(parser)
     add_include_path(parser)
     add_plugin_flag(parser)
@@ -100,17 +101,22 @@ def show(arguments: argparse.Namespace) -> None:
 
 def _framing(arguments: argparse.Namespace) -> Framing:
     multiturn = as_flag("--fewshot_as_multiturn", arguments.fewshot_as_multiturn or True)
-    if not arguments.apply_chat_template:
-        return Framing(None, multiturn, arguments.system_instruction)
+    framing = Framing(None, multiturn, arguments.system_instruction)
     if not arguments.tokenizer:
-        raise TextclfError(
-            "--apply_chat_template needs --tokenizer NAME, whose template it applies"
-        )
+        if arguments.apply_chat_template:
+            raise TextclfError(
+                "--apply_chat_template needs --tokenizer NAME, whose template it applies"
+            )
+        return framing
     tokenizer = load_tokenizer(arguments.tokenizer)
+    if is_encoder_decoder(arguments.tokenizer):
+        framing = replace(framing, plain_end=tokenizer.eos_token)
+    if not arguments.apply_chat_template:
+        return framing
     if not tokenizer.chat_template:
         raise TextclfError(f"{arguments.tokenizer} has no chat template")
     template = partial(tokenizer.apply_chat_template, tokenize=False, add_generation_prompt=True)
-    return Framing(pinned(tokenizer, template), multiturn, arguments.system_instruction)
+    return replace(framing, chat_template=pinned(tokenizer, template))
 
 
 def fetch(arguments: argparse.Namespace) -> None:

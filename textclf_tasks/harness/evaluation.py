@@ -48,6 +48,10 @@ def discreet_logs(arguments: Mapping[str, Any]) -> Iterator[None]:
         "lm_eval.models.api_models": without_credentials,
         "lm_eval.models.openai_completions": without_credentials,
         "lm_eval.textclf.cuts": lambda record: False,
+        # It foretells indexing errors for a long prompt, which is in fact cut.
+        "transformers.tokenization_utils_base": lambda record: (
+            record.funcName != "_eventual_warn_about_too_long_sequence"
+        ),
     }
     for name, each in filters.items():
         logging.getLogger(name).addFilter(each)

@@ -26,7 +26,6 @@ _END_OF_TURN = re.compile(r"\s*(<[^<>\s]+>|\[[^\[\]\s]+\])")
 class Chat:
     def __init__(self, render: Render) -> None:
         self._render = render
-        self._takes_system: dict[bool, bool] = {}
 
     def context(self, system: str | None, exchange: Sequence[str], writes: bool) -> Any:
         """Up to where the model writes or, to score an answer, up to where one begins.
@@ -42,10 +41,13 @@ class Chat:
             )
         if writes or not self.gives_text:
             return self._render(_messages(system, exchange))
-        answered = self._render(
-            _messages(system, [*exchange, _ANSWER]), add_generation_prompt=False
-        )
-        context, found, _ = answered.rpartition(_ANSWER)
+        if system and not self._keeps_system_once_answered:
+            return self._render(_messages(system, exchange)) + self._answer_opening
+        return self._before_an_answer(system, exchange)
+
+    def _before_an_answer(self, system: str | None, exchange: Sequence[str]) -> str:
+        messages = _messages(system, [*exchange, _ANSWER])
+        context, found, _ = self._render(messages, add_generation_prompt=False).rpartition(_ANSWER)
         if not found:
             raise TextclfError("the model's chat template drops answers, so none can be scored")
         return context
@@ -62,12 +64,29 @@ class Chat:
 
     def takes_system(self, writes: bool) -> bool:
         """lm-eval drops a system message that a template refuses, with no more than a log line."""
-        if writes not in self._takes_system:
-            turns = _PARTS if self.takes_turns else _PARTS[:1]
-            # Some templates put it in the last turn, and so lose it once that is an answer.
-            exchange = turns if writes else [*turns, _ANSWER]
-            self._takes_system[writes] = self._shows(_SYSTEM, exchange, is_open=writes)
-        return self._takes_system[writes]
+        if writes or not self._shows_system:
+            return self._shows_system
+        return self._keeps_system_once_answered or self._answer_opening is not None
+
+    @cached_property
+    def _shows_system(self) -> bool:
+        return self._shows(_SYSTEM, self._turns, is_open=True)
+
+    @cached_property
+    def _keeps_system_once_answered(self) -> bool:
+        """Mistral's puts it in the last turn, and so loses it once that is an answer."""
+        return self._shows(_SYSTEM, [*self._turns, _ANSWER], is_open=False)
+
+    @cached_property
+    def _answer_opening(self) -> str | None:
+        """What lies between the generation prompt and an answer, if an answer follows it."""
+        prompt = self._render(_messages(None, self._turns))
+        context = self._before_an_answer(None, self._turns)
+        return context.removeprefix(prompt) if context.startswith(prompt) else None
+
+    @property
+    def _turns(self) -> Sequence[str]:
+        return _PARTS if self.takes_turns else _PARTS[:1]
 
     @cached_property
     def takes_turns(self) -> bool:

@@ -69,8 +69,8 @@ class Framing:
         found = []
         if self._folds_system(writes):
             found.append(
-                "The chat template has no system role, so the system instruction opens the first "
-                "user turn."
+                "The chat template takes no system message, so the system instruction opens the "
+                "first user turn."
             )
         if self.chat and self._undated(sample := self._sample(writes=True)) != sample:
             found.append(

@@ -71,6 +71,11 @@ class Prompted(System):
         backend = self._settings.backend
         if backend.chat_only and not job.options.generates:
             raise TextclfError(f"{backend.name}: {models.CHAT_ONLY}")
+        if self._settings.arguments.get("enable_thinking") and not job.options.generates:
+            raise TextclfError(
+                "a label is scored with no reasoning before it; drop enable_thinking=True, or "
+                "have the model write its answers with --mode generate"
+            )
         lm, framing = self._loaded or (None, self._awaited)
         return self._plan(job, framing).signed() | signed_by(lm, job.options)
 
@@ -110,8 +115,6 @@ class Prompted(System):
             precisions = run.model.dtype, str(settings.arguments.get("mixed_precision_dtype"))
             if any("16" in each or each == "half" for each in precisions):
                 return False  # Its labels were not read through a float32 head.
-            if settings.arguments.get("enable_thinking"):
-                return False
         if not settings.chat or settings.backend.chat_only:
             return True
         with self._discreetly():
