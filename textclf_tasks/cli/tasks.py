@@ -60,7 +60,7 @@ def list_tasks(_: argparse.Namespace) -> None:
     """List the tasks, with their sizes, metrics and templates."""
     members = suite()
     rows = []
-    for task in load_tasks([*members, *builtin_paths()]):
+    for task in load_tasks(dict.fromkeys([*members, *builtin_paths()])):
         sizes = DATASETS[str(task.dataset)].sizes
         train, dev = (
             f"{sizes[split]:,}" if split in sizes else "folds" for split in ("train", "dev")
