@@ -12,7 +12,6 @@ from textclf_tasks.cli.terminal import print_table, printable, warn
 from textclf_tasks.cli.tokenizers import load_tokenizer
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.spec.catalog import load_task
 from textclf_tasks.spec.fields import as_integer
 from textclf_tasks.spec.options import Options
@@ -122,6 +121,7 @@ def _print_classes(task: TaskSpec) -> None:
 def check(arguments: argparse.Namespace) -> int:
     """Validate a task and audit its data, before any model loads."""
     from textclf_tasks.authoring.audit import audit_data, audit_tokens, audit_wording
+    from textclf_tasks.prompting.plan import PromptPlan
 
     task = load_task(arguments.task, arguments.include_path)
     plans = [

@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from textclf_tasks.cli.arguments import (
     add_chat_flags,
@@ -20,9 +20,6 @@ from textclf_tasks.cli.tokenizers import is_encoder_decoder, load_tokenizer
 from textclf_tasks.corpora.cache import cache_folder
 from textclf_tasks.corpora.registry import DATASETS, load_corpus
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.harness.loaded import pinned
-from textclf_tasks.prompting.framing import Framing
-from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.spec.catalog import (
     GROUP,
     TASK_CONFIGS,
@@ -33,6 +30,9 @@ from textclf_tasks.spec.catalog import (
 )
 from textclf_tasks.spec.fields import as_flag, as_integer, listed
 from textclf_tasks.spec.options import DEFAULT_SEED, Changes, Options
+
+if TYPE_CHECKING:
+    from textclf_tasks.prompting.framing import Framing
 
 
 def register(commands: Any) -> None:
@@ -76,6 +76,8 @@ def list_tasks(_: argparse.Namespace) -> None:
 
 def show(arguments: argparse.Namespace) -> None:
     """Print an item's exact prompt and the label words."""
+    from textclf_tasks.prompting.plan import PromptPlan
+
     task = load_task(arguments.task, arguments.include_path)
     options = Options.parse(task, given_options(arguments))
     seed = last_seed(arguments.seed)
@@ -99,7 +101,10 @@ def show(arguments: argparse.Namespace) -> None:
     print(printable(f"Signature: {plan.describe(plan.items).signature}"))
 
 
-def _framing(arguments: argparse.Namespace) -> Framing:
+def _framing(arguments: argparse.Namespace) -> "Framing":
+    from textclf_tasks.harness.loaded import pinned
+    from textclf_tasks.prompting.framing import Framing
+
     multiturn = as_flag("--fewshot_as_multiturn", arguments.fewshot_as_multiturn or True)
     framing = Framing(None, multiturn, arguments.system_instruction)
     if not arguments.tokenizer:
