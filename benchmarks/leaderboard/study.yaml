@@ -1,0 +1,7 @@
+# What every row of the leaderboard ran. Name a model or --baselines on the command line.
+format: 1
+tasks: textclf
+shots: [0, 6]
+seeds: 5
+limit: 300
+batch_size: 12
