@@ -9,7 +9,7 @@ from support.models import random_model, tokenizer
 from textclf_tasks import TextclfError
 from textclf_tasks.systems.baselines.neural import blstm, finetune, loop, penalties, textcnn
 from textclf_tasks.systems.baselines.neural.words import read_vectors
-from textclf_tasks.systems.learners import LEARNERS
+from textclf_tasks.systems.learners import LEARNERS, Trained
 
 GOLD = [0, 0, 0, 0, 1, 1, 2, 2]
 TEXTS = [f"{('soup', 'goal', 'chip')[label]} is here {n}" for n, label in enumerate(GOLD)]
@@ -72,7 +72,7 @@ def train(files, monkeypatch):
     [
         ("textcnn", {"variant": "rand"}),
         ("textcnn", {"variant": "multichannel"}),
-        ("blstm_2dcnn", {"variant": "2dcnn", "epochs": 25}),
+        ("blstm_2dcnn", {"variant": "2dcnn", "epochs": 40, "learning_rate": 5}),
         ("finetune", {"learning_rate": 0.02, "epochs": 40}),
     ],
 )
@@ -125,11 +125,40 @@ def test_which_embeddings_learn(train, variant, channels, tuned):
 
 
 @pytest.mark.parametrize(
-    ("variant", "features"), [("blstm", 300), ("2dpooling", 2 * 150), ("2dcnn", 100 * 149)]
+    ("variant", "features"), [("blstm", 300), ("2dpooling", 3 * 150), ("2dcnn", 2 * 100 * 149)]
 )
 def test_the_output_layer_has_the_papers_size(train, variant, features):
     train("blstm_2dcnn", variant=variant, epochs=1)
-    assert train.learner.network.output[1].in_features == features
+    assert train.learner.network.output.in_features == features
+
+
+def test_places_past_a_texts_end_count_for_nothing(train):
+    train("blstm_2dcnn", epochs=1)
+    network = train.learner.network.eval()
+    network.zero_grad()
+    network(torch.tensor([[1, 0, 0, 0], [1, 2, 1, 2]]), torch.tensor([1, 4]))[0, 0].backward()
+    first, second = network.output.weight.grad[0].reshape(2, -1)
+    assert first.any()
+    assert not second.any()
+
+
+def test_the_loss_of_the_2dcnn_does_not_leap(train, monkeypatch):
+    def highest_loss():
+        losses, own = [], loop.loss_of
+        with monkeypatch.context() as patch:
+            patch.setattr(loop, "loss_of", lambda *each: losses.append(own(*each)) or losses[-1])
+            train("blstm_2dcnn", vectors="")
+        return max(losses)
+
+    assert highest_loss() < 1.2 * np.log(3)
+    monkeypatch.setattr(blstm, "OUTPUT_RATE", 1)
+    assert highest_loss() > 2 * np.log(3)
+
+
+def test_only_the_variants_that_changed_have_a_new_version():
+    learner = LEARNERS.get("blstm_2dcnn")
+    systems = (Trained(learner, learner.settings({"variant": v}), "") for v in ("2dcnn", "blstm"))
+    assert [each.identity.revision for each in systems] == ["2", "1"]
 
 
 def test_training_goes_back_to_the_best_dev_epoch_and_stops_early(train, monkeypatch):

@@ -39,6 +39,7 @@ class Learner(Piece):
     needs_dev: bool
     learns_from: tuple[str, ...]
     reads_text: bool
+    version_for: Callable[[Mapping[str, Any]], int] | None
 
     def takes(self, shots: int | None) -> bool:
         """None stands for all the training data."""
@@ -95,6 +96,7 @@ def register_system(
     needs_dev: bool = False,
     learns_from: Sequence[str] = (SHOTS, ALL),
     reads_text: bool = True,
+    version_for: Callable[[Mapping[str, Any]], int] | None = None,
 ) -> Callable[[Function], Function]:
     """Registers `function(job)`, which learns from `job.train` and classifies `job.test`.
 
@@ -102,6 +104,7 @@ def register_system(
     `settings` gives the defaults of `job.settings`; a tuple lists the choices, the default first.
     Those named in `checkpoints` are a file or a model, whose contents are part of the identity.
     `check(settings, given, tasks)` may refuse or complete the settings, before anything runs.
+    `version_for(settings)` gives an older version to the settings that a change left as they were.
     """
     declared = dict(settings or {})
     for key in declared:
@@ -116,7 +119,7 @@ def register_system(
     kind = choose("kind of scores", scores, SCORE_KINDS, f"for the system {name!r}")
     sources = tuple(choose("value", each, (SHOTS, ALL), "in learns_from") for each in learns_from)
     traits = declared, files, check, kind, zero_shot, seeded, needs_dev, sources, reads_text
-    return LEARNERS.decorator(name, version, *traits)
+    return LEARNERS.decorator(name, version, *traits, version_for)
 
 
 class Trained(System):
@@ -199,4 +202,5 @@ def _identity(learner: Learner, settings: Mapping[str, Any], found: dict[str, Ch
                 shown.append(
                     key if value is True else value if is_a_word else f"{key}={arguments[key]}"
                 )
-    return Model(learner.name, BASELINE, str(learner.version), "", arguments, " ".join(shown))
+    version = learner.version_for(settings) if learner.version_for else learner.version
+    return Model(learner.name, BASELINE, str(version), "", arguments, " ".join(shown))

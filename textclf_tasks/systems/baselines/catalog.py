@@ -105,6 +105,8 @@ _register(
     | {"epochs": 25, "batch_size": 10, "max_tokens": 100},
     checkpoints=["vectors"],
     check=_check_neural,
+    version=2,
+    version_for=lambda settings: 1 if settings["variant"] == "blstm" else 2,
     needs_dev=True,
 )
 _register(

@@ -12,7 +12,11 @@ from textclf_tasks.systems.interface import Job
 UNITS = 300
 FILTERS = 100
 L2 = 1e-5
-SHORTEST = 4  # what a 3x3 filter and 2x2 pooling need
+SHORTEST = 4
+_REACH = 3  # the further rows that a 3x3 filter and 2x2 pooling read
+# AdaDelta moves each weight by about as much, so the 2DCNN's 250,000 features or more would make
+# the logits leap. Their weights get this share of the learning rate, chosen on TREC's dev items.
+OUTPUT_RATE = 0.003
 
 
 class BLSTM(nn.Module):
@@ -23,14 +27,16 @@ class BLSTM(nn.Module):
         self.lstm = nn.LSTM(
             vocabulary.embeddings.shape[1], UNITS, batch_first=True, bidirectional=True
         )
-        self.lstm_dropout = nn.Dropout(0.2)
+        self.lstm_dropout, self.dropout = nn.Dropout(0.2), nn.Dropout(0.4)
         self.pooling = None
         features = UNITS
         if variant != "blstm":
-            convolution = [nn.Conv2d(1, FILTERS, 3), nn.Tanh()] if variant == "2dcnn" else []
-            self.pooling = nn.Sequential(*convolution, nn.MaxPool2d(2), nn.Flatten())
-            features = self.pooling(torch.zeros(1, 1, length, UNITS)).shape[1]
-        self.output = nn.Sequential(nn.Dropout(0.4), nn.Linear(features, classes))
+            convolution = [nn.Conv2d(1, FILTERS, 3)] if variant == "2dcnn" else []
+            # tanh keeps the order, so it may come after the pooling, on a quarter of the values.
+            squash = [nn.Tanh()] if convolution else []
+            self.pooling = nn.Sequential(*convolution, nn.MaxPool2d(2), *squash)
+            features = self.pooling(torch.zeros(1, 1, length + _REACH, UNITS)).numel()
+        self.output = nn.Linear(features, classes)
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
         words = self.embedding(tokens[:, : self.length])
@@ -39,10 +45,15 @@ class BLSTM(nn.Module):
             pack_padded_sequence(words, lengths, True, enforce_sorted=False)
         )
         if self.pooling is None:
-            return self.output(self.lstm_dropout(last.sum(dim=0)))
-        both, _ = pad_packed_sequence(states, batch_first=True, total_length=self.length)
+            return self.output(self.dropout(self.lstm_dropout(last.sum(dim=0))))
+        both, _ = pad_packed_sequence(states, True, total_length=int(lengths.max()) + _REACH)
         matrix = self.lstm_dropout(both[..., :UNITS] + both[..., UNITS:])
-        return self.output(self.pooling(matrix[:, None]))
+        pooled = self.pooling(matrix[:, None]).transpose(1, 2)  # text, place, filter, unit
+        # Places past a text's end count for nothing, so those past the batch's are not computed.
+        has_words = 2 * torch.arange(pooled.shape[1]) < lengths[:, None]
+        features = (pooled * has_words.to(pooled)[..., None, None]).flatten(1)
+        weight = self.output.weight[:, : features.shape[1]]
+        return nn.functional.linear(self.dropout(features), weight, self.output.bias)
 
 
 def train_blstm(job: Job) -> np.ndarray:
@@ -51,7 +62,9 @@ def train_blstm(job: Job) -> np.ndarray:
     # The output layer grows with this length, which `max_tokens` has capped.
     length = max(SHORTEST, *map(len, vocabulary.encode(job.train.texts)))
     network = BLSTM(vocabulary, job.settings["variant"], length, len(job.labels)).to(device)
-    optimizer = torch.optim.Adadelta(
-        network.parameters(), job.settings["learning_rate"], rho=0.95, weight_decay=L2
-    )
+    rate = job.settings["learning_rate"]
+    inner = [each for name, each in network.named_parameters() if name != "output.weight"]
+    share = OUTPUT_RATE if job.settings["variant"] == "2dcnn" else 1
+    output = {"params": [network.output.weight], "lr": rate * share}
+    optimizer = torch.optim.Adadelta([{"params": inner}, output], rate, rho=0.95, weight_decay=L2)
     return fit_and_score(job, Learner(network, vocabulary.encode, optimizer))
