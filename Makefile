@@ -27,5 +27,5 @@ gpu: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[hf,api,encoders,report,dev]"
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[hf,api,encoders,excel,report,dev]"
 	touch $@

@@ -13,7 +13,7 @@ from sklearn import metrics
 from support.harness import FakeLM, gold_and_pred, prompts, simple_evaluate
 
 from textclf_tasks import load_corpus, load_task, read_run, sweep
-from textclf_tasks.corpora import table_files
+from textclf_tasks.corpora.formats import arrow
 
 TEXTS = ["{{ 7*7 }}", "123", "[1, 2]", 'say "hi"; ok, bye', "two\nlines", "NA", "café"]
 LABELS = ["1", "NA", "no", "spam"]
@@ -112,7 +112,7 @@ def test_the_ways_out_that_messages_offer_work(new, caplog, monkeypatch):
     assert "--force" in new(as_csv())[1]
     assert new(as_csv() + "Total\n", "--force", "--skip_incomplete")[0] == 0
     assert "Left out 1 incomplete rows" in caplog.text
-    monkeypatch.setattr(table_files, "MAX_ROWS", 39)
+    monkeypatch.setattr(arrow, "MAX_ROWS", 39)
     assert "limit of 39 rows" in new(as_csv(), "--force")[1]
 
 

@@ -14,10 +14,13 @@ from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.wording import shorten
 from textclf_tasks.spec.options import Options, near_misses
 from textclf_tasks.spec.task import TaskSpec
+from textclf_tasks.spec.template import Template
 
 IMBALANCE = 10  # times as many items in the largest class as in the smallest
 RARE = 2
 PROMPTS_MEASURED = 2000
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
+_PLACEHOLDER = re.compile(r"\{[\w. -]{1,80}\}")
 
 
 class Finding(NamedTuple):
@@ -57,15 +60,37 @@ def audit_labels(task: TaskSpec, counts: dict[str, Counter[str]]) -> Iterator[Fi
 def audit_wording(task: TaskSpec) -> Iterator[Finding]:
     for key, option in near_misses(task.defaults).items():
         yield Finding("warning", f"{key!r} under metadata is ignored; is it {option!r}?")
+    words = {word for template in task.templates.values() for word in template.words}
+    if numbers := sorted(filter(_NUMBER.fullmatch, words)):
+        yield Finding(
+            "warning",
+            f"label words that are bare numbers, and tell a model nothing: {_some(numbers)}. Give "
+            "words under `labels`, or to `textclf new` with --class_names",
+        )
     for name, template in task.templates.items():
         if "\\n" in template.instruction + template.prompt:
             yield Finding("warning", f"template {name}: \\n breaks a line only in double quotes")
+        yield from _audit_placeholders(f"template {name}", template, task.text_columns)
         if template.was_stripped:
             yield Finding(
                 "warning",
                 f"template {name}: the spaces or line breaks that end its prompt are dropped; "
                 'to keep them, move them to `before_label`, as in before_label: "\\n"',
             )
+
+
+def _audit_placeholders(lead: str, template: Template, columns: Sequence[str]) -> Iterator[Finding]:
+    pieces = template.pieces(template.prompt)
+    found = _PLACEHOLDER.findall(" ".join([template.instruction, *pieces[::2]]))
+    if literal := [name for name in dict.fromkeys(found) if name not in ("{label}", "{labels}")]:
+        offered = ", ".join(f"{{{name}}}" for name in columns)
+        yield Finding(
+            "warning",
+            f"{lead}: the model sees {_some(literal)} as written. A prompt takes {{text}}, "
+            f"or else its columns: {offered}",
+        )
+    if left_out := [name for name in template.columns if name not in pieces[1::2]]:
+        yield Finding("warning", f"{lead}: columns that the prompt leaves out: {_some(left_out)}")
 
 
 def audit_data(task: TaskSpec, corpus: Corpus) -> Iterator[Finding]:

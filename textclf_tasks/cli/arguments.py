@@ -46,6 +46,15 @@ def add_include_path(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "include_path", metavar="FOLDER", help="where your own task files are")
 
 
+def add_layout_flags(parser: argparse.ArgumentParser) -> None:
+    """They are the fields of a `Layout`."""
+    group = parser.add_argument_group("how the file is written")
+    add_flag(group, "no_header", action="store_true", help="name the columns by number, from 1")
+    add_flag(group, "plain_quotes", action="store_true", help="quotation marks are plain text")
+    add_flag(group, "delimiter", default="", help="a character, tab, or none for whole lines")
+    add_flag(group, "encoding", default="utf-8")
+
+
 def add_plugin_flag(parser: argparse.ArgumentParser) -> None:
     """`main` loads the files, before the command runs."""
     explained = "a Python file that registers samplers, calibrations or systems; may be repeated"

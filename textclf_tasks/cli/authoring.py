@@ -4,10 +4,17 @@ import argparse
 import json
 import os
 import shlex
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from textclf_tasks.cli.arguments import add_command, add_flag, add_include_path, add_plugin_flag
+from textclf_tasks.cli.arguments import (
+    add_command,
+    add_flag,
+    add_include_path,
+    add_layout_flags,
+    add_plugin_flag,
+)
 from textclf_tasks.cli.terminal import print_table, printable, warn
 from textclf_tasks.cli.tokenizers import load_tokenizer
 from textclf_tasks.corpora.registry import load_corpus
@@ -24,11 +31,27 @@ _MOST_ROWS_AUDITED_AT_ONCE = 30_000  # beyond it, duplicates wait for `check`
 def register(commands: Any) -> None:
     parser = add_command(commands, "new", new)
     parser.add_argument("name")
-    add_flag(parser, "train", "data", metavar="FILE", help="CSV, TSV, JSONL or Parquet")
+    add_flag(
+        parser,
+        "train",
+        "data",
+        metavar="FILE",
+        help="CSV, JSON, Parquet, .xlsx or fastText; FILE#PART for a sheet or a split",
+    )
     add_flag(parser, "test", default="", metavar="FILE", help="default: 20%% of --train")
     add_flag(parser, "dev", default="", metavar="FILE", help="default: 10%% of --train")
-    add_flag(parser, "text", default="text", metavar="COLUMN", help="default: text")
+    add_flag(
+        parser, "text", action="append", metavar="COLUMN", help="may be repeated; default: text"
+    )
     add_flag(parser, "label", default="label", metavar="COLUMN", help="default: label")
+    add_flag(parser, "split_column", default="", metavar="COLUMN", help="it names each row's split")
+    add_flag(
+        parser,
+        "class_names",
+        default="",
+        metavar="NAME,...",
+        help="for labels that are numbers; or 0=NAME,1=NAME; or a file of them",
+    )
     add_flag(
         parser,
         "multilabel",
@@ -43,11 +66,11 @@ def register(commands: Any) -> None:
     )
     add_flag(parser, "config", default="", help="of the Hugging Face dataset")
     add_flag(parser, "revision", default="", help="of the Hugging Face dataset")
-    add_flag(parser, "encoding", default="utf-8")
     add_flag(parser, "seed", default="0", help="of the split")
     add_flag(parser, "skip_incomplete", action="store_true", help="allow rows that lack a value")
     add_flag(parser, "output", default=".", metavar="FOLDER", help="where to write NAME.yaml")
     add_flag(parser, "force", action="store_true", help="replace NAME.yaml")
+    add_layout_flags(parser)
     parser = add_command(commands, "check", check)
     parser.add_argument("task", metavar="TASK_OR_FILE")
     add_flag(parser, "tokenizer", metavar="NAME", help="also audit prompt lengths and label words")
@@ -61,43 +84,39 @@ def register(commands: Any) -> None:
 
 def new(arguments: argparse.Namespace) -> None:
     """Write a task for your own labelled data."""
-    from textclf_tasks.authoring.audit import audit_data, audit_labels, class_counts
+    from textclf_tasks.authoring.audit import audit_data, audit_labels, audit_wording, class_counts
     from textclf_tasks.authoring.scaffold import write_task
 
     if not arguments.train and not arguments.hub:
         raise TextclfError("name the data with --train FILE, or --hub NAME")
-    same = (
-        "text",
-        "label",
-        "dev",
-        "test",
-        "encoding",
-        "hub",
-        "config",
-        "revision",
-        "skip_incomplete",
+    given = vars(arguments) | {
+        "train": arguments.train or "train",
+        "text": tuple(arguments.text or ["text"]),
+        "label_separator": arguments.multilabel,
+        "split_seed": as_integer("--seed", arguments.seed),
+        "class_names": (),
+    }
+    source = TableSource(**{f.name: given[f.name] for f in fields(TableSource) if f.name in given})
+    warnings: list[str] = []
+    folder = Path(arguments.output)
+    task = write_task(
+        arguments.name, source, folder, arguments.force, arguments.class_names, warnings
     )
-    source = TableSource(
-        train=arguments.train or "train",
-        label_separator=arguments.multilabel,
-        split_seed=as_integer("--seed", arguments.seed),
-        **{name: getattr(arguments, name) for name in same},
-    )
-    task = write_task(arguments.name, source, Path(arguments.output), arguments.force)
     _print_classes(task)
     corpus = load_corpus(task)
     is_small = len(corpus.items("train")) <= _MOST_ROWS_AUDITED_AT_ONCE
-    for finding in (
-        audit_data(task, corpus) if is_small else audit_labels(task, class_counts(corpus))
-    ):
+    findings = audit_data(task, corpus) if is_small else audit_labels(task, class_counts(corpus))
+    for warning in warnings:
+        warn(f"warning: {warning}")
+    for finding in (*findings, *audit_wording(task)):
         warn(f"{finding.level}: {finding.message}")
     path = os.path.relpath(str(task.path))
-    folder = shlex.quote(os.path.dirname(path) or ".")
+    include = shlex.quote(os.path.dirname(path) or ".")
     print(
         printable(
             f"\nWrote {path}. Edit its label words and prompts, then:\n\n"
             f"  textclf check {shlex.quote(path)}\n"
-            f"  lm_eval --tasks {task.name} --include_path {folder} --model textclf_hf "
+            f"  lm_eval --tasks {task.name} --include_path {include} --model textclf_hf "
             "--model_args pretrained=HuggingFaceTB/SmolLM2-135M-Instruct,dtype=float32"
         )
     )

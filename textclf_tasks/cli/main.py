@@ -1,6 +1,7 @@
 """The entry point. Commands import what they need when they run, so that it starts quickly."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -45,6 +46,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A Windows console may lack a character.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = build_parser()
     parsed = parser.parse_args(arguments)
     if parsed.command is None:

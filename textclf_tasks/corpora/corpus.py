@@ -1,12 +1,28 @@
 """Labelled examples, and the splits that hold them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
 FOLDS = 10
 _NOT_WORD = re.compile(r"\W+")
+_ASCII_NOT_WORD = bytes(code for code in range(128) if _NOT_WORD.match(chr(code)))
+
+
+class Parts(str):
+    """A text from several columns: a line for each, and the parts for a template to place."""
+
+    parts: tuple[str, ...]
+
+    def __new__(cls, parts: Iterable[str]) -> "Parts":
+        own = tuple(parts)
+        text = super().__new__(cls, "\n".join(own))
+        text.parts = own
+        return text
+
+    def __getnewargs__(self) -> tuple[tuple[str, ...]]:  # type: ignore[override]
+        return (self.parts,)
 
 
 class Item(NamedTuple):
@@ -39,6 +55,8 @@ Splits = dict[str, list[Example]]
 
 def normalise(text: str) -> str:
     """The text without case, spacing or punctuation: equal for two copies of one item."""
+    if text.isascii():  # the same, many times faster
+        return text.encode().lower().translate(None, _ASCII_NOT_WORD).decode() or text.strip()
     return _NOT_WORD.sub("", text.casefold()) or text.strip()
 
 

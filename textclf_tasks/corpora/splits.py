@@ -2,9 +2,9 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
-from textclf_tasks.corpora.corpus import FOLDS, Example
+from textclf_tasks.corpora.corpus import FOLDS, Example, normalise
 
 
 def stable_fraction(key: str) -> float:
@@ -34,6 +34,34 @@ def hold_out(
     ordered = stratified_order(examples, seed)
     count = max(1, round(share * len(ordered)))
     return ordered[count:], ordered[:count]
+
+
+def copies_among(examples: Iterable[Example]) -> dict[str, list[str]]:
+    """For each example whose text comes more than once, the ids of them all, in their order."""
+    firsts: dict[str, str] = {}
+    copies: dict[str, list[str]] = {}
+    for example in examples:
+        first = firsts.setdefault(normalise(example.text), example.id)
+        if first != example.id:
+            copies[example.id] = copies.setdefault(first, [first])
+            copies[first].append(example.id)
+    return copies
+
+
+def take_whole(
+    ordered: Sequence[Example], count: int, copies: Mapping[str, list[str]]
+) -> tuple[list[Example], list[Example]]:
+    """The first `count` examples, or as near as whole sets of copies allow, and the rest."""
+    if not copies:
+        return list(ordered[:count]), list(ordered[count:])
+    # A set stands where its first member does, or large sets would be taken more often.
+    sets = [own for each in ordered if (own := copies.get(each.id, [each.id]))[0] == each.id]
+    taken: set[str] = set()
+    for own in sets:
+        if len(taken) + len(own) <= count:
+            taken.update(own)
+    taken = taken or set(min(sets, key=len, default=()))
+    return [e for e in ordered if e.id in taken], [e for e in ordered if e.id not in taken]
 
 
 def with_folds(examples: Iterable[Example]) -> list[Example]:

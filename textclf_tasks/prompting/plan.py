@@ -12,6 +12,7 @@ from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.methods import Method, Request
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.prompting.shuffles import Rng
+from textclf_tasks.prompting.wording import shorten
 from textclf_tasks.spec.catalog import TASK_CONFIGS
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.options import DEFAULT_SEED, Changes, Options
@@ -81,7 +82,8 @@ class PromptPlan:
         if not callable(calibration.probes):
             return calibration.probes
         if fold not in self._made_probes:
-            texts = [self.method.wording.shown(each.text) for each in self.corpus.training(fold)]
+            limits = self.method.wording.limits
+            texts = [shorten(each.text, limits) for each in self.corpus.training(fold)]
             made = calibration.call(calibration.probes, texts, Rng(self.shots.signed_seed, fold))
             self._made_probes[fold] = as_probes(calibration.name, made)
         return self._made_probes[fold]

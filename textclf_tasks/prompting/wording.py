@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice, zip_longest
 
+from textclf_tasks.corpora.corpus import Parts
 from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.task import Limits, TaskSpec
 from textclf_tasks.spec.template import BETWEEN_SHOTS
@@ -14,9 +15,11 @@ _PLACEHOLDER = re.compile(r"\{labels?\}")
 
 
 def shorten(text: str, limits: Limits) -> str:
-    """The text within the limits, cut alike for every model."""
+    """The text within the limits, cut alike for every model. Each of its parts is cut alone."""
     if len(text) <= min(limits):
         return text
+    if isinstance(text, Parts):
+        return Parts(shorten(part, limits) for part in text.parts)
     head = text[: limits.max_chars]
     surplus = next(islice(_WORD.finditer(head), limits.max_words, None), None)
     if surplus:
@@ -38,8 +41,12 @@ class Wording:
         # A last space belongs to the label's first token, and the rest to the prompt.
         self.is_spaced = chosen.before_label.endswith(" ")
         prompt = chosen.prompt + chosen.before_label.removesuffix(" ")
-        parts = [chosen.instruction, options.request(task), *prompt.split("{text}")]
-        lists = [bare, ", ".join(task.answers) or bare, *[bare] * 2]
+        pieces = chosen.pieces(prompt)
+        self._placed = [
+            chosen.columns.index(name) if chosen.columns else 0 for name in pieces[1::2]
+        ]
+        parts = [chosen.instruction, options.request(task), *pieces[::2]]
+        lists = [bare, ", ".join(task.answers) or bare, *[bare] * (len(parts) - 2)]
         # Only the first list of the classes describes them.
         for place, part in enumerate(parts):
             if "{labels}" in part and not (task.answers and place == 1):
@@ -47,23 +54,38 @@ class Wording:
                 break
         instruction, request, *self._parts = zip(parts, lists, strict=True)
         self.instruction = " ".join(filter(None, (_fill(*instruction), _fill(*request))))
-        self.lead, self.cue = (_fill(*part) for part in self._parts)
+        self.lead, *self._between, self.cue = (_fill(*part) for part in self._parts)
 
     def layout(self) -> list[object]:
         """What a template may set beyond its words; empty if it sets none of it."""
         chosen = self.template
-        own = [self.scored[len(self.words) :], chosen.between_shots, self.is_spaced, chosen.probe]
-        return [] if own == [(), BETWEEN_SHOTS, True, ""] else [*own, self.classes]
+        own: list[object] = [
+            self.scored[len(self.words) :],
+            chosen.between_shots,
+            self.is_spaced,
+            chosen.probe,
+        ]
+        own = [] if own == [(), BETWEEN_SHOTS, True, ""] else [*own, self.classes]
+        return own + ([self._placed, self._between] if len(chosen.columns) > 1 else [])
 
     def shown(self, text: str) -> str:
-        return shorten(text, self.limits)
+        """All that stands between the lead and the cue."""
+        return self._filled(text, self._between)
 
     def query(self, text: str) -> str:
         return f"{self.lead}{self.shown(text)}{self.cue}"
 
     def query_about(self, text: str, word: str) -> str:
-        lead, cue = (_fill(*part, word) for part in self._parts)
-        return f"{lead}{self.shown(text)}{cue}"
+        lead, *between, cue = (_fill(*part, word) for part in self._parts)
+        return f"{lead}{self._filled(text, between)}{cue}"
+
+    def _filled(self, text: str, between: Sequence[str]) -> str:
+        cut, columns = shorten(text, self.limits), self.template.columns
+        if len(columns) < 2:
+            return cut
+        parts = cut.parts if isinstance(cut, Parts) else [cut] * len(columns)  # a probe
+        pairs = zip(self._placed, [*between, ""], strict=True)
+        return "".join(parts[column] + after for column, after in pairs)
 
 
 def first_token_caution(task: TaskSpec, options: Options) -> str | None:

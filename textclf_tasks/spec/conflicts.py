@@ -31,7 +31,7 @@ def _in_scoring(options: "Options", task: TaskSpec) -> str | None:
         return f"per_class needs a balanced sampler, such as {ours}, not {options.sampler}"
     template = options.wording(task)
     needs_cue = scoring.label_first or (calibration.probes_cue and not template.probe)
-    if needs_cue and template.prompt.endswith("{text}"):
+    if needs_cue and not template.pieces(template.prompt)[-1]:
         return "channel scoring and pmi need a template with a cue after {text}"
     return None
 

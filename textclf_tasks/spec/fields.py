@@ -17,17 +17,35 @@ _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 
 
 class _TextLoader(yaml.BaseLoader):
-    """Refuses a repeated key, where PyYAML would keep the last in silence, and deep nesting."""
+    """Refuses a repeated key, where PyYAML would keep the last in silence, and what is too large."""
 
-    depth = 0
+    def __init__(self, stream: Any) -> None:
+        super().__init__(stream)
+        self._depth = self._deepest = self._size = 0
+        self._extents: dict[Any, tuple[int, int]] = {}  # each finished node's size and height
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        self.depth += 1
-        if self.depth > MAX_YAML_DEPTH:
-            raise yaml.YAMLError(f"it is nested more than {MAX_YAML_DEPTH} levels deep")
+        if self.check_event(yaml.AliasEvent):
+            node = super().compose_node(parent, index)
+            # A node that is not finished holds itself, and so has no end.
+            self._grow(*self._extents.get(node, (0, MAX_YAML_DEPTH + 1)))
+            return node
+        size, deepest, self._deepest = self._size, self._deepest, 0
+        self._grow(1 + len(getattr(self.peek_event(), "value", "")), 1)
+        self._depth += 1
         node = super().compose_node(parent, index)
-        self.depth -= 1
+        self._depth -= 1
+        self._extents[node] = self._size - size, self._deepest - self._depth
+        self._deepest = max(self._deepest, deepest)
         return node
+
+    def _grow(self, size: int, height: int) -> None:
+        self._size += size
+        self._deepest = max(self._deepest, self._depth + height)
+        if self._deepest > MAX_YAML_DEPTH:
+            raise yaml.YAMLError(f"it is nested more than {MAX_YAML_DEPTH} levels deep")
+        if self._size > MAX_YAML_BYTES:
+            raise yaml.YAMLError(f"its aliases put it over the limit of {MAX_YAML_BYTES:,} bytes")
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         seen = set()

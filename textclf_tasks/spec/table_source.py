@@ -1,47 +1,70 @@
 """The `dataset:` block of a task that reads the user's own data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.fields import Fields
 
-_KEYS = (
-    *("train", "dev", "test", "text", "label", "label_separator", "encoding"),
-    *("hub", "config", "revision", "split_seed", "skip_incomplete"),
-)
+NO_DELIMITER = "\x1f"  # which no text holds
+DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "none": NO_DELIMITER}
 
 
-def check_encoding(name: str) -> None:
-    try:
-        "".encode(name)
-    except LookupError:
-        raise TextclfError(
-            f"unknown encoding {name!r}; common ones are utf-8, cp1252 and utf-16"
-        ) from None
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """What a file may not show of how it is written."""
+
+    encoding: str = "utf-8"
+    delimiter: str = ""
+    no_header: bool = False
+    plain_quotes: bool = False
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise TextclfError(
+                f"unknown encoding {self.encoding!r}; common ones are utf-8, cp1252 and utf-16"
+            ) from None
+        if len(self.separator) > 1 or self.separator in ('"', " ", "\n", "\r"):
+            raise TextclfError(
+                f"{self.delimiter!r} cannot be a delimiter; give one character that is no space "
+                f"or quotation mark, or one of: {', '.join(DELIMITERS)}"
+            )
+
+    @property
+    def separator(self) -> str:
+        return (DELIMITERS | {"\\t": "\t"}).get(self.delimiter.lower(), self.delimiter)
 
 
 @dataclass(frozen=True)
-class TableSource:
+class TableSource(Layout):
     """`train`, `dev` and `test` are paths, or split names when `hub` names a dataset."""
 
     train: str
-    text: str
+    text: tuple[str, ...]
     label: str
     dev: str = ""
     test: str = ""
+    split_column: str = ""
     label_separator: str = ""
-    encoding: str = "utf-8"
+    class_names: tuple[tuple[str, str], ...] = ()  # a value in the data, and its class
     hub: str = ""
     config: str = ""
     revision: str = ""
     split_seed: int = 0
+    keep_copies_together: bool = False
     skip_incomplete: bool = False
 
     def __post_init__(self) -> None:
-        if self.text.casefold() == self.label.casefold():
-            raise TextclfError(f"the text and the label cannot both be the column {self.text!r}")
-        check_encoding(self.encoding)
+        super().__post_init__()
+        columns = [name.casefold() for name in self.text]
+        if self.label.casefold() in columns:
+            raise TextclfError(f"the text and the label cannot both be the column {self.label!r}")
+        if not columns or len(set(columns)) < len(columns):
+            raise TextclfError(f"name each text column once, and not as {list(self.text)}")
+        if len(columns) > 1 and {"label", "labels"} & set(self.text):
+            raise TextclfError("{label} and {labels} are taken; write that text column as Label(s)")
 
     @property
     def parts(self) -> dict[str, str]:
@@ -50,14 +73,21 @@ class TableSource:
         return {split: place for split, place in given.items() if place}
 
 
+def file_and_part(place: str) -> tuple[Path, str]:
+    """`data.json#test` names a part of a file, unless a file has that very name."""
+    file, _, part = place.rpartition("#")
+    is_a_part = not Path(place).exists() and Path(file).is_file()
+    return (Path(file), part) if is_a_part else (Path(place), "")
+
+
 def parse_table_source(block: object, folder: Path | None, where: str) -> TableSource:
-    fields = Fields(block, _KEYS, f"the dataset of {where}")
-    hub = fields.text("hub", "")
+    given = Fields(block, (each.name for each in fields(TableSource)), f"the dataset of {where}")
+    hub = given.text("hub", "")
     if hub and folder and (folder / hub).is_dir():
         hub = str(folder / hub)
 
     def locate(key: str, default: str | None) -> str:
-        place = fields.text(key, default)
+        place = given.text(key, default)
         if hub or not place:
             return place
         path = Path(place).expanduser()
@@ -68,17 +98,26 @@ def parse_table_source(block: object, folder: Path | None, where: str) -> TableS
             )
         return str(folder / path if folder else path)
 
+    renamed = given.block("class_names", {})
+    if not all(isinstance(name, str) and name for name in renamed.values()):
+        raise TextclfError(f"'class_names' in {given.where} needs one name for each value")
     return TableSource(
         train=locate("train", None),
         dev=locate("dev", ""),
         test=locate("test", ""),
-        text=fields.text("text"),
-        label=fields.text("label"),
-        label_separator=fields.text("label_separator", ""),
-        encoding=fields.text("encoding", "utf-8"),
+        text=tuple(given.texts("text")),
+        label=given.text("label"),
+        split_column=given.text("split_column", ""),
+        label_separator=given.text("label_separator", ""),
+        class_names=tuple(renamed.items()),
+        encoding=given.text("encoding", "utf-8"),
+        delimiter=given.text("delimiter", ""),
+        no_header=given.flag("no_header"),
+        plain_quotes=given.flag("plain_quotes"),
         hub=hub,
-        config=fields.text("config", ""),
-        revision=fields.text("revision", ""),
-        split_seed=fields.integer("split_seed", 0),
-        skip_incomplete=fields.flag("skip_incomplete"),
+        config=given.text("config", ""),
+        revision=given.text("revision", ""),
+        split_seed=given.integer("split_seed", 0),
+        keep_copies_together=given.flag("keep_copies_together"),
+        skip_incomplete=given.flag("skip_incomplete"),
     )

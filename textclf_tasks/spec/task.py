@@ -58,6 +58,10 @@ class TaskSpec:
     about: str = ""  # a sentence for a report's reader
     rivals: Mapping[str, Phrasing] = field(default_factory=dict)
 
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        return self.dataset.text if isinstance(self.dataset, TableSource) else ("text",)
+
 
 def parse_task(config: Mapping[str, Any], path: Path | None) -> TaskSpec:
     where = str(path or config.get("task", "the task"))
@@ -73,8 +77,11 @@ def parse_task(config: Mapping[str, Any], path: Path | None) -> TaskSpec:
     parents = parse_tree(fields.get("tree"), names, where) if "tree" in fields else ()
     labels = LabelSpace(names, parents, multilabel)
     described = _descriptions(fields, names)
+    columns = dataset.text if isinstance(dataset, TableSource) else ()
     templates = {
-        name: parse_template(block, words, described, multilabel, f"template {name!r} of {where}")
+        name: parse_template(
+            block, words, described, columns, multilabel, f"template {name!r} of {where}"
+        )
         for name, block in fields.block("templates").items()
     }
     if not templates:

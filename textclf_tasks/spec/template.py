@@ -1,6 +1,7 @@
 """One wording of a task, as its YAML file declares it."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from textclf_tasks.errors import TextclfError, choose
@@ -28,15 +29,25 @@ class Template:
     between_shots: str = BETWEEN_SHOTS
     before_label: str = BEFORE_LABEL
     probe: str = ""  # what PMI conditions on, in place of the cue
+    columns: tuple[str, ...] = ()  # all of the task's, if the prompt places them one by one
     was_stripped: bool = field(default=False, compare=False)
+
+    def pieces(self, prompt: str) -> list[str]:
+        """The prompt's wording and, between that, the name of each text that goes there."""
+        return re.split(rf"\{{({'|'.join(map(re.escape, self.columns or ['text']))})\}}", prompt)
 
 
 def parse_template(
-    block: object, words: Words, described: tuple[str, ...], multilabel: bool, where: str
+    block: object,
+    words: Words,
+    described: tuple[str, ...],
+    columns: Sequence[str],
+    multilabel: bool,
+    where: str,
 ) -> Template:
     fields = Fields(block, _KEYS, where)
     prompt = fields.text("prompt").rstrip()
-    check_once("text", prompt, where)
+    placed = _placed(prompt, columns, where)
     if ("{label}" in prompt) != multilabel:
         raise TextclfError(
             f"the prompt of {where} must hold {{label}}: each label is asked about in turn"
@@ -59,8 +70,21 @@ def parse_template(
         _exactly(fields, "between_shots", BETWEEN_SHOTS),
         _exactly(fields, "before_label", BEFORE_LABEL),
         fields.text("probe", ""),
+        placed,
         prompt != fields.text("prompt"),
     )
+
+
+def _placed(prompt: str, columns: Sequence[str], where: str) -> tuple[str, ...]:
+    """The columns, unless {text} stands for them all."""
+    named = [name for name in columns if f"{{{name}}}" in prompt]
+    is_a_column = "text" in columns and len(columns) > 1
+    if not named or ("{text}" in prompt and not is_a_column):
+        check_once(columns[0] if is_a_column else "text", prompt, where)
+        return ()
+    for name in named:
+        check_once(name, prompt, where)
+    return tuple(columns)
 
 
 def check_once(placeholder: str, prompt: str, where: str) -> None:

@@ -9,10 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from textclf_tasks.corpora.table_files import check_row_count, column_names, folded, read_columns
-from textclf_tasks.corpora.tables import by_spelling, labels_in
+from textclf_tasks.corpora.formats.arrow import check_row_count
+from textclf_tasks.corpora.formats.table import folded
+from textclf_tasks.corpora.spellings import Classes, labels_in
+from textclf_tasks.corpora.table_files import ask_for, open_table
 from textclf_tasks.errors import TextclfError, unknown
-from textclf_tasks.spec.table_source import check_encoding
+from textclf_tasks.spec.table_source import Layout
 from textclf_tasks.spec.task import TaskSpec
 
 ID, SCORES, TEXT, SHOTS = "id", "scores", "text", "shots"
@@ -30,31 +32,34 @@ class Predicted(NamedTuple):
 
 class PredictionFile:
     def __init__(self, path: Path, task: TaskSpec, column: str | None, encoding: str) -> None:
-        check_encoding(encoding)
+        layout = Layout(encoding=encoding)
         self.path, self._task = path, task
         names, words = task.labels.names, task.templates[task.default_template].words
         # A label word counts only where it is no class's name.
-        self._classes = dict(zip(map(folded, words), names, strict=True)) | by_spelling(names)
-        header = column_names(path, ID, encoding)
+        own = Classes(zip(names, names, strict=True))
+        spare = (pair for pair in zip(words, names, strict=True) if pair[0] not in own)
+        self._classes = Classes([*spare, *zip(names, names, strict=True)])
+        with open_table(ask_for(path, [ID], layout)) as table:
+            header = table.names
         self.columns = [column] if column else self._prediction_columns(header)
         self.has_scores = len(self.columns) > 1 or folded(self.columns[0]) == SCORES
         echoed = [name for name in (TEXT, SHOTS) if name in map(folded, header)]
         echoed = [name for name in echoed if name not in map(folded, self.columns)]
         self.rows: dict[str, Predicted] = {}
-        unit = "row" if path.suffix.lower() == ".parquet" else "line"
-        for number, item, *values in read_columns(path, [ID, *self.columns, *echoed], encoding):
-            where, item = f"{path}, {unit} {number}", str(item or "").strip()
-            check_row_count(len(self.rows), path)
-            if item in self.rows:
-                raise TextclfError(f"{where}: {item!r} comes twice; keep one prediction an item")
-            cells, echo = (
-                values[: len(self.columns)],
-                dict(zip(echoed, values[len(self.columns) :], strict=True)),
-            )
-            value = self._scores(cells, where) if self.has_scores else self._answer(cells[0], where)
-            self.rows[item] = Predicted(where, value, echo.get(TEXT), echo.get(SHOTS))
+        with open_table(ask_for(path, [ID, *self.columns, *echoed], layout)) as table:
+            for number, values, _ in table.rows:
+                self._add(f"{path}, {table.unit} {number}", values, echoed)
         if not self.rows:
             raise TextclfError(f"{path} has no rows of predictions")
+
+    def _add(self, where: str, values: Sequence[Any], echoed: Sequence[str]) -> None:
+        item, end = str(values[0] or "").strip(), 1 + len(self.columns)
+        check_row_count(len(self.rows), self.path)
+        if item in self.rows:
+            raise TextclfError(f"{where}: {item!r} comes twice; keep one prediction an item")
+        cells, echo = list(values[1:end]), dict(zip(echoed, values[end:], strict=True))
+        value = self._scores(cells, where) if self.has_scores else self._answer(cells[0], where)
+        self.rows[item] = Predicted(where, value, echo.get(TEXT), echo.get(SHOTS))
 
     def _prediction_columns(self, header: Sequence[str]) -> list[str]:
         """It never picks between two, because one of them may hold the gold labels."""
@@ -80,7 +85,7 @@ class PredictionFile:
         )
 
     def _class(self, label: str, where: str) -> str:
-        if name := self._classes.get(label) or self._classes.get(folded(label)):
+        if name := self._classes.of(label):
             return name
         raise unknown(
             "class",

@@ -1,0 +1,82 @@
+"""Excel's .xlsx, by openpyxl. A formula gives the value that was saved with it."""
+
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import ParseError
+
+from textclf_tasks.corpora.formats.table import (
+    HEADER_WITHIN,
+    Ask,
+    Pick,
+    Row,
+    Table,
+    check_size,
+    is_header,
+    no_header_in,
+    numbered,
+    picker,
+)
+from textclf_tasks.errors import TextclfError, choose, require_extra
+
+Headed = tuple[int, list[str]]  # the header's row, and its names
+
+
+@contextmanager
+def opened_workbook(path: Path) -> Iterator[Any]:
+    require_extra("excel", "An .xlsx file", "openpyxl")
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_size(sum(member.file_size for member in archive.infolist()), path)
+            archive.getinfo("[Content_Types].xml")
+        book = openpyxl.load_workbook(path, read_only=True, data_only=True)
+    except (zipfile.BadZipFile, KeyError, ParseError) as error:
+        raise TextclfError(f"{path} is not a readable .xlsx file: {error}") from error
+    with closing(book):
+        yield book
+
+
+def read_workbook(book: Any, ask: Ask) -> Table:
+    found = sheets_with_the_columns(book, ask)
+    if len(found) > 1:
+        raise TextclfError(
+            f"the sheets {', '.join(found)} of {ask.path} could each be meant; name one, "
+            f'as in "{ask.path}#{next(iter(found))}"'
+        )
+    ((title, (above, names)),) = found.items()
+    pick = picker(names, ask)
+    return Table(names, _rows(book[title], above, names, pick, ask), "row")
+
+
+def sheets_with_the_columns(book: Any, ask: Ask) -> dict[str, Headed]:
+    titles = [sheet.title for sheet in book.worksheets]
+    found: dict[str, Headed] = {}
+    seen = []
+    for title in [choose("sheet", ask.part, titles, f"in {ask.path}")] if ask.part else titles:
+        book[title].reset_dimensions()  # Some programs state them wrongly.
+        top = [list(map(_text, row)) for row in islice(book[title].values, HEADER_WITHIN)]
+        seen += top
+        if ask.layout.no_header and any(map(any, top)):
+            found[title] = 0, numbered(max(map(len, top)))
+        elif headers := [pair for pair in enumerate(top, 1) if is_header(pair[1], ask)]:
+            found[title] = headers[0]
+    if not found:
+        raise no_header_in(seen, ask)
+    return found
+
+
+def _rows(sheet: Any, above: int, names: list[str], pick: Pick, ask: Ask) -> Iterator[Row]:
+    header = None if ask.layout.no_header else pick(names)
+    for number, cells in enumerate(islice(sheet.values, above, None), above + 1):
+        row = [*cells, *[None] * (len(names) - len(cells))]
+        if ask.whole or (pick(row) != header and "".join(map(_text, row)).strip()):
+            yield number, pick(row), row
+
+
+def _text(cell: Any) -> str:
+    return "" if cell is None else str(cell)
