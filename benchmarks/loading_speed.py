@@ -3,10 +3,14 @@
 import random
 import statistics
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
-from measuring import run
+from checkouts import ROOT, checked_out
+from measuring import run, write_texts
 
+RELEASE = "bf29cae"
+MAIN = "from textclf_tasks.cli.main import main; exit(main())"
 SUITE = """
 import resource, sys, time
 import lm_eval.evaluator, lm_eval.api.task
@@ -23,12 +27,11 @@ open(sys.argv[1], "w").write(f"{seconds:.1f} s and {peak:.0f} MB")
 
 def hook():
     # -S skips every .pth file, so running ours is the only difference between the two.
-    root = Path(__file__).parents[1]
-    line = (root / "textclf_tasks" / "harness" / "hook.pth").read_text()
+    line = (ROOT / "textclf_tasks" / "harness" / "hook.pth").read_text()
     times = {f"import site; {line}": [], "import site": []}
     for _ in range(100):
         for code, seconds in random.sample(list(times.items()), 2):
-            seconds.append(run("python", "-S", "-c", code, cwd=root)[0])
+            seconds.append(run("python", "-S", "-c", code, cwd=ROOT)[0])
     on, off = (1000 * statistics.median(seconds) for seconds in times.values())
     print(f"Python's start: {on:.1f} ms with the hook, {off:.1f} ms without")
 
@@ -39,25 +42,27 @@ def suite(folder):
     print(f"six tasks: {(folder / 'suite.txt').read_text()} more, in a start of {whole:.1f} s")
 
 
-def large_csv(folder):
-    generator = random.Random(0)
-    words = [f"word{number}" for number in range(5000)]
+def large_csv(folder, earlier):
     for rows in (50_000, 500_000):
-        with (folder / "data.csv").open("w") as file:
-            file.write("text,label\n")
-            for _ in range(rows):
-                file.write(
-                    f"{' '.join(generator.choices(words, k=25))},c{generator.randrange(10)}\n"
-                )
+        write_texts(folder / "data.csv", rows)
         peer, _ = run("python", "-c", "import pandas; pandas.read_csv('data.csv')", cwd=folder)
-        for command in ("new big --train data.csv --force", "show big.yaml --shots 8"):
-            seconds, peak = run("textclf", *command.split(), cwd=folder)
-            name = command.split()[0]
-            print(f"{rows} {name}: {seconds:.1f} s, {peak:.0f} MB, {seconds / peer:.1f} x pandas")
+        new = ["new", "big", "--train", folder / "data.csv", "--output", folder, "--force"]
+        times = defaultdict(list)
+        for checkout in (ROOT, earlier) * 3:
+            for command in (new, ["show", folder / "big.yaml", "--shots", 8]):
+                times[command[0], checkout].append(
+                    run("python", "-c", MAIN, *command, cwd=checkout)
+                )
+        for name in ("new", "show"):
+            (seconds, peak), (before, _) = (min(times[name, each]) for each in (ROOT, earlier))
+            print(
+                f"{rows} {name}: {seconds:.1f} s, {peak:.0f} MB, {seconds / peer:.1f} x pandas, "
+                f"{seconds / before:.2f} x {RELEASE}"
+            )
 
 
 if __name__ == "__main__":
     hook()
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, checked_out(RELEASE) as release:
         suite(Path(scratch))
-        large_csv(Path(scratch))
+        large_csv(Path(scratch), release)

@@ -1,6 +1,7 @@
-"""Times a command, and reads its peak memory."""
+"""Times a command, reads its peak memory, and makes it a large file to read."""
 
 import os
+import random
 import subprocess
 import sys
 import time
@@ -18,3 +19,12 @@ def run(program, *arguments, cwd=None):
     if status:
         raise SystemExit(f"failed: {' '.join(command)}")
     return time.perf_counter() - start, usage.ru_maxrss / 1000
+
+
+def write_texts(path, rows):
+    """A CSV file of 25 random words and one of ten classes in each row."""
+    generator, words = random.Random(rows), [f"word{number}" for number in range(5000)]
+    with path.open("w") as file:
+        file.write("text,label\n")
+        for _ in range(rows):
+            file.write(f"{' '.join(generator.choices(words, k=25))},c{generator.randrange(10)}\n")

@@ -32,6 +32,13 @@ def short_waits(monkeypatch):
     monkeypatch.setattr("textclf_tasks.harness.hosted.dispatch.FIRST_WAIT", 0.001)
 
 
+@pytest.fixture(autouse=True)
+def warnings_anew():
+    from textclf_tasks.corpora.formats.table import warn_once
+
+    warn_once.cache_clear()
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("TEXTCLF_DATA"):

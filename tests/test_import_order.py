@@ -8,7 +8,8 @@ import textclf_tasks
 PACKAGE = Path(textclf_tasks.__file__).parent
 SHARED = ["errors", "grouping", "atomic_write"]
 CORE = ["spec", "corpora", "prompting", "scoring"]
-STAGES = [*SHARED, *CORE, "harness", "runs", "systems", "sweeps", "authoring", "report", "cli"]
+STAGES = [*SHARED, *CORE, "harness", "runs", "systems", "sweeps"]
+STAGES += ["predicting", "authoring", "report", "cli"]
 
 
 def imports_of(stage):

@@ -94,7 +94,7 @@ def test_a_file_as_people_save_it_equals_the_clean_one(new, file):
         ("a.csv", as_csv([("t", n) for n in range(1001)]), "1,000 classes"),
         ("a.csv", as_csv([("t" * 1_000_001, "a")]), "1,000,000 characters"),
         ("a.jsonl", as_jsonl() + "{broken\n", "line 41"),
-        ("a.jsonl", as_jsonl([("\ud83d", "a")]), "line 1"),
+        ("a.jsonl", as_jsonl([("\ud83d", "a"), ("b", "c")]), "line 1"),
         ("a.jsonl", as_jsonl([("t", ["a"])]), "--multilabel"),
         ("a.parquet", "text", "not a readable Parquet"),
     ],
@@ -111,7 +111,7 @@ def test_the_ways_out_that_messages_offer_work(new, caplog, monkeypatch):
     assert new(as_csv().encode("cp1252"), "--encoding=cp1252")[0] == 0
     assert "--force" in new(as_csv())[1]
     assert new(as_csv() + "Total\n", "--force", "--skip_incomplete")[0] == 0
-    assert "Left out 1 incomplete rows" in caplog.text
+    assert "Incomplete rows left out of data.csv: 1." in caplog.text
     monkeypatch.setattr(arrow, "MAX_ROWS", 39)
     assert "limit of 39 rows" in new(as_csv(), "--force")[1]
 
@@ -300,7 +300,6 @@ def test_rows_of_zeros_and_ones_are_not_taken_for_labels(new):
 def test_new_warns_of_slips_in_the_data(new):
     _, output = new(as_csv([*ROWS * 3, ("Total", "60"), ("a", "spam."), ("b", "no; spam")]))
     for sign in (
-        "overlap with train",
         "2 items or fewer: 60",
         "punctuation: spam, spam.",
         "--multilabel?",

@@ -24,7 +24,7 @@ DEMO = load_corpus(load_task("textclf_demo"))
 
 
 def scores(name, texts, gold, test, **options):
-    return getattr(classical, name)(job(name, texts, gold, test, **options))
+    return getattr(classical, name)(job(name, texts, gold, test, **options))(test)
 
 
 @pytest.fixture

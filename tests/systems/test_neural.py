@@ -48,16 +48,18 @@ def train(files, monkeypatch):
     def keeping(job, learner):
         run.learner = learner
         run.before = {name: w.detach().clone() for name, w in learner.network.named_parameters()}
-        return loop.fit_and_score(job, learner)
+        return loop.fit(job, learner)
 
     for module in (textcnn, blstm, finetune):
-        monkeypatch.setattr(module, "fit_and_score", keeping)
+        monkeypatch.setattr(module, "fit", keeping)
 
     def run(name, gold=GOLD, test=TEXTS, **options):
         source = "encoder" if name == "finetune" else "vectors"
         given = {} if options.get("variant") == "rand" else {source: files[source]}
         options = given | {"epochs": 2, "batch_size": 4} | options
-        return LEARNERS.get(name)(job(name, TEXTS, gold, test, **options))
+        learner = LEARNERS.get(name)
+        returned = learner(job(name, TEXTS, gold, test, **options))
+        return returned(test) if learner.fits else returned
 
     run.moved = lambda: {
         name: float((weight.detach() - run.before[name]).abs().sum())

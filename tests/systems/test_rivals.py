@@ -114,10 +114,11 @@ def test_embedding_is_the_nearest_label_and_then_a_logistic_regression(run, enco
 def test_setfit_draws_a_class_together_and_leaves_the_shared_encoder_alone(run, monkeypatch):
     gaps, regression = [], sentences._regression
 
-    def measuring(job, train, test):
+    def measuring(job, embed):
+        train = embed(job.train.texts)
         alike = job.train.gold[:, None] == job.train.gold
         gaps.append((train @ train.T)[alike].mean() - (train @ train.T)[~alike].mean())
-        return regression(job, train, test)
+        return regression(job, embed)
 
     monkeypatch.setattr(sentences, "_regression", measuring)
     run("embedding", 8)

@@ -50,7 +50,8 @@ def audit_labels(task: TaskSpec, counts: dict[str, Counter[str]]) -> Iterator[Fi
         if len(alike) > 1:
             yield Finding("warning", f"classes that differ only in punctuation: {_some(alike)}")
     known = set(map(normalise, names))
-    parts = {name: [normalise(part) for part in re.split("[,;|]", name)] for name in names}
+    separator = re.compile(r"[;|]|,(?!\d{3}\b)")  # but not that of 1,000
+    parts = {name: [normalise(part) for part in separator.split(name)] for name in names}
     if joined := [name for name in names if len(parts[name]) > 1 and known & set(parts[name])]:
         yield Finding("warning", f"classes that look like lists (--multilabel?): {_some(joined)}")
     if len(counts["test"]) == 1 and not task.labels.multilabel:

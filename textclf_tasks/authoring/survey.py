@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from textclf_tasks.corpora.labelled_rows import LabelledRows, splits_in
+from textclf_tasks.corpora.labelled_rows import LabelledRows, column_names, splits_in
 from textclf_tasks.corpora.spellings import label_key, whole
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
@@ -19,6 +19,7 @@ _SPLITS = {
     **dict.fromkeys(("dev", "val", "valid", "validation", "development"), "dev"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_SPLIT_COLUMNS = ("split", "set", "subset", "partition", "data_split", "data_type")
 
 
 def with_its_splits(source: TableSource, warnings: list[str]) -> TableSource:
@@ -33,6 +34,10 @@ def with_its_splits(source: TableSource, warnings: list[str]) -> TableSource:
                 f"{source.split_column!r} holds {', '.join(parts[:8])}; name the training rows, "
                 f"as in --train {source.train}#{parts[0] if parts else 'train'}, and the test rows"
             )
+        if not source.test and (column := _likely_split_column(source)):
+            warnings.append(
+                f"the file is split anew; to use its own splits, add --split_column {column}"
+            )
         return source
     chosen = {
         split: own[0]
@@ -44,6 +49,11 @@ def with_its_splits(source: TableSource, warnings: list[str]) -> TableSource:
     if unused := [repr(part) for part in parts if part.casefold() not in named]:
         warnings.append(f"parts of {source.train} that no split uses: {', '.join(unused[:8])}")
     return replace(source, **places)  # type: ignore[arg-type]
+
+
+def _likely_split_column(source: TableSource) -> str:
+    unused = set(column_names(source)) - {*source.text, source.label}
+    return min((name for name in unused if name.strip().casefold() in _SPLIT_COLUMNS), default="")
 
 
 def labels_of(source: TableSource, warnings: list[str]) -> list[str]:

@@ -55,6 +55,28 @@ def add_layout_flags(parser: argparse.ArgumentParser) -> None:
     add_flag(group, "encoding", default="utf-8")
 
 
+def add_spending_flags(parser: argparse.ArgumentParser) -> None:
+    hosted = parser.add_argument_group("hosted models")
+    add_flag(hosted, "prices", metavar="IN,OUT", help="for a million tokens, such as 0.15,0.60")
+    add_flag(hosted, "max_requests", metavar="N", help="send no more than this, retries included")
+    add_flag(hosted, "max_cost", metavar="AMOUNT", help="spend no more than this; needs --prices")
+
+
+def add_set_flag(parser: Any) -> None:
+    explained = "any setting of a baseline; may be repeated"
+    add_flag(parser, "set", action="append", metavar="KEY=VALUE", help=explained)
+
+
+def given_settings(arguments: argparse.Namespace) -> dict[str, str]:
+    settings = {}
+    for pair in arguments.set or ():
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise TextclfError(f"--set takes KEY=VALUE, such as c=2, not {key!r}")
+        settings[key.strip()] = value
+    return settings
+
+
 def add_plugin_flag(parser: argparse.ArgumentParser) -> None:
     """`main` loads the files, before the command runs."""
     explained = "a Python file that registers samplers, calibrations or systems; may be repeated"

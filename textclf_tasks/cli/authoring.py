@@ -89,7 +89,7 @@ def new(arguments: argparse.Namespace) -> None:
 
     if not arguments.train and not arguments.hub:
         raise TextclfError("name the data with --train FILE, or --hub NAME")
-    given = vars(arguments) | {
+    given: dict[str, Any] = vars(arguments) | {
         "train": arguments.train or "train",
         "text": tuple(arguments.text or ["text"]),
         "label_separator": arguments.multilabel,
@@ -116,6 +116,7 @@ def new(arguments: argparse.Namespace) -> None:
         printable(
             f"\nWrote {path}. Edit its label words and prompts, then:\n\n"
             f"  textclf check {shlex.quote(path)}\n"
+            f"  textclf baseline tfidf_logreg --tasks {shlex.quote(path)}\n"
             f"  lm_eval --tasks {task.name} --include_path {include} --model textclf_hf "
             "--model_args pretrained=HuggingFaceTB/SmolLM2-135M-Instruct,dtype=float32"
         )

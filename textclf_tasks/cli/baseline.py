@@ -3,10 +3,9 @@
 import argparse
 from typing import Any
 
-from textclf_tasks.cli.arguments import add_command, add_flag
+from textclf_tasks.cli.arguments import add_command, add_flag, add_set_flag, given_settings
 from textclf_tasks.cli.sweep import add_run_flags, run_study
 from textclf_tasks.cli.terminal import warn
-from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.fields import listed
 from textclf_tasks.spec.options import OPTIONS, Changes
 from textclf_tasks.spec.task import ALL, Limits
@@ -31,7 +30,7 @@ def _declare(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "device", help="default: cuda if there is one")
     add_flag(parser, "name", help="what reports call it")
     group = parser.add_argument_group("settings of the baselines")
-    add_flag(group, "set", action="append", metavar="KEY=VALUE", help="any; may be repeated")
+    add_set_flag(group)
     for name, setting in SETTINGS.items():
         switch = {"action": "store_true", "default": None} if setting.kind is bool else {}
         add_flag(group, name, help=setting.help, **switch)
@@ -42,12 +41,7 @@ def baseline(arguments: argparse.Namespace) -> int:
     from textclf_tasks.sweeps.study import AXES, read_study
 
     given = {key: value for key, value in vars(arguments).items() if value is not None}
-    settings = {key: given[key] for key in SETTINGS if key in given}
-    for pair in given.get("set", ()):
-        key, equals, value = pair.partition("=")
-        if not equals:
-            raise TextclfError(f"--set takes KEY=VALUE, such as c=2, not {key!r}")
-        settings[key.strip()] = value
+    settings = {key: given[key] for key in SETTINGS if key in given} | given_settings(arguments)
     shots = arguments.shots or ALL
     shared = (*AXES, "tasks", "include_path", "seeds", "limit", "output", "device", "name")
     study = read_study(

@@ -13,6 +13,7 @@ from textclf_tasks.cli import (
     baseline,
     compare,
     exchange,
+    predict,
     report,
     summary,
     sweep,
@@ -23,7 +24,19 @@ from textclf_tasks.cli.arguments import Command
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.plugins import load_plugins
 
-COMMANDS = (tasks, sweep, summary, answers, report, compare, verify, authoring, baseline, exchange)
+COMMANDS = (
+    tasks,
+    sweep,
+    summary,
+    answers,
+    report,
+    compare,
+    verify,
+    authoring,
+    baseline,
+    predict,
+    exchange,
+)
 
 
 class _Version(argparse.Action):

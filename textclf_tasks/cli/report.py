@@ -1,4 +1,4 @@
-"""`report` and `compare`."""
+"""`report`."""
 
 import argparse
 import gc
@@ -28,6 +28,7 @@ def register(commands: Any) -> None:
         help="show a task that rewords a built-in one under that one",
     )
     add_flag(parser, "metric", help="rank tasks outside the suite by this metric")
+    add_flag(parser, "target_accuracy", metavar="0.95", help="show what share needs no review")
     add_include_path(parser)
 
 
@@ -36,6 +37,7 @@ def report(arguments: argparse.Namespace) -> None:
     from textclf_tasks.report.contents import build_report
     from textclf_tasks.report.files import write_report
     from textclf_tasks.report.tables import legend
+    from textclf_tasks.scoring.triage import as_target
 
     gc.set_threshold(50_000)  # It makes millions of objects, and nearly all stay.
     contents = build_report(
@@ -45,6 +47,7 @@ def report(arguments: argparse.Namespace) -> None:
         arguments.metric,
         as_integer("--limit", arguments.limit, 1) if arguments.limit else None,
         arguments.as_templates,
+        None if arguments.target_accuracy is None else as_target(arguments.target_accuracy),
     )
     if arguments.output:
         write_report(contents, Path(arguments.output))
@@ -52,6 +55,9 @@ def report(arguments: argparse.Namespace) -> None:
         # The published figures are the same on every board.
         _print_board(table, published=table is contents.tables[-1])
     print_wrapped(legend("*"))
+    for table in contents.at_the_target:
+        print()
+        _print_board(table, published=False)
     for note in contents.notes:
         warn(note)
     if arguments.output:

@@ -13,6 +13,7 @@ from textclf_tasks.cli.arguments import (
     add_include_path,
     add_option_flags,
     add_plugin_flag,
+    add_spending_flags,
     parse_metadata,
 )
 from textclf_tasks.cli.dry_run import print_plan
@@ -38,10 +39,7 @@ def _declare(parser: argparse.ArgumentParser) -> None:
         add_flag(model, name)
     add_chat_flags(model)
     add_flag(model, "name", help="what reports call the model")
-    hosted = parser.add_argument_group("hosted models")
-    add_flag(hosted, "prices", metavar="IN,OUT", help="for a million tokens, such as 0.15,0.60")
-    add_flag(hosted, "max_requests", metavar="N", help="send no more than this, retries included")
-    add_flag(hosted, "max_cost", metavar="AMOUNT", help="spend no more than this; needs --prices")
+    add_spending_flags(parser)
     grid = add_run_flags(parser, *Changes)
     add_flag(grid, "shots", "num_fewshot", metavar="K,...", help="default: 0")
     add_flag(grid, "baselines", metavar="NAME,...", help="also train these, on the same shots")

@@ -1,6 +1,5 @@
 """The texts and labels in a user's file. No row is dropped in silence."""
 
-import logging
 from collections.abc import Container, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache, partial
@@ -9,13 +8,12 @@ from typing import Any
 
 from textclf_tasks.corpora.corpus import Parts
 from textclf_tasks.corpora.formats.arrow import check_row_count, hub_table
-from textclf_tasks.corpora.formats.table import MAX_TEXT_CHARS, Ask, Table, folded
+from textclf_tasks.corpora.formats.table import MAX_TEXT_CHARS, Ask, Table, folded, warn_once
 from textclf_tasks.corpora.spellings import as_typed, labels_in, whole
 from textclf_tasks.corpora.table_files import ask_for, open_table, parts_of
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.table_source import TableSource, file_and_part
 
-logger = logging.getLogger("lm_eval.textclf")
 _HIDDEN = -1  # the label of a row whose class `datasets` withholds
 
 
@@ -53,7 +51,8 @@ class LabelledRows:
         return f"{self._source.hub} {self._place}, {self._unit} {self._number}".lstrip()
 
     def __iter__(self) -> Iterator[tuple[str, tuple[str, ...]]]:
-        source, count, incomplete = self._source, 0, []
+        source, count = self._source, 0
+        incomplete: list[int] = []
         columns, part = len(source.text), folded(file_and_part(self._place)[1])
         with _opened(source, self._place) as table:
             self._unit = table.unit
@@ -72,12 +71,14 @@ class LabelledRows:
                 if text and labels is not None:
                     yield text, labels
                 elif source.skip_incomplete:
-                    incomplete.append(self.where if not incomplete else "")
+                    incomplete.append(self._number)
                 elif text or labels:
                     raise self._incomplete(text, is_hidden=bool(table.classes))
         if incomplete:
-            logger.warning(
-                "Left out %d incomplete rows, from %s on.", len(incomplete), incomplete[0]
+            name, first = Path(self._place).name, incomplete[0]
+            warn_once(
+                f"Incomplete rows left out of {name}: {len(incomplete):,}. "
+                f"The first is {self._unit} {first}."
             )
         if count == len(incomplete):
             raise TextclfError(f"{self._place} has no rows of data")
@@ -126,6 +127,11 @@ def splits_in(source: TableSource) -> list[str]:
     with _opened(source, source.train) as table:
         names = {as_typed(values[-2]): None for _, values, _ in table.rows}
     return list({folded(name): name for name in names}.values())
+
+
+def column_names(source: TableSource) -> list[str]:
+    with _opened(source, source.train) as table:
+        return table.names
 
 
 def _ask(source: TableSource, place: str) -> Ask:

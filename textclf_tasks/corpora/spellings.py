@@ -52,8 +52,8 @@ class Classes:
         self._loose = {label_key(label): name for label, name in self._exact.items()}
         self._met: dict[tuple[str, bool], str] = {}
 
-    def __contains__(self, label: str) -> bool:
-        return label_key(label) in self._loose
+    def __contains__(self, label: object) -> bool:
+        return label_key(str(label)) in self._loose
 
     def of(self, label: str) -> str | None:
         name = self._exact.get(label) or self._exact.get(whole(label))

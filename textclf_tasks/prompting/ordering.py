@@ -36,7 +36,7 @@ def choose_orders(
 ) -> None:
     """For each fold of the items, the order with the most entropy; of equals, the first."""
     shots, criterion = plan.shots, _CRITERIA[plan.options.ordering]
-    for fold in dict.fromkeys(item.fold for item in items):
+    for fold in dict.fromkeys(item.fold for item in items if item.fold not in shots.orders):
         anyone, entropies = Item("", "", "", fold), []
         texts = probing_texts(plan, fold, shots.for_item(anyone))
         for number in range(min(CANDIDATES, math.factorial(shots.count))):

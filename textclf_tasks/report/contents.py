@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from textclf_tasks.report.automation import Automation, automation, automation_tables
 from textclf_tasks.report.choosing import at_their_best, with_the_best_template
 from textclf_tasks.report.cutting import limited
 from textclf_tasks.report.details import Details, details_of
@@ -26,6 +27,11 @@ class Report:
     details: list[Details]
     notes: list[str]
     sources: Sources
+    automation: list[Automation]
+
+    @property
+    def at_the_target(self) -> list[Table]:
+        return automation_tables(self.automation)
 
     @property
     def references(self) -> dict[str, str]:
@@ -41,6 +47,7 @@ def build_report(
     metric: str | None = None,
     limit: int | None = None,
     reworded_as_templates: bool = False,
+    target_accuracy: float | None = None,
 ) -> Report:
     sources = Sources(include_path)
     runs, notes = load_runs(paths, sources, check_all=True)
@@ -52,6 +59,7 @@ def build_report(
         runs = limited(runs, limit, notes)
     runs = wordings_apart(runs, sources, notes)
     names, boards = system_names(runs), []
+    shares = automation(runs, names, target_accuracy) if target_accuracy else []
     if choose_on_dev:
         models = model_names(runs)
         remarks: list[str] = []
@@ -72,5 +80,12 @@ def build_report(
     notes += (f"The texts of {task} are not shown: {why}" for task, why in sources.missing.items())
     tables = list(map(board_table, boards))
     return Report(
-        boards, tables, template_tables(boards), shot_curves(boards), details, notes, sources
+        boards,
+        tables,
+        template_tables(boards),
+        shot_curves(boards),
+        details,
+        notes,
+        sources,
+        shares,
     )

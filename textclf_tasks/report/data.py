@@ -40,6 +40,7 @@ def as_data(report: Report, plots: list[str]) -> dict[str, Any]:
             for each in column.comparisons
         ],
         "runs": list(map(_run, report.details)),
+        "automation": [each._asdict() for each in report.automation],
         "published": [each._asdict() | {"supervised": True} for each in PUBLISHED],
         "references": REFERENCES,
         "plots": plots,

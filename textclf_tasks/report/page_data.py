@@ -39,6 +39,7 @@ def page_data(report: Report) -> Data:
         "boards": [_board(board, table, numbers) for board, table in boards],
         "details": [_details(each) | {"prompt": prompts.of(each.run)} for each in detailed],
         "curves": list(map(_curves, report.curves)),
+        "automation": [table_data(each) | {"note": each.protocol} for each in report.at_the_target],
         "templates": [table_data(each) | {"note": each.protocol} for each in report.by_template],
     }
 

@@ -62,6 +62,8 @@ def column_verdict(column: Ranking) -> str:
         said += f"; {subject} {verb} the majority class ({points(column.majority)})"
     if others and leader.wordings and others[0].wordings not in (leader.wordings, frozenset()):
         said += f". It ran other wording than {others[0].system}"
+    if trained := max(column.supervised.values(), key=lambda each: each.value, default=None):
+        said += f". Trained on all the data, {trained.system} gets {points(trained.value)}"
     return f"{where}, {said}."
 
 

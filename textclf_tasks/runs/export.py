@@ -14,7 +14,7 @@ def as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
     writer.writeheader()
-    writer.writerows({key: _inert(_finite(value)) for key, value in row.items()} for row in rows)
+    writer.writerows({key: inert(_finite(value)) for key, value in row.items()} for row in rows)
     return text.getvalue()
 
 
@@ -23,7 +23,7 @@ def as_json(value: Any, indent: int | None = 1) -> str:
     return json.dumps(_finite(value), indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def _inert(value: Any) -> Any:
+def inert(value: Any) -> Any:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
     is_formula = isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS)
     return f"'{value}" if is_formula else value

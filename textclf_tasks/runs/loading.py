@@ -55,7 +55,10 @@ def load_runs(
             )
     if not newest:
         looked = ", ".join(map(str, places))
-        advice = "textclf sweep and lm_eval --output_path FOLDER --log_samples write them"
+        advice = (
+            "textclf sweep, textclf baseline and "
+            "lm_eval --output_path FOLDER --log_samples write them"
+        )
         raise TextclfError("\n".join([f"no runs in {looked}; {advice}", *notes]))
     return list(newest.values())[::-1], notes
 

@@ -13,6 +13,7 @@ import numpy as np
 from textclf_tasks.runs.identity import Model
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.scoring.metrics import METRICS, Estimate, measure, total_counts
+from textclf_tasks.scoring.triage import confidence
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.fit import ShotsFit
 from textclf_tasks.spec.prices import Prices
@@ -115,10 +116,25 @@ class Run:
 
     def probabilities(self) -> np.ndarray | None:
         """Of each class, after calibration. It needs no plug-in's code."""
+        adjusted = self._calibrated()
         decision = Decision.of(self.description)
+        return None if adjusted is None else decision.probabilities_from(adjusted)
+
+    def confidences(self) -> np.ndarray | None:
+        if (adjusted := self._calibrated()) is None:
+            return None
+        return confidence(adjusted, self.pred, self.states_probabilities)
+
+    def _calibrated(self) -> np.ndarray | None:
         if self.adjusted is not None:
-            return decision.probabilities_from(self.adjusted.astype(float))
-        return None if self.scores is None else decision.probabilities(self.scores, self.prior)
+            return self.adjusted.astype(float)
+        decision = Decision.of(self.description)
+        return None if self.scores is None else decision.adjusted(self.scores, self.prior)
+
+    @property
+    def is_right(self) -> np.ndarray:
+        """Of each item; in a multi-label task, on every label."""
+        return np.asarray((self.pred == self.gold).reshape(len(self.ids), -1).all(axis=1))
 
 
 def validated(run: Run) -> Run:

@@ -55,9 +55,15 @@ class Sources:
             )
         return int((self._gold[key] != run.gold).reshape(len(run.ids), -1).any(axis=1).sum())
 
-    def _look_up(self, run: Run) -> Source:
+    def task_of(self, run: Run) -> TaskSpec:
+        """As it is today."""
         place = None if self._include_path else run.description.task_file
-        task = load_task(place or run.own_task, self._include_path)
+        if place and not Path(place).is_file():
+            raise TextclfError(f"the task file {place} is missing; give its --include_path FOLDER")
+        return load_task(place or run.own_task, self._include_path)
+
+    def _look_up(self, run: Run) -> Source:
+        task = self.task_of(run)
         corpus = load_corpus(task)
         if corpus.digest != run.signature.data:
             raise TextclfError("its data has changed since the run")

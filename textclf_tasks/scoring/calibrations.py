@@ -1,6 +1,6 @@
 """Our calibrations, and the checks on what any calibration returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 
 import numpy as np
@@ -41,12 +41,16 @@ def over_the_prior(scores: np.ndarray, prior: np.ndarray) -> np.ndarray:
     return scores - prior
 
 
-@register_calibration("batch")
-def batch(scores: np.ndarray, prior: None) -> np.ndarray:
+def less_the_mean_of(scores: np.ndarray, prior: None) -> Callable[[np.ndarray, None], np.ndarray]:
     # Zhou et al. 2024 take the argmax of p - mean(p). Adding 1/classes changes no
     # prediction, and makes each row sum to one again.
-    shares = np.exp(log_normalise(scores))
-    return np.log(np.maximum(shares - shares.mean(axis=0) + 1 / shares.shape[1], _TINY))
+    mean, even = np.exp(log_normalise(scores)).mean(axis=0), 1 / scores.shape[1]
+    return lambda rows, _: np.log(np.maximum(np.exp(log_normalise(rows)) - mean + even, _TINY))
+
+
+@register_calibration("batch", freeze=less_the_mean_of)
+def batch(scores: np.ndarray, prior: None) -> np.ndarray:
+    return less_the_mean_of(scores, prior)(scores, prior)
 
 
 def prior_from_probes(calibration: Calibration, scores: np.ndarray) -> np.ndarray:

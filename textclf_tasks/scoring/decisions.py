@@ -1,9 +1,10 @@
 """From a matrix of class scores to predictions: the same code for lm-eval, sweeps and reports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from textclf_tasks.errors import TextclfError
 from textclf_tasks.prompting.replies import INVALID
 from textclf_tasks.scoring.calibrations import calibrated, log_normalise
 from textclf_tasks.spec.labels import LabelSpace
@@ -25,6 +26,7 @@ class Decision:
     decoding: str | None = None
     thresholds: tuple[float, ...] | None = None
     marks_invalid: bool = False  # A score of -inf is no answer.
+    frozen: Calibration | None = None
 
     @classmethod
     def of(cls, description: Description) -> "Decision":
@@ -56,7 +58,20 @@ class Decision:
 
     @property
     def _calibration(self) -> Calibration:
-        return CALIBRATIONS.get(self.calibration or DEFAULTS["calibration"])
+        return self.frozen or CALIBRATIONS.get(self.calibration or DEFAULTS["calibration"])
+
+    def frozen_at(self, scores: np.ndarray | None, prior: np.ndarray | None) -> "Decision":
+        """One that decides each new item alone, as this one did among these."""
+        calibration = self._calibration
+        if calibration.per_item:
+            return self
+        if scores is None or not calibration.freeze:
+            lacks = "samples" if scores is None else "per_item=True or freeze=FUNCTION"
+            raise TextclfError(f"{calibration} reads all of a run's rows, so this needs {lacks}")
+        rows = ~self._unanswered(scores)
+        own = None if prior is None else prior[rows].astype(float)
+        function = calibration.call(calibration.freeze, self._per_char(scores)[rows], own)
+        return replace(self, frozen=replace(calibration, function=function, per_item=True))
 
     def probabilities(self, scores: np.ndarray, prior: np.ndarray | None = None) -> np.ndarray:
         return self.probabilities_from(self.adjusted(scores, prior))
@@ -90,9 +105,7 @@ class Decision:
         return int((expected != pred).reshape(len(pred), -1).any(axis=1).sum())
 
     def adjusted(self, scores: np.ndarray, prior: np.ndarray | None) -> np.ndarray:
-        scores = np.asarray(scores, dtype=float)
-        if self.word_lengths:
-            scores = scores / self.word_lengths
+        scores = self._per_char(scores)
         if not self.marks_invalid:
             return calibrated(self._calibration, scores, prior)
         unanswered = self._unanswered(scores)
@@ -104,6 +117,9 @@ class Decision:
             own = None if prior is None else np.asarray(prior)[rows]
             adjusted[rows] = calibrated(self._calibration, scores[rows], own)
         return adjusted
+
+    def _per_char(self, scores: np.ndarray) -> np.ndarray:
+        return np.asarray(scores, dtype=float) / (self.word_lengths or 1)
 
     def _answers(self, adjusted: np.ndarray, scores: np.ndarray) -> np.ndarray:
         pred = self.predict_from(adjusted)

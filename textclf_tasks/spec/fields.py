@@ -17,7 +17,7 @@ _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 
 
 class _TextLoader(yaml.BaseLoader):
-    """Refuses a repeated key, where PyYAML would keep the last in silence, and what is too large."""
+    """Refuses what is too large, and a repeated key, of which PyYAML keeps the last in silence."""
 
     def __init__(self, stream: Any) -> None:
         super().__init__(stream)

@@ -26,6 +26,7 @@ class Calibration(Piece):
     probes_cue: bool
     combine: Callable[[Any], Any] | None
     per_item: bool
+    freeze: Callable[[Any, Any], Any] | None
 
     @property
     def is_probed(self) -> bool:
@@ -63,6 +64,7 @@ def register_calibration(
     probes_cue: bool = False,
     combine: Callable[[Any], Any] | None = None,
     per_item: bool = False,
+    freeze: Callable[[Any, Any], Any] | None = None,
 ) -> Callable[[Function], Function]:
     """Registers `function(scores, prior)`, which returns adjusted scores of the same shape.
 
@@ -70,11 +72,12 @@ def register_calibration(
     makes them from the training texts. `probes_cue` adds the template's `probe`, or its cue alone.
     `combine` makes an item's row of `prior` from the probes' rows of scores; by default that is
     the log of their mean distribution. With no probe, `prior` is None.
-    `per_item` promises that each row is adjusted without the others.
+    `per_item` promises that each row is adjusted without the others. Failing that, `predict` needs
+    `freeze(scores, prior)`, which makes such a function from the rows of a run.
     """
     if not callable(probes):
         probes = as_probes(name, probes)
-    return CALIBRATIONS.decorator(name, version, probes, probes_cue, combine, per_item)
+    return CALIBRATIONS.decorator(name, version, probes, probes_cue, combine, per_item, freeze)
 
 
 def as_probes(name: str, texts: Any) -> tuple[str, ...]:

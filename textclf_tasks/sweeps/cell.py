@@ -53,14 +53,14 @@ class Cell:
         items = _unlabelled(self.corpus, self.options.split, self.limit)
         return Job(self.task, self.options, items, self.seed, shots)
 
-    def folds(self) -> Iterator[Job]:
+    def folds(self, examples: Sequence[Example] = ()) -> Iterator[Job]:
         """The jobs of a system that learns. None of them leads to a scored item's label."""
-        job, labels = self.job(), self.task.labels
+        job, labels, examples = self.job(), self.task.labels, examples or self.examples
         if job.shots:
-            folds = shot_folds(job.shots, self.examples, self.options.limits(self.task))
+            folds = shot_folds(job.shots, examples, self.options.limits(self.task))
         else:
             split, needs_dev = self.options.split, self.system.needs.dev
-            folds = full_folds(self.task, self.corpus, self.examples, split, needs_dev)
+            folds = full_folds(self.task, self.corpus, examples, split, needs_dev)
         for fold in folds:
             yield replace(
                 job,
@@ -72,9 +72,12 @@ class Cell:
 
     def predict(self, job: Job) -> Predictions:
         predictions = self.system.predict(job)
+        self.check_weights()
+        return predictions
+
+    def check_weights(self) -> None:
         for checkpoint in self.system.checkpoints:
             checkpoint.check()
-        return predictions
 
     def describe(self) -> Description:
         job = self.job()
@@ -93,6 +96,11 @@ class Cell:
         signed = self.planned.signature.as_dict()
         used = (piece for option, piece in self.options.pieces().items() if option in signed)
         return [*self.system.pieces, *used]
+
+    @property
+    def code(self) -> dict[str, str]:
+        """The digest of each plug-in among them."""
+        return {f"{piece.kind} {piece.signed}": piece.code for piece in self.pieces if piece.code}
 
     def is_signed_by(self, description: Description) -> bool:
         return before_loading(description.signature) == before_loading(self.planned.signature)

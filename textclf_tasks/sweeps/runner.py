@@ -127,7 +127,7 @@ def _run_of(cell: Cell, predictions: Predictions, scored: Run | None = None) -> 
         signature = Signature.of(description.signature.as_dict() | known)
         description = replace(description, signature=signature)
     earlier = details.pop("code", {})
-    if code := {piece: earlier.get(piece, each) for piece, each in _code(cell).items()}:
+    if code := {piece: earlier.get(piece, each) for piece, each in cell.code.items()}:
         details["code"] = code
     if cell.system.hub_names:
         details["hub_names"] = dict(cell.system.hub_names)
@@ -182,13 +182,9 @@ def _prices(cell: Cell) -> dict[str, list[float]]:
     return {"prices": list(prices)} if (prices := cell.system.prices) else {}
 
 
-def _code(cell: Cell) -> dict[str, str]:
-    return {f"{piece.kind} {piece.signed}": piece.code for piece in cell.pieces if piece.code}
-
-
 def _edits(run: Run, cell: Cell) -> Iterator[str]:
     stored = run.details.get("code", {})
-    for piece, code in _code(cell).items():
+    for piece, code in cell.code.items():
         if stored.get(piece, code) != code:
             yield (
                 f"The {piece} was edited after some of these records were made, and they were "

@@ -23,6 +23,7 @@ MODEL_KEYS = (
     *OWN_AXES,
     *("apply_chat_template", "fewshot_as_multiturn", "system_instruction"),
 )
+SPENDING_KEYS = ("prices", "max_requests", "max_cost")
 AXES = {option.axis or name: name for name, option in OPTIONS.items()}
 STUDY_KEYS = (
     *("format", "models", "baselines", "tasks", "include_path", "output", "limit"),
@@ -72,7 +73,7 @@ def read_study(path: str | Path | None = None, **settings: Any) -> Study:
         ),
         *(_baseline(fields, block, tasks, shots, axes) for block in _baseline_blocks(fields)),
     ]
-    for key in ("prices", "max_requests", "max_cost"):
+    for key in SPENDING_KEYS:
         if key in fields and not any(entrant.is_hosted for entrant in entrants):
             raise TextclfError(f"{key} applies to a hosted model, and {fields.where} has none")
     names = [entrant.name for entrant in entrants if entrant.name]

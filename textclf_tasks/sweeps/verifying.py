@@ -8,17 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.harness.backends import BACKENDS
 from textclf_tasks.runs.identity import BASELINE
-from textclf_tasks.runs.recipe import plan_of, recipe_for
+from textclf_tasks.runs.recipe import plan_of
 from textclf_tasks.runs.run import Run
 from textclf_tasks.runs.sources import Source, Sources
 from textclf_tasks.runs.trust import is_misdated
 from textclf_tasks.scoring.decisions import Decision
-from textclf_tasks.spec.checkpoints import LOCAL
 from textclf_tasks.sweeps.cell import Cell
 from textclf_tasks.sweeps.folds import forget_folds, predict_by_fold
 from textclf_tasks.sweeps.grid import build_grid
+from textclf_tasks.sweeps.reviving import settings_for
 from textclf_tasks.sweeps.study import MODEL_KEYS, read_study
 from textclf_tasks.systems.interface import Predictions, System
 
@@ -96,22 +95,9 @@ class Rescorer:
         return Rescored(len(rows), int(differ.reshape(len(rows), -1).any(axis=1).sum()))
 
     def _cell(self, run: Run, source: Source) -> Cell:
-        if not (recipe := recipe_for([run])):
-            raise Unchecked("imported predictions cannot be made again")
-        settings: dict[str, Any] = recipe.settings | {
-            "tasks": [str(source.task.path)],
-            "output": self._scratch,
-        }
-        backend = BACKENDS.get(run.model.backend)
-        if run.model.backend != BASELINE:
-            is_local = backend and not backend.remote and "base_url" not in run.model.arguments
-            is_on_the_hub = run.model.revision and not run.model.revision.startswith(LOCAL)
-            if "model_args" not in self._given and not (is_local and is_on_the_hub):
-                raise Unchecked(
-                    "give its --model_args: a record is not trusted to name a server or a folder"
-                )
-            settings |= self._given
+        given = self._given | {"model": run.model.backend}
         try:
+            settings = settings_for(run, source.task, Path(self._scratch), given)
             (cell,) = build_grid(read_study(**settings)).cells
         except TextclfError as error:
             raise Unchecked(str(error)) from None

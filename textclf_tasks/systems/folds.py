@@ -40,12 +40,12 @@ def full_folds(
 
 def shot_folds(shots: Shots, items: Sequence[Example], limits: Limits) -> Iterator[Fold]:
     """A fold for each distinct set of shots. As in a prompt, texts are cut and there is no dev."""
-
-    def as_shown(examples: Sequence[Example]) -> list[Example]:
-        return [each._replace(original=shorten(each.text, limits)) for each in examples]
-
     for train, test in grouped(items, shots.for_item).items():
-        yield Fold(as_shown(train), [], as_shown(test))
+        yield Fold(as_shown(train, limits), [], as_shown(test, limits))
+
+
+def as_shown(examples: Sequence[Example], limits: Limits) -> list[Example]:
+    return [each._replace(original=shorten(each.text, limits)) for each in examples]
 
 
 @lru_cache(maxsize=32)

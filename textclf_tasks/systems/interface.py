@@ -1,6 +1,6 @@
 """What every system is given, and what it gives back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
@@ -18,6 +18,8 @@ from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.plugins import Piece
 from textclf_tasks.spec.prices import Prices
 from textclf_tasks.spec.task import TaskSpec
+
+Classify = Callable[[Sequence[str]], Any]  # what a learner that `fits` returns
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ class Predictions:
 class Needs:
     folds: bool = False  # It learns, so it gets training examples and not prompts.
     dev: bool = False
+    fits: bool = False  # Once trained, it can classify any texts.
 
 
 class Quote(NamedTuple):

@@ -38,6 +38,7 @@ class Learner(Piece):
     seeded: bool
     needs_dev: bool
     learns_from: tuple[str, ...]
+    fits: bool
     reads_text: bool
     version_for: Callable[[Mapping[str, Any]], int] | None
 
@@ -95,12 +96,14 @@ def register_system(
     seeded: bool = True,
     needs_dev: bool = False,
     learns_from: Sequence[str] = (SHOTS, ALL),
+    fits: bool = False,
     reads_text: bool = True,
     version_for: Callable[[Mapping[str, Any]], int] | None = None,
 ) -> Callable[[Function], Function]:
     """Registers `function(job)`, which learns from `job.train` and classifies `job.test`.
 
     It returns a class for each text, a row of `scores` for each, or `Predictions`.
+    One that `fits` returns `classify(texts)`, which does so, and is trained once for any file.
     `settings` gives the defaults of `job.settings`; a tuple lists the choices, the default first.
     Those named in `checkpoints` are a file or a model, whose contents are part of the identity.
     `check(settings, given, tasks)` may refuse or complete the settings, before anything runs.
@@ -118,7 +121,7 @@ def register_system(
     )
     kind = choose("kind of scores", scores, SCORE_KINDS, f"for the system {name!r}")
     sources = tuple(choose("value", each, (SHOTS, ALL), "in learns_from") for each in learns_from)
-    traits = declared, files, check, kind, zero_shot, seeded, needs_dev, sources, reads_text
+    traits = declared, files, check, kind, zero_shot, seeded, needs_dev, sources, fits, reads_text
     return LEARNERS.decorator(name, version, *traits, version_for)
 
 
@@ -127,7 +130,7 @@ class Trained(System):
 
     def __init__(self, learner: Learner, settings: Mapping[str, Any], device: str) -> None:
         self._learner, self._settings, self._device = learner, settings, device
-        self.needs = Needs(folds=True, dev=learner.needs_dev)
+        self.needs = Needs(folds=True, dev=learner.needs_dev, fits=learner.fits)
         self.pieces: Sequence[Piece] = [learner]
         found = {
             key: _checkpoint(learner, key, settings[key])
@@ -166,14 +169,28 @@ class Trained(System):
         return fields
 
     def predict(self, job: Job) -> Predictions:
-        learner = self._learner
-        if not learner.seeded:  # Another seed would go unsigned.
-            job = replace(job, seed=DEFAULT_SEED)
+        if self.needs.fits:
+            return self.fit(job)(job.test)
+        return self._checked(self._call(self._learner.function, self._own(job)), job, job.items)
+
+    def fit(self, job: Job) -> Callable[[Sequence[str]], Predictions]:
+        classify = self._call(self._learner.function, self._own(job))
+        if not callable(classify):
+            raise TextclfError(f"{self._learner} has fits=True, so it must return classify(texts)")
+        return lambda texts: self._checked(self._call(classify, list(texts)), job, texts)
+
+    def _own(self, job: Job) -> Job:
+        seed = job.seed if self._learner.seeded else DEFAULT_SEED  # Another would go unsigned.
+        return replace(job, seed=seed, settings=dict(self._settings), device=self._device)
+
+    def _call(self, function: Callable[[Any], Any], argument: Any) -> Any:
         try:
-            returned = learner(replace(job, settings=dict(self._settings), device=self._device))
+            return self._learner.call(function, argument)
         except TextclfError as error:
             raise TextclfError(scrubbed(str(error), self._settings)) from None
-        return checked(returned, len(job.items), job.labels, learner.scores, str(learner))
+
+    def _checked(self, returned: Any, job: Job, items: Sequence[object]) -> Predictions:
+        return checked(returned, len(items), job.labels, self._learner.scores, str(self._learner))
 
 
 def _checkpoint(learner: Learner, key: str, place: object) -> Checkpoint:

@@ -1,11 +1,9 @@
 """CSV and its kin."""
 
 import csv
-import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache
 from itertools import islice
 from typing import Any, TextIO
 
@@ -20,6 +18,7 @@ from textclf_tasks.corpora.formats.table import (
     no_header_in,
     numbered,
     picker,
+    warn_once,
 )
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.table_source import DELIMITERS, NO_DELIMITER
@@ -74,6 +73,8 @@ def _by_number(lines: list[str], ask: Ask) -> tuple[int, str, list[str]]:
             fitting[delimiter] = widths[0]
     if not stated and not set("".join(lines)) & set(_USUAL):
         return 0, NO_DELIMITER, numbered(1)
+    if "\t" in fitting and ".tsv" in ask.path.suffixes:
+        fitting = {"\t": fitting["\t"]}
     # A comma in each line of prose would pass for a second column.
     is_doubtful = not stated and list(ask.wanted) == ["1"] and ".txt" in ask.path.suffixes
     if len(fitting) != 1 or is_doubtful:
@@ -93,6 +94,10 @@ def _rows(reader: Any, above: int, names: list[str], pick: Pick, ask: Ask) -> It
     try:
         for row in reader:
             if len(row) != named:
+                if "".join(row[named:width]).strip() and len(row) <= width:
+                    raise csv.Error(
+                        f"column {named + 1} has a value, and needs a name in the header"
+                    )
                 if "".join(row[named:]).strip():
                     raise csv.Error(f"it has more than the header's {named} columns")
                 row = (row + [""] * width)[:width]
@@ -114,9 +119,9 @@ def _rows(reader: Any, above: int, names: list[str], pick: Pick, ask: Ask) -> It
         raise TextclfError(f"{ask.path}, line {line}: {reason}. {advice}. {_PLAIN}") from error
     if suspects:
         more = f", and so are {len(suspects) - 1:,} more" if len(suspects) > 1 else ""
-        _warn_once(
-            f"{ask.path}: lines {suspects[0]} look like rows, but a quotation mark makes them one "
-            f"text{more}. If it is a stray one, remove it."
+        warn_once(
+            f"{ask.path.name}: lines {suspects[0]} look like rows, but a quotation mark makes them "
+            f"one text{more}. If it is a stray one, remove it."
         )
 
 
@@ -128,8 +133,3 @@ def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
     return 0 < needed <= cell.count(delimiter) and (
         len(re.findall(rf"{re.escape(delimiter)}\S", cell)) >= needed
     )
-
-
-@cache
-def _warn_once(message: str) -> None:
-    logging.getLogger("lm_eval.textclf").warning(message)

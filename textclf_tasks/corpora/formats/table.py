@@ -1,7 +1,9 @@
 """What every reader is asked, and what it gives."""
 
+import logging
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -89,3 +91,9 @@ def no_header_in(rows: Iterable[Sequence[str]], ask: Ask, otherwise: str = "") -
         f"{cause}. If it has no header, add --no_header and name its columns by number, from 1"
         f"{otherwise}"
     )
+
+
+@cache
+def warn_once(message: str) -> None:
+    """One command may read a file several times."""
+    logging.getLogger("lm_eval.textclf").warning(message)

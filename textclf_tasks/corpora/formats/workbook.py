@@ -1,5 +1,6 @@
 """Excel's .xlsx, by openpyxl. A formula gives the value that was saved with it."""
 
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -19,10 +20,12 @@ from textclf_tasks.corpora.formats.table import (
     no_header_in,
     numbered,
     picker,
+    warn_once,
 )
 from textclf_tasks.errors import TextclfError, choose, require_extra
 
 Headed = tuple[int, list[str]]  # the header's row, and its names
+_UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(<v ?/>|<v></v>)?</c>')
 
 
 @contextmanager
@@ -34,11 +37,26 @@ def opened_workbook(path: Path) -> Iterator[Any]:
         with zipfile.ZipFile(path) as archive:
             check_size(sum(member.file_size for member in archive.infolist()), path)
             archive.getinfo("[Content_Types].xml")
+            if _has_uncalculated_formulas(archive):
+                warn_once(
+                    f"{path.name} has formulas with no saved value, which count as empty cells; "
+                    "open it in a spreadsheet program, and save it."
+                )
         book = openpyxl.load_workbook(path, read_only=True, data_only=True)
     except (zipfile.BadZipFile, KeyError, ParseError) as error:
         raise TextclfError(f"{path} is not a readable .xlsx file: {error}") from error
     with closing(book):
         yield book
+
+
+def _has_uncalculated_formulas(archive: zipfile.ZipFile) -> bool:
+    """openpyxl gives None for one, as for an empty cell."""
+    for name in archive.namelist():
+        if name.startswith("xl/worksheets/"):
+            with archive.open(name) as sheet:
+                if any(map(_UNCALCULATED.search, iter(lambda: sheet.read(1 << 22), b""))):
+                    return True
+    return False
 
 
 def read_workbook(book: Any, ask: Ask) -> Table:

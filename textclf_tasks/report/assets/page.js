@@ -122,6 +122,8 @@ document.addEventListener("focusin", ({ target }) => {
 });
 byId("sweeps").append(...present([
   data.curves.length > 0 && [make("h2", {}, "Score against shots"), data.curves.map(shotsChart)],
+  data.automation.map((table) => [make("h2", {}, table.title),
+    plainTable(table.title, table.header, table.rows), note(table.note)]),
   data.templates.length > 0 && make("h2", {}, "Templates"),
   data.templates.map((table) => make("details", {}, make("summary", {}, table.title),
     plainTable(table.title, table.header, table.rows), note(table.note))),

@@ -75,7 +75,7 @@ def _register(name: str, function: str, settings: Settings, **traits: Any) -> No
 
 
 def _classical(name: str, settings: Settings, **traits: Any) -> None:
-    _register(name, f"classical.{name}", settings, check=_check, seeded=False, **traits)
+    _register(name, f"classical.{name}", settings, check=_check, seeded=False, fits=True, **traits)
 
 
 _LINEAR = {"class_weights": False, "chains": False, "ngrams": 2}
@@ -119,6 +119,7 @@ _register(
     | {"penalty": ("none", "l2", "ewc"), "penalty_strength": 0.01},
     checkpoints=["encoder"],
     check=_check_encoder,
+    fits=True,
     needs_dev=True,
 )
 
@@ -132,12 +133,13 @@ def _rival(name: str, module: str, settings: Settings, **traits: Any) -> None:
 _SENTENCES = {"encoder": SENTENCE_ENCODER, "class_weights": False}
 _rival("nli", "nli", {"encoder": "facebook/bart-large-mnli"})
 _rival("masked_lm", "masked_lm", {"encoder": "FacebookAI/roberta-base"})
-_rival("embedding", "sentences", _SENTENCES | {"c": 100.0}, learns_from=[SHOTS])
+_rival("embedding", "sentences", _SENTENCES | {"c": 100.0}, learns_from=[SHOTS], fits=True)
 _rival(
     "setfit",
     "sentences",
     _SENTENCES | {"c": 1.0, "pairs": 20, "batch_size": 16, "learning_rate": 2e-5, "warmup": 0.1},
     learns_from=[SHOTS],
+    fits=True,
     zero_shot=False,
     seeded=True,
 )

@@ -1,6 +1,7 @@
 """Classifiers over sentence embeddings: frozen, or tuned as SetFit (Tunstall et al. 2022)."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,23 +12,22 @@ from sklearn.linear_model import LogisticRegression
 from tqdm.auto import tqdm
 
 from textclf_tasks.prompting.embeddings import sentence_encoder, unit_vectors
-from textclf_tasks.systems.baselines.classical import class_scores
+from textclf_tasks.systems.baselines.classical import Score, classifier
 from textclf_tasks.systems.baselines.neural.loop import prepare, warm_up_and_decay
-from textclf_tasks.systems.interface import Job
+from textclf_tasks.systems.interface import Classify, Job
 
 COSINE_SCALE = 20  # as most sentence encoders are trained
 
 
-def embedding(job: Job) -> np.ndarray:
-    encoder = sentence_encoder(job.settings["encoder"], str(prepare(job)))
-    test = encoder.remembered(job.test)
+def embedding(job: Job) -> Classify:
+    embed = sentence_encoder(job.settings["encoder"], str(prepare(job))).remembered
     if len(job.train):
-        return _regression(job, encoder.remembered(job.train.texts), test)
-    classes = encoder.remembered(job.task.rivals["embedding"].sentences())
-    return log_softmax(COSINE_SCALE * test @ classes.T, axis=1)
+        return _regression(job, embed)
+    classes = embed(job.task.rivals["embedding"].sentences())
+    return lambda texts: log_softmax(COSINE_SCALE * embed(texts) @ classes.T, axis=1)
 
 
-def setfit(job: Job) -> np.ndarray:
+def setfit(job: Job) -> Classify:
     device, settings, texts = prepare(job), job.settings, job.train.texts
     model = sentence_encoder(settings["encoder"], str(device)).load()
     torch.manual_seed(job.seed)
@@ -50,7 +50,7 @@ def setfit(job: Job) -> np.ndarray:
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         schedule.step()
-    return _regression(job, unit_vectors(model, texts), unit_vectors(model, job.test))
+    return _regression(job, partial(unit_vectors, model))
 
 
 def contrasting(
@@ -64,9 +64,9 @@ def contrasting(
                 yield row, int(other), target
 
 
-def _regression(job: Job, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-    def fit(train: Any, gold: np.ndarray, weights: Any, test: Any) -> np.ndarray:
+def _regression(job: Job, embed: Classify) -> Classify:
+    def fit(train: Any, gold: np.ndarray, weights: Any) -> Score:
         model = LogisticRegression(C=job.settings["c"], max_iter=1000)
-        return model.fit(train, gold, weights).predict_log_proba(test)
+        return model.fit(train, gold, weights).predict_log_proba
 
-    return class_scores(job, fit, train, test)
+    return classifier(job, fit, embed(job.train.texts), embed)

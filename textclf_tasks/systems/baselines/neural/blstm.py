@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from textclf_tasks.systems.baselines.neural.loop import Learner, fit_and_score, prepare
+from textclf_tasks.systems.baselines.neural.loop import Learner, fit, prepare
 from textclf_tasks.systems.baselines.neural.words import Vocabulary
 from textclf_tasks.systems.interface import Job
 
@@ -67,4 +67,4 @@ def train_blstm(job: Job) -> np.ndarray:
     share = OUTPUT_RATE if job.settings["variant"] == "2dcnn" else 1
     output = {"params": [network.output.weight], "lr": rate * share}
     optimizer = torch.optim.Adadelta([{"params": inner}, output], rate, rho=0.95, weight_decay=L2)
-    return fit_and_score(job, Learner(network, vocabulary.encode, optimizer))
+    return fit(job, Learner(network, vocabulary.encode, optimizer))(job.test)

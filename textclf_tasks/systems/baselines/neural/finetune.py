@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import peft
 import torch
 from torch import Tensor, nn
@@ -15,12 +14,12 @@ from textclf_tasks.errors import TextclfError
 from textclf_tasks.systems.baselines.neural.loop import (
     Learner,
     Tokens,
-    fit_and_score,
+    fit,
     prepare,
     warm_up_and_decay,
 )
 from textclf_tasks.systems.baselines.neural.penalties import Anchor, fisher_information
-from textclf_tasks.systems.interface import Job
+from textclf_tasks.systems.interface import Classify, Job
 
 PROMPT_TOKENS = 20
 LORA_RANK = 8
@@ -68,7 +67,7 @@ def parameter_groups(network: Classifier, rate: float, decay: float) -> list[dic
     return groups
 
 
-def train_encoder(job: Job) -> np.ndarray:
+def train_encoder(job: Job) -> Classify:
     device, settings = prepare(job), job.settings
     tokenizer, encoder = _load(settings["encoder"])
     network = Classifier(encoder, settings["tuning"], len(job.labels)).to(device)
@@ -103,7 +102,7 @@ def train_encoder(job: Job) -> np.ndarray:
         before_step=adjust_gradients,
         sort_batches=True,
     )
-    return fit_and_score(job, learner)
+    return fit(job, learner)
 
 
 def _load(name: str) -> tuple[Any, Any]:

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.scoring.metrics import measure, ratio
-from textclf_tasks.systems.interface import Job
+from textclf_tasks.systems.interface import Classify, Job
 
 _BATCHES_SORTED_TOGETHER = 20
 _SCORING_BATCH = 64
@@ -72,8 +72,8 @@ def loss_of(logits: Tensor, gold: Tensor, weights: Tensor, focal: float) -> Tens
     return (weights * losses).mean()
 
 
-def fit_and_score(job: Job, learner: Learner) -> np.ndarray:
-    """Trains, goes back to the epoch with the best dev score, and scores the test texts."""
+def fit(job: Job, learner: Learner) -> Classify:
+    """Trains, and goes back to the epoch with the best dev score."""
     network, settings = learner.network, job.settings
     train, dev = learner.encode(job.train.texts), learner.encode(job.dev.texts)
     weights = np.ones(job.train.gold.shape)
@@ -112,7 +112,7 @@ def fit_and_score(job: Job, learner: Learner) -> np.ndarray:
             elif epoch - best_epoch >= settings["patience"]:
                 break
     network.load_state_dict(best_weights, strict=False)
-    return _scores(job, learner, learner.encode(job.test))
+    return lambda texts: _scores(job, learner, learner.encode(texts))
 
 
 def _batches(

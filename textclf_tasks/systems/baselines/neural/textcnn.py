@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from textclf_tasks.systems.baselines.neural.loop import Learner, fit_and_score, prepare
+from textclf_tasks.systems.baselines.neural.loop import Learner, fit, prepare
 from textclf_tasks.systems.baselines.neural.words import Vocabulary
 from textclf_tasks.systems.interface import Job
 
@@ -56,6 +56,6 @@ def train_textcnn(job: Job) -> np.ndarray:
     vocabulary = Vocabulary(job)
     network = TextCNN(vocabulary, job.settings["variant"], len(job.labels)).to(device)
     optimizer = torch.optim.Adadelta(network.parameters(), job.settings["learning_rate"], rho=0.95)
-    return fit_and_score(
-        job, Learner(network, vocabulary.encode, optimizer, after_step=network.limit_norms)
+    return fit(job, Learner(network, vocabulary.encode, optimizer, after_step=network.limit_norms))(
+        job.test
     )

@@ -1,0 +1,1 @@
+"""Applies the system of a saved run to a file with no labels."""

@@ -1,0 +1,75 @@
+"""The share of items that each system can take without review, at a target accuracy."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from textclf_tasks.grouping import grouped
+from textclf_tasks.report.tables import Cell, Section, Table
+from textclf_tasks.runs.naming import Names, system_key
+from textclf_tasks.runs.rounding import points
+from textclf_tasks.runs.run import Run
+from textclf_tasks.runs.twins import largest, twin_key
+from textclf_tasks.scoring.triage import fewest_items, triage
+
+_HEADER = ["Model", "Runs", "Share of dev", "Share of test", "Accuracy on that share", "Note"]
+
+
+class Automation(NamedTuple):
+    task: str
+    name: str
+    target: float
+    note: str = ""
+    dev_share: float | None = None
+    test_share: float | None = None
+    test_accuracy: float | None = None
+
+
+def automation(runs: Sequence[Run], names: Names, target: float) -> list[Automation]:
+    """One for each system and seed."""
+    twins = grouped((run for run in runs if run.has_items), twin_key).values()
+    return [_of_twins(own, names, target) for own in twins]
+
+
+def _of_twins(twins: Sequence[Run], names: Names, target: float) -> Automation:
+    first, dev, test = twins[0], largest(twins, "dev"), largest(twins, "test")
+    shots = "all the data" if first.signature.shots is None else f"{first.signature.shots}-shot"
+    name = ", ".join(filter(None, [names[system_key(first)], shots, first.template_name]))
+    row = Automation(first.description.title, name, target)
+    if first.scores is None:
+        return row._replace(note="written answers have no confidence")
+    if not dev or (confidences := dev.confidences()) is None:
+        return row._replace(note="needs a run with --split dev")
+    if not (found := triage(confidences, dev.is_right, target)):
+        return row._replace(note=f"needs {fewest_items(target):,} dev items or more")
+    row = row._replace(dev_share=float((confidences > found.threshold).mean()))
+    if not test or (on_test := test.confidences()) is None:
+        return row
+    taken = on_test > found.threshold
+    accuracy = float(test.is_right[taken].mean()) if taken.any() else None
+    return row._replace(test_share=float(taken.mean()), test_accuracy=accuracy)
+
+
+def automation_tables(rows: Sequence[Automation]) -> list[Table]:
+    tables = []
+    for task, own in sorted(grouped(rows, lambda row: row.task).items()):
+        lines = [(name, _cells(each)) for name, each in grouped(own, lambda row: row.name).items()]
+        lines.sort(key=lambda line: (line[1][1].value is None, -(line[1][1].value or 0), line[0]))
+        protocol = (
+            "In percent, as means over the runs. Each threshold comes from a dev run, and holds at "
+            "95% confidence. The test columns only check it, and are rough where the share is few "
+            "items. `predict` uses the dev run's system; a baseline's test run may have trained on "
+            "the dev items too."
+        )
+        title = f"{task}: what needs no review at {100 * own[0].target:.4g}% accuracy"
+        tables.append(Table(title, _HEADER, protocol, [Section("", lines)]))
+    return tables
+
+
+def _cells(seeds: Sequence[Automation]) -> list[Cell]:
+    usable = [row for row in seeds if row.dev_share is not None]
+    cells = [Cell(str(len(usable or seeds)))]
+    for values in zip(*((r.dev_share, r.test_share, r.test_accuracy) for r in seeds), strict=True):
+        known = [value for value in values if value is not None]
+        cells.append(Cell(points(fmean(known)), fmean(known)) if known else Cell())
+    return [*cells, Cell("" if usable else seeds[0].note)]
