@@ -12,7 +12,7 @@ demo: $(VENV)/.installed
 		--model_args pretrained=HuggingFaceTB/SmolLM2-135M-Instruct,dtype=float32
 
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
@@ -27,5 +27,5 @@ gpu: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[hf,api,encoders,excel,report,dev]"
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[hf,api,encoders,excel,ray,report,dev]"
 	touch $@

@@ -12,14 +12,16 @@ _PUBLIC = {
     "PromptPlan": "prompting.plan",
     "Decision": "scoring.decisions",
     "measure": "scoring.metrics",
-    "sweep": "sweeps.runner",
+    "sweep": "sweeps.api",
+    "evaluate": "sweeps.evaluating",
+    "EvaluationCallback": "sweeps.callback",
     "read_run": "runs.record",
     "register_sampler": "spec.seams",
     "register_calibration": "spec.seams",
     "register_system": "systems.learners",
     "Predictions": "systems.interface",
 }
-__all__ = list(_PUBLIC)
+__all__ = [name for name in _PUBLIC if name != "EvaluationCallback"]  # which needs an extra
 
 
 def __getattr__(name: str) -> object:

@@ -38,12 +38,22 @@ def _declare(parser: argparse.ArgumentParser) -> None:
 
 def baseline(arguments: argparse.Namespace) -> int:
     """Train baselines and score them on the same items. Run it again to resume."""
-    from textclf_tasks.sweeps.study import AXES, read_study
+    from textclf_tasks.sweeps.study import AXES, RESOURCES, read_study
 
     given = {key: value for key, value in vars(arguments).items() if value is not None}
     settings = {key: given[key] for key in SETTINGS if key in given} | given_settings(arguments)
     shots = arguments.shots or ALL
-    shared = (*AXES, "tasks", "include_path", "seeds", "limit", "output", "device", "name")
+    shared = (
+        *AXES,
+        "tasks",
+        "include_path",
+        "seeds",
+        "limit",
+        "output",
+        "device",
+        "name",
+        *RESOURCES,
+    )
     study = read_study(
         baselines=[
             {"baseline": name, "shots": shots} | settings for name in listed(arguments.names)

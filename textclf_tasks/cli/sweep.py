@@ -3,6 +3,7 @@
 import argparse
 import shlex
 from collections import Counter
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from textclf_tasks.cli.arguments import (
@@ -39,6 +40,9 @@ def _declare(parser: argparse.ArgumentParser) -> None:
         add_flag(model, name)
     add_chat_flags(model)
     add_flag(model, "name", help="what reports call the model")
+    add_flag(model, "checkpoints", metavar="GLOB", help="each of these folders, in quotes")
+    add_flag(model, "revisions", metavar="NAME,...", help="each of these revisions on the Hub")
+    add_flag(model, "step", metavar="N", help="the training step of this one model")
     add_spending_flags(parser)
     grid = add_run_flags(parser, *Changes)
     add_flag(grid, "shots", "num_fewshot", metavar="K,...", help="default: 0")
@@ -57,6 +61,12 @@ def add_run_flags(parser: argparse.ArgumentParser, *changes: Changes) -> Any:
     add_plugin_flag(parser)
     add_flag(parser, "output", "output_path", metavar="FOLDER", help="default: runs")
     add_flag(parser, "shard", default="1/1", metavar="I/N", help="run one of N parts of the grid")
+    cluster = parser.add_argument_group("on a Ray cluster")
+    add_flag(
+        cluster, "ray", metavar="local|auto|ADDRESS", help="this machine, or a running cluster"
+    )
+    add_flag(cluster, "gpus", metavar="N", help="for each worker; default: 1 for a language model")
+    add_flag(cluster, "cpus", metavar="N", help="for each worker; default: 1")
     add_flag(parser, "dry_run", action="store_true", help="list the cells and run nothing")
     return grid
 
@@ -79,8 +89,8 @@ def run_study(study: "Study", arguments: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     from textclf_tasks.runs.record import read_run
+    from textclf_tasks.sweeps.api import run_grid
     from textclf_tasks.sweeps.grid import build_grid
-    from textclf_tasks.sweeps.runner import run_grid
 
     grid = build_grid(study).shard(arguments.shard)
     for reason in grid.left_out:
@@ -92,8 +102,9 @@ def run_study(study: "Study", arguments: argparse.Namespace) -> int:
         return 0
     results = []
     sizes = {cell: cell.planned.signature.n for cell in grid.to_do()}
-    cells, total = run_grid(grid), sum(sizes.values())
-    with tqdm(total=total, desc="Sweep", unit="item", smoothing=0, disable=not total) as bar:
+    cells, total = run_grid(grid, arguments.ray), sum(sizes.values())
+    bar = tqdm(total=total, desc="Sweep", unit="item", smoothing=0, disable=not total)
+    with bar, closing(cells):
         study.budget.on_progress, done = bar.update, 0
         for result in cells:
             results.append(result)

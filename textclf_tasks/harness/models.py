@@ -9,6 +9,7 @@ from lm_eval.api.registry import get_model, model_registry
 from textclf_tasks.errors import TextclfError, require_extra, unknown
 from textclf_tasks.harness.backends import BACKENDS, Backend, backend_of
 from textclf_tasks.harness.discovery import add_backend
+from textclf_tasks.harness.loaded import is_hflm
 
 
 def find_backend(name: str) -> Backend:
@@ -37,3 +38,8 @@ def load_model(name: str, arguments: Mapping[str, Any], batch_size: str, device:
 
 def loaded_dtype(lm: Any) -> str:
     return str(getattr(getattr(lm, "model", None), "dtype", "")).removeprefix("torch.")
+
+
+def parameters_of(lm: Any) -> int | None:
+    """Tied weights count once. It is known only of a transformers model in this process."""
+    return int(lm.model.num_parameters()) if is_hflm(lm) else None

@@ -81,6 +81,20 @@ class ClassificationTask(PlanTask):
             config = self._lm.config
             check_is_a_language_model(config.name_or_path or "the model", config.to_dict())
 
+    def dump_config(self) -> dict[str, Any]:
+        """Loggers take a `loglikelihood` item's first request for its gold label.
+
+        They take a `multiple_choice` item's best request for its prediction, so where that may be
+        another class, they get a type of which they assume nothing.
+        """
+        config, options = super().dump_config(), self.options
+        if not options.answers.replies:
+            has_a_word_a_class = len(self.plan.method.wording.scored) == len(self.spec.labels)
+            is_rescored = any(map(options.departs_in, ("scoring", "calibration", "decoding")))
+            is_plain = has_a_word_a_class and not (is_rescored or self.spec.labels.multilabel)
+            config["output_type"] = "multiple_choice" if is_plain else "classification"
+        return config
+
     def set_fewshot_seed(self, seed: int | None = None) -> None:
         self._seed = DEFAULT_SEED if seed is None else seed
 

@@ -8,6 +8,7 @@ from textclf_tasks.report.automation import Automation, automation, automation_t
 from textclf_tasks.report.choosing import at_their_best, with_the_best_template
 from textclf_tasks.report.cutting import limited
 from textclf_tasks.report.details import Details, details_of
+from textclf_tasks.report.growth import Growth, growth_curves
 from textclf_tasks.report.leaderboard import AT_ITS_BEST, Board, build_boards
 from textclf_tasks.report.published import REFERENCES
 from textclf_tasks.report.selection import as_templates, with_headline, wordings_apart
@@ -28,6 +29,7 @@ class Report:
     notes: list[str]
     sources: Sources
     automation: list[Automation]
+    growth: list[Growth]
 
     @property
     def at_the_target(self) -> list[Table]:
@@ -79,13 +81,6 @@ def build_report(
     details = [details_of(system, run, sources) for run, system in shown.items()]
     notes += (f"The texts of {task} are not shown: {why}" for task, why in sources.missing.items())
     tables = list(map(board_table, boards))
-    return Report(
-        boards,
-        tables,
-        template_tables(boards),
-        shot_curves(boards),
-        details,
-        notes,
-        sources,
-        shares,
-    )
+    views = template_tables(boards), shot_curves(boards)
+    growth = growth_curves(boards, notes)
+    return Report(boards, tables, *views, details, notes, sources, shares, growth)

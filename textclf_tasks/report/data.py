@@ -13,6 +13,7 @@ from textclf_tasks.report.published import PUBLISHED, REFERENCES
 from textclf_tasks.report.ranking import Comparison, Ranking
 from textclf_tasks.runs.flags import worded
 from textclf_tasks.runs.spending import spending_of
+from textclf_tasks.runs.summary import growth_columns
 
 REPORT_FORMAT = COMPARISON_FORMAT = 1
 
@@ -105,6 +106,7 @@ def _score(entry: Entry, supervised: bool) -> dict[str, Any]:
         "tied_with": "; ".join(entry.tied_with),
         "flags": worded(entry.flags),
         **spending_of(entry.runs)._asdict(),
+        **growth_columns(entry.runs[0]),
     }
 
 

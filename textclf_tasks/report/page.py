@@ -31,6 +31,7 @@ def as_html(report: Report, plots: Sequence[str]) -> str:
     runs = [run for each in columns for entry in each.entries.values() for run in entry.runs]
     titles = [board.title for board in report.boards]  # in the order of the plots
     titles += (f"Score against shots: {each.title}" for each in report.curves)
+    titles += (each.title for each in report.growth)
     return environment.get_template("page.html").render(
         report=report,
         data=page_data(report),

@@ -1,5 +1,6 @@
 """All that the page shows, worded and rounded here, so that its script only lays it out."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from textclf_tasks.report.choosing import setting_in_words
 from textclf_tasks.report.contents import Report
 from textclf_tasks.report.details import Details
 from textclf_tasks.report.entries import Entry
+from textclf_tasks.report.growth import Growth, axis_ticks
 from textclf_tasks.report.leaderboard import Board
 from textclf_tasks.report.prompts import Prompts
 from textclf_tasks.report.ranking import Ranking
@@ -39,6 +41,7 @@ def page_data(report: Report) -> Data:
         "boards": [_board(board, table, numbers) for board, table in boards],
         "details": [_details(each) | {"prompt": prompts.of(each.run)} for each in detailed],
         "curves": list(map(_curves, report.curves)),
+        "growth": list(map(_growth, report.growth)),
         "automation": [table_data(each) | {"note": each.protocol} for each in report.at_the_target],
         "templates": [table_data(each) | {"note": each.protocol} for each in report.by_template],
     }
@@ -233,3 +236,27 @@ def _curves(curves: ShotCurves) -> Data:
         "lines": lines,
         "levels": levels,
     }
+
+
+def _growth(growth: Growth) -> Data:
+    scaled: Any = math.log10 if growth.by_size else float
+    charts = []
+    for column, lines in growth.panels:
+        ticks = axis_ticks([x for line in lines.values() for x, _ in line], growth.by_size)
+        drawn = [
+            [
+                name if own else "",
+                [scaled(x) for x, _ in own],
+                _in_percent([entry.value for _, entry in own]),
+                [
+                    _in_percent(list(e.interval)) if math.isfinite(e.interval[0]) else []
+                    for _, e in own
+                ],
+            ]
+            for name in growth.names  # all of them, so that each keeps its colour
+            for own in [lines.get(name, [])]
+        ]
+        levels = [] if column.majority is None else [["majority class", 100 * column.majority]]
+        placed = [[scaled(x), text] for x, text in ticks]
+        charts.append({"title": column.title, "xTicks": placed, "lines": drawn, "levels": levels})
+    return {"title": growth.title, "across": growth.axis, "charts": charts}

@@ -10,6 +10,7 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from textclf_tasks.report.contents import Report
+from textclf_tasks.report.growth import Growth, axis_ticks
 from textclf_tasks.report.leaderboard import Board
 from textclf_tasks.report.sweeps import ShotCurves
 
@@ -36,6 +37,7 @@ def draw_all(report: Report) -> dict[str, str]:
         warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, in its own fonts.
         plots = {f"board-{n}.svg": _board(board) for n, board in enumerate(report.boards, 1)}
         plots |= {f"shots-{n}.svg": _shots(curves) for n, curves in enumerate(report.curves, 1)}
+        plots |= {f"growth-{n}.svg": _growth(each) for n, each in enumerate(report.growth, 1)}
     return plots
 
 
@@ -118,6 +120,37 @@ def _shots(curves: ShotCurves) -> str:
     # The space keeps matplotlib from hiding a name that starts with an underscore.
     handles, names = [each for each, _ in legend], [f" {short(name, 36)}" for _, name in legend]
     figure.legend(handles, names, loc="outside right center", frameon=False)
+    return as_svg(figure)
+
+
+def _growth(growth: Growth) -> str:
+    across = min(3, len(growth.panels))
+    down = math.ceil(len(growth.panels) / across)
+    figure = Figure(figsize=(3.2 + 2.6 * across, 0.8 + 2.1 * down), layout="constrained")
+    panels, drawn = figure.subplots(down, across, squeeze=False).ravel(), {}
+    for axes, (column, lines) in zip(panels, growth.panels, strict=False):
+        for name, line in lines.items():
+            colour, places = COLOURS[growth.names.index(name)], [x for x, _ in line]
+            lows, highs = ([100 * entry.interval[end] for _, entry in line] for end in (0, 1))
+            axes.vlines(places, lows, highs, color=colour, alpha=0.5, linewidth=1.5)
+            values, style = (
+                [100 * entry.value for _, entry in line],
+                "o" if growth.by_size else "o-",
+            )
+            (drawn[name],) = axes.plot(places, values, style, color=colour, ms=4)
+        if column.majority is not None:
+            axes.axhline(100 * column.majority, color=GREY, linestyle=":", linewidth=1)
+        axes.set(title=short(column.title, 24), xscale="log" if growth.by_size else "linear")
+        places = [x for line in lines.values() for x, _ in line]
+        axes.set_xticks(*zip(*axis_ticks(places, growth.by_size), strict=True))
+        axes.minorticks_off()
+    for axes in panels[len(growth.panels) :]:
+        axes.remove()
+    figure.suptitle(growth.title)
+    figure.supxlabel(f"{growth.axis}. Bars: 95% intervals. Dotted: majority class.", size=9)
+    figure.supylabel("Score (%)", size=9)
+    names = [f" {short(name, 36)}" for name in drawn]
+    figure.legend(list(drawn.values()), names, loc="outside right center", frameon=False)
     return as_svg(figure)
 
 

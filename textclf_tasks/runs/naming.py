@@ -122,7 +122,7 @@ def _telling_arguments(run: Run) -> list[str]:
     return [
         f"{key}={value.partition('@')[0]}"
         for key, value in run.model.arguments.items()
-        if not run.model.display_name and not key.startswith(("base_url", "tokenize"))
+        if not (run.model.display_name or run.stage or key.startswith(("base_url", "tokenize")))
     ]
 
 
@@ -133,6 +133,8 @@ def _model_name(run: Run, renamed: Sequence[Run]) -> str:
         is_later = _naming_order(other) > _naming_order(run)
         if is_later and (other.model.key, other.details["was"]) == (run.model.key, name):
             name = other.model.display_name
+    if not name and run.stage:
+        return run.stage.label
     return name or run.model.name.rstrip("/").rpartition("/")[2]
 
 

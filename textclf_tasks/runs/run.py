@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from textclf_tasks.runs.identity import Model
+from textclf_tasks.runs.stage import Stage, is_count
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.scoring.metrics import METRICS, Estimate, measure, total_counts
 from textclf_tasks.scoring.triage import confidence
@@ -85,6 +86,14 @@ class Run:
         """Known only where a prompt with shots was cut."""
         return ShotsFit(**self.details["shots_fit"]) if "shots_fit" in self.details else None
 
+    @property
+    def stage(self) -> Stage | None:
+        return Stage(**self.details["stage"]) if "stage" in self.details else None
+
+    @property
+    def parameters(self) -> int | None:
+        return self.details.get("parameters")
+
     def of_replies(self, name: str) -> np.ndarray | None:
         """A column about a prompted model's replies. Another system's may mean anything."""
         values = self.columns.get(name) if self.signature.answers.prompted else None
@@ -157,6 +166,10 @@ def validated(run: Run) -> Run:
     for key in ("gen_kwargs", "hub_names"):
         if not isinstance(run.details.get(key, {}), Mapping):
             raise ValueError(f"its {key} are damaged")
+    if run.stage:
+        run.stage.check()
+    if not is_count(run.parameters):
+        raise ValueError("its count of parameters is damaged")
     code = run.details.get("code", {})
     if not all(isinstance(each, str) for each in code.values()):
         raise ValueError("its digests of code are not text")

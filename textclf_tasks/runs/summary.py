@@ -1,6 +1,6 @@
 """What a folder of runs shows: means and spreads, their sources, and warning signs."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from textclf_tasks.grouping import grouped
 from textclf_tasks.runs.flags import Flag, collapsed, flags_of, worded
 from textclf_tasks.runs.identity import BASELINE, Model
-from textclf_tasks.runs.naming import ItemSet, system_key, system_names, template_namer
+from textclf_tasks.runs.naming import ItemSet, Names, system_key, system_names, template_namer
 from textclf_tasks.runs.run import Run
 from textclf_tasks.runs.spending import Spending, spending_of
 from textclf_tasks.scoring.metrics import metric_names
@@ -65,8 +65,9 @@ def summarise(runs: Sequence[Run]) -> list[TaskSummary]:
 
     def position(run: Run) -> tuple[Any, ...]:
         shots = shots_order(run.signature.shots)
-        return run.signature.task, names[system_key(run)], shots, template_of(run)
+        return run.signature.task, places[system_key(run)], shots, template_of(run)
 
+    places = _places(runs, names)
     summaries = []
     for items, same_items in grouped(sorted(runs, key=position), ItemSet.of).items():
         rows, variation = [], {}
@@ -85,6 +86,18 @@ def summarise(runs: Sequence[Run]) -> list[TaskSummary]:
             )
         summaries.append(TaskSummary(items, majority_of(same_items), rows, variation, formats))
     return summaries
+
+
+def _places(runs: Sequence[Run], names: Names) -> dict[Hashable, tuple[Any, ...]]:
+    """Systems sort by size, and then by training run and step."""
+    sizes = {run.model.key: run.parameters for run in runs if run.parameters}
+    places = {}
+    for run in sorted(runs, key=lambda run: bool(run.stage)):
+        name = names[system_key(run)]
+        series, _, step = run.stage or (name, name, None)
+        size = sizes.get(run.model.key, np.inf)
+        places[system_key(run)] = size, series, np.inf if step is None else step, name
+    return places
 
 
 def _by_format(runs: Sequence[Run]) -> dict[str, list[float]]:
@@ -109,10 +122,19 @@ def tidy_rows(runs: Sequence[Run]) -> list[dict[str, Any]]:
         for metric in metric_names(description.labels, run.signature.mode):
             row[metric] = run.value_and_error(metric)[0]
         row |= {"majority": majority_of([run]), "collapsed": collapsed(run)}
-        row |= {"share_cut": run.share_cut, "signature": str(run.signature), "file": str(run.path)}
+        row |= {
+            "share_cut": run.share_cut,
+            "signature": str(run.signature),
+            "file": run.path and str(run.path),
+        }
         row |= {
             "shots_fit": run.shots_fit and run.shots_fit.fewest,
             "flags": worded(flags_of([run])),
         }
-        rows.append(row | spending_of([run])._asdict())
+        rows.append(row | spending_of([run])._asdict() | growth_columns(run))
     return rows
+
+
+def growth_columns(run: Run) -> dict[str, Any]:
+    series, _, step = run.stage or (None, None, None)
+    return {"series": series, "step": step, "parameters": run.parameters}

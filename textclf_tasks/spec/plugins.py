@@ -139,6 +139,10 @@ def load_plugins(places: object) -> None:
         _load_file(str(place))
 
 
+def loaded_files() -> list[Path]:
+    return [Path(str(sys.modules[name].__file__)) for name in sorted(_FILES) if name in sys.modules]
+
+
 def _load_file(place: str) -> None:
     """Runs a Python file, once, so that it registers its pieces."""
     path = Path(place).expanduser().resolve()

@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.grouping import grouped
 from textclf_tasks.prompting.wording import first_token_caution
 from textclf_tasks.runs.paths import scores_stem
 from textclf_tasks.spec.options import OptionConflict, Options
@@ -16,7 +17,7 @@ from textclf_tasks.spec.task import ALL, TaskSpec
 from textclf_tasks.sweeps.cell import Cell
 from textclf_tasks.sweeps.shelf import Shelf
 from textclf_tasks.sweeps.study import Axes, Study
-from textclf_tasks.systems.interface import Quote
+from textclf_tasks.systems.interface import Quote, System
 
 MAX_CELLS = 100_000
 
@@ -25,15 +26,31 @@ MAX_CELLS = 100_000
 class Grid:
     cells: dict[Cell, Shelf]
     left_out: list[str]  # why some combinations are not in it
+    resources: Mapping[System, Mapping[str, float]]
 
     def shard(self, shard: str) -> "Grid":
-        """Every n-th group of cells that share their scores."""
+        """A part that has few models. Cells that share their scores stay together."""
         parts = re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard.strip())
         if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
             raise TextclfError(f"a shard is i/n with i from 1 to n, such as 1/4, not {shard!r}")
-        stems = {cell: scores_stem(shelf.path(cell)) for cell, shelf in self.cells.items()}
-        mine = set(list(dict.fromkeys(stems.values()))[int(parts[1]) - 1 :: int(parts[2])])
-        return replace(self, cells={c: s for c, s in self.cells.items() if stems[c] in mine})
+        index, count = int(parts[1]) - 1, int(parts[2])
+        groups, mine = self.groups(), []
+        for numbers in grouped(range(len(groups)), lambda n: groups[n][0].system).values():
+            # The shards that share a model take turns, so that each gets some of every task.
+            shares = grouped(numbers, lambda n: n * count // len(groups))
+            turns = sorted(
+                (n / len(own), owner) for owner, own in shares.items() for n in range(len(own))
+            )
+            mine += [n for n, (_, owner) in zip(numbers, turns, strict=True) if owner == index]
+        return self.only(cell for number in mine for cell in groups[number])
+
+    def groups(self) -> list[list[Cell]]:
+        """Of cells that share their scores."""
+        return list(grouped(self.cells, lambda c: scores_stem(self.cells[c].path(c))).values())
+
+    def only(self, cells: Iterable[Cell]) -> "Grid":
+        wanted = set(cells)
+        return replace(self, cells={c: shelf for c, shelf in self.cells.items() if c in wanted})
 
     def quote(self, cell: Cell) -> Quote | None:
         """What a server would be asked for a cell that has no record."""
@@ -64,8 +81,10 @@ def build_grid(study: Study) -> Grid:
         raise TextclfError(f"the grid has {size:,} cells, over the limit of {MAX_CELLS:,}")
     corpora = {task.name: load_corpus(task) for task in study.tasks}
     cells: dict[Path, tuple[Cell, Shelf]] = {}
+    resources = {}
     for entrant in study.entrants:
         system = entrant.system()
+        resources[system] = entrant.resources
         shelf = Shelf(study.output, system, entrant.instruction)
         for task in study.tasks:
             axes = entrant.shots, options[entrant, task.name], study.seeds
@@ -73,7 +92,7 @@ def build_grid(study: Study) -> Grid:
                 corpus = corpora[task.name]
                 cell = Cell(system, entrant.name, task, corpus, chosen, shots, seed, study.limit)
                 cells.setdefault(shelf.path(cell), (cell, shelf))
-    return Grid(dict(cells.values()), list(left_out))
+    return Grid(dict(cells.values()), list(left_out), resources)
 
 
 def _options(axes: Axes, task: TaskSpec, left_out: dict[str, None]) -> Iterator[Options]:

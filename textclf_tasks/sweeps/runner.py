@@ -2,8 +2,7 @@
 
 import os
 import tempfile
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,9 +19,8 @@ from textclf_tasks.spec.seams import CALIBRATIONS
 from textclf_tasks.spec.signature import FROM_THE_MODEL, Description, Signature
 from textclf_tasks.sweeps.cell import Cell
 from textclf_tasks.sweeps.folds import forget_folds, predict_by_fold
-from textclf_tasks.sweeps.grid import Grid, build_grid
+from textclf_tasks.sweeps.grid import Grid
 from textclf_tasks.sweeps.shelf import Shelf
-from textclf_tasks.sweeps.study import read_study
 from textclf_tasks.systems.interface import Labelled, Predictions
 
 
@@ -35,35 +33,26 @@ class CellResult:
     warnings: tuple[str, ...] = ()
 
 
-def sweep(
-    study: str | Path | None = None, *, shard: str = "1/1", **settings: Any
-) -> list[CellResult]:
-    """Runs a study: a YAML file, keyword arguments named as its keys, or both."""
-    results = list(run_grid(build_grid(read_study(study, **settings)).shard(shard)))
-    for warning in dict.fromkeys(each for result in results for each in result.warnings):
-        warnings.warn(warning, stacklevel=2)
-    return results
-
-
-def run_grid(grid: Grid) -> Iterator[CellResult]:
-    """It checks at once, and runs each cell as its result is read."""
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        raise TextclfError("a sweep is one process; to use several, give each its own --shard i/n")
+def check_can_run(grid: Grid) -> None:
+    is_callers = any(system.is_in_memory for system in grid.resources)
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not is_callers:
+        raise TextclfError("a sweep is one process; for several, use --ray, or --shard i/n in each")
     for folder in sorted({grid.cells[cell].folder for cell in grid.to_do()}):
         _check_writable(folder)
-    return _results(grid)
 
 
-def _results(grid: Grid) -> Iterator[CellResult]:
+def results_of(grid: Grid) -> Generator[CellResult, None, None]:
     for shelf, cells in grouped(grid.cells, grid.cells.__getitem__).items():
-        for cell in cells:
-            try:
-                result = _fill(cell, shelf)
-            except Exception as error:  # noqa: BLE001  Whatever a system raises, the rest go on.
-                status = "stopped" if isinstance(error, LimitReached) else "failed"
-                result = CellResult(cell, shelf.path(cell), status, described(error))
-            yield result
+        yield from (result_of(cell, shelf) for cell in cells)
         cells[0].system.release()
+
+
+def result_of(cell: Cell, shelf: Shelf) -> CellResult:
+    try:
+        return _fill(cell, shelf)
+    except Exception as error:  # noqa: BLE001  Whatever a system raises, the rest go on.
+        status = "stopped" if isinstance(error, LimitReached) else "failed"
+        return CellResult(cell, shelf.path(cell), status, described(error))
 
 
 def save_at_once(cell: Cell, output: Path, replacing: bool) -> Run:
@@ -121,7 +110,7 @@ def _predict(cell: Cell, path: Path, scored: Run | None) -> tuple[str, Predictio
 
 def _run_of(cell: Cell, predictions: Predictions, scored: Run | None = None) -> Run:
     """Decides, and joins the gold labels. `scored` is the run that the scores came from, if any."""
-    description, details = cell.describe(), {**predictions.details, **_prices(cell)}
+    description, details = cell.describe(), {**predictions.details, **_stated(cell)}
     if scored:
         known = {key: scored.signature.as_dict().get(key) for key in FROM_THE_MODEL}
         signature = Signature.of(description.signature.as_dict() | known)
@@ -163,9 +152,9 @@ def _named(cell: Cell, earlier: Run | None) -> Model:
 
 
 def _brought_up_to_date(run: Run, cell: Cell, path: Path) -> Run:
-    """Under a new name or prices, or with today's digest of the same weights."""
+    """Under a new name, prices or stage, or with today's digest of the same weights."""
     model, old_path = _named(cell, run), run.path
-    details = {**run.details, **_prices(cell)}
+    details = {**run.details, **_stated(cell)}
     if model == run.model and details == run.details:
         return run
     run = replace(run, details=details)
@@ -178,8 +167,11 @@ def _brought_up_to_date(run: Run, cell: Cell, path: Path) -> Run:
     return run
 
 
-def _prices(cell: Cell) -> dict[str, list[float]]:
-    return {"prices": list(prices)} if (prices := cell.system.prices) else {}
+def _stated(cell: Cell) -> dict[str, Any]:
+    """What the study says of a system, beyond its identity."""
+    prices, stage = cell.system.prices, cell.system.stage
+    stated = {"prices": prices and list(prices), "stage": stage and stage._asdict()}
+    return {key: value for key, value in stated.items() if value}
 
 
 def _edits(run: Run, cell: Cell) -> Iterator[str]:

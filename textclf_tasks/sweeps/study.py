@@ -1,7 +1,7 @@
 """What a sweep is asked to run, from flags, a Python call or a YAML file."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,16 @@ from textclf_tasks.spec.fields import Fields, as_integer, counted, listed, read_
 from textclf_tasks.spec.options import DEFAULT_SEED, OPTIONS, PLUGIN_KEY, Changes, Form
 from textclf_tasks.spec.prices import Prices, as_amount
 from textclf_tasks.spec.task import ALL, Limits, TaskSpec
+from textclf_tasks.sweeps.series import beside, members_of
 from textclf_tasks.systems.interface import System
 from textclf_tasks.systems.learners import BASELINE_KEYS, LEARNERS, Trained
 
 STUDY_FORMAT = 1
+RESOURCES = ("gpus", "cpus")  # of a worker on a cluster
 OWN_AXES = ("mode", "ask_for", "constrain")  # What one backend can do, another cannot.
 MODEL_KEYS = (
     *("model", "model_args", "name", "batch_size", "device", "gen_kwargs", "prices"),
+    *("checkpoints", "revisions", "step", *RESOURCES),
     *OWN_AXES,
     *("apply_chat_template", "fewshot_as_multiturn", "system_instruction"),
 )
@@ -43,6 +46,7 @@ class Entrant:
     axes: Axes
     instruction: str | None = None
     is_hosted: bool = False
+    resources: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -68,8 +72,9 @@ def read_study(path: str | Path | None = None, **settings: Any) -> Study:
     output, budget = Path(str(fields.get("output", "runs"))), _budget(fields)
     entrants = [
         *(
-            _model(fields, block, given, shots, axes, output, budget)
+            entrant
             for block in _model_blocks(fields)
+            for entrant in _models(fields, block, given, shots, axes, output, budget)
         ),
         *(_baseline(fields, block, tasks, shots, axes) for block in _baseline_blocks(fields)),
     ]
@@ -107,6 +112,11 @@ def _read_file(path: Path) -> dict[str, Any]:
     for key in ("output", "include_path"):
         if values.get(key):
             values[key] = path.parent / Path(str(values[key])).expanduser()
+    blocks = values["models"] if isinstance(values.get("models"), list) else []
+    for each in (values, *blocks):
+        for key in each if isinstance(each, dict) else ():
+            if str(key).casefold() == "checkpoints" and each[key]:
+                each[key] = [beside(path, pattern) for pattern in listed(each[key])]
     if values.get("tasks"):
         values["tasks"] = [
             path.parent / task if task.endswith((".yaml", ".yml")) else task
@@ -134,7 +144,7 @@ def _model_blocks(fields: Fields) -> list[Any]:
     return blocks
 
 
-def _model(
+def _models(
     study: Fields,
     block: object,
     given: Mapping[str, Any],
@@ -142,12 +152,14 @@ def _model(
     axes: Axes,
     output: Path,
     budget: Budget,
-) -> Entrant:
+) -> Iterator[Entrant]:
     """A model's own keys over the shared ones; arguments are merged one by one."""
     # Baselines alone need no lm-eval, which takes a second to import.
     from textclf_tasks.harness.arguments import parse_arguments, spelt
+    from textclf_tasks.harness.held import Held, is_held
     from textclf_tasks.harness.models import find_backend
     from textclf_tasks.systems.hosted import Hosted
+    from textclf_tasks.systems.in_memory import InMemory
     from textclf_tasks.systems.prompted import ModelSettings, Prompted
 
     where = study.where
@@ -167,15 +179,18 @@ def _model(
             clashes.discard(key)
     for key in clashes:
         raise TextclfError(f"--{key} would not apply: a model of {where} sets its own")
-    backend = find_backend(fields.text("model", "textclf_hf"))
+    arguments, held = merged["model_args"], None
+    if is_held(arguments.get("pretrained")):
+        held = Held(arguments.pop("pretrained"), arguments.pop("tokenizer", None))
+    backend = held.backend if held else find_backend(fields.text("model", "textclf_hf"))
     batch_size = str(fields.get("batch_size", 1))
     if not batch_size.startswith("auto"):
         as_integer("batch_size", batch_size, minimum=1)
     typed = (each.get("model_args", "") for each in (own, shared))
     settings = ModelSettings(
         backend=backend,
-        arguments=merged["model_args"],
-        spelt=reduce(spelt, typed, merged["model_args"]),
+        arguments=arguments,
+        spelt=reduce(spelt, typed, arguments),
         batch_size=batch_size,
         device=fields.text("device", ""),
         generation=merged["gen_kwargs"],
@@ -187,10 +202,17 @@ def _model(
         budget=budget,
     )
     own_axes = {**axes, **{name: _axis(fields, name) for name in OWN_AXES}}
-    system = partial(Hosted if backend.remote else Prompted, settings)
-    return Entrant(
-        system, fields.text("name", ""), shots, own_axes, settings.system, backend.remote
-    )
+    is_hosted, resources = backend.remote and not held, _resources(fields)
+    kind: Any = partial(InMemory, held=held) if held else Hosted if is_hosted else Prompted
+    for more, stage in members_of(fields, arguments, held.name if held else None):
+        added = {"arguments": {**arguments, **more}, "spelt": {**settings.spelt, **more}}
+        system = partial(kind, replace(settings, stage=stage, **added))  # type: ignore[arg-type]
+        name = "" if stage else fields.text("name", "")  # which then names the series
+        yield Entrant(system, name, shots, own_axes, settings.system, is_hosted, resources)
+
+
+def _resources(fields: Fields) -> dict[str, float]:
+    return {key: as_amount(key, fields.get(key)) for key in RESOURCES if key in fields}
 
 
 def _baseline_blocks(fields: Fields) -> list[Mapping[str, Any]]:
@@ -211,8 +233,11 @@ def _baseline(
     axes: Axes,
 ) -> Entrant:
     values = {str(key).casefold().replace("-", "_"): value for key, value in block.items()}
-    own = {key: values.pop(key) for key in BASELINE_KEYS if key in values}
-    fields = Fields(own, BASELINE_KEYS, f"a baseline of {study.where}")
+    # A plug-in's setting may have the name of a resource.
+    declared = LEARNERS.get(values["baseline"]).declared if values.get("baseline") else {}
+    keys = [*BASELINE_KEYS, *(key for key in RESOURCES if key not in declared)]
+    own = {key: values.pop(key) for key in keys if key in values}
+    fields = Fields(own, keys, f"a baseline of {study.where}")
     learner = LEARNERS.get(fields.text("baseline"))
     counts: list[int | None] = [*shots, None]
     if "shots" in fields:
@@ -234,7 +259,8 @@ def _baseline(
         if OPTIONS[name].changes in (Changes.ITEMS, Changes.SHOTS) or name in Limits._fields
     }
     system = partial(Trained, learner, learner.settings(values, tasks), device)
-    return Entrant(system, name, usable, unprompted)
+    shared = {} if _model_blocks(study) else _resources(study)
+    return Entrant(system, name, usable, unprompted, resources=shared | _resources(fields))
 
 
 def shots_or_all(value: object) -> int | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
@@ -11,6 +12,7 @@ from textclf_tasks.corpora.corpus import Example, Item
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.runs.identity import Model
 from textclf_tasks.runs.run import Run
+from textclf_tasks.runs.stage import Stage
 from textclf_tasks.spec.checkpoints import Checkpoint
 from textclf_tasks.spec.fit import ShotsFit
 from textclf_tasks.spec.labels import LabelSpace
@@ -111,6 +113,11 @@ class System(Protocol):
     hub_names: Mapping[str, str] = MappingProxyType({})  # by setting; the identity has their ends
     is_hosted: bool = False
     prices: Prices | None = None
+    stage: Stage | None = None
+    is_in_memory: bool = False  # The caller holds it, so it can go to no other process.
+
+    def __hash__(self) -> int:
+        return id(self)
 
     def signed(self, job: Job) -> dict[str, Any]: ...
 
@@ -118,6 +125,10 @@ class System(Protocol):
 
     def release(self) -> None:
         """Frees what it has loaded."""
+        return
+
+    def keep_answers_in(self, output: Path) -> None:
+        """In place of the study's folder."""
         return
 
     def stands_by(self, run: Run, job: Job) -> bool:

@@ -42,6 +42,10 @@ class Learner(Piece):
     reads_text: bool
     version_for: Callable[[Mapping[str, Any]], int] | None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It goes to a cluster's worker by name, and the worker loads its plug-in."""
+        return _learner, (self.signed,)
+
     def takes(self, shots: int | None) -> bool:
         """None stands for all the training data."""
         return self.zero_shot if shots == 0 else (SHOTS if shots else ALL) in self.learns_from
@@ -82,6 +86,10 @@ class Learner(Piece):
 
 
 LEARNERS = Registry(Learner, ours="textclf_tasks.systems.baselines.catalog")
+
+
+def _learner(signed: str) -> Learner:
+    return LEARNERS.get(signed)
 
 
 def register_system(

@@ -21,9 +21,10 @@ from textclf_tasks.harness.logs import discreet_logs
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.runs.answers import ANSWER, AnswerStore, key_of, reply_columns
-from textclf_tasks.runs.identity import Weights, identify
+from textclf_tasks.runs.identity import Model, Weights, identify
 from textclf_tasks.runs.paths import folder_name
 from textclf_tasks.runs.run import Run
+from textclf_tasks.runs.stage import Stage, stage_in
 from textclf_tasks.spec.checkpoints import Checkpoint, checkpoints_in
 from textclf_tasks.spec.credentials import scrubbed, storable
 from textclf_tasks.spec.fit import ShotsFit
@@ -50,6 +51,7 @@ class ModelSettings:
     output: Path
     prices: Prices | None
     budget: Budget
+    stage: Stage | None = None
 
 
 class Answered(NamedTuple):
@@ -68,17 +70,11 @@ class Prompted(System):
 
     def __init__(self, settings: ModelSettings) -> None:
         self._settings, backend = settings, settings.backend
-        if backend.in_process and "pretrained" not in settings.arguments:
-            raise TextclfError(f"--model {backend.name} needs --model_args pretrained=NAME")
         self.needs = Needs()
         self.pieces: Sequence[Piece] = ()
-        found = checkpoints_in(settings.arguments)
-        if "pretrained" in found:
-            check_is_a_language_model(found["pretrained"].name, found["pretrained"].config())
-        self.checkpoints: Sequence[Checkpoint] = list(found.values())
-        weights = {key: Weights(each.name, each.revision) for key, each in found.items()}
-        dtype = str(settings.arguments.get("dtype", ""))
-        self.identity = identify(backend.name, settings.spelt, weights, dtype)
+        self.checkpoints: Sequence[Checkpoint] = ()
+        self.identity = self._identify()
+        self.stage = settings.stage or stage_in(settings.arguments)
         self._awaited = Framing(
             None,
             settings.multiturn,
@@ -89,6 +85,21 @@ class Prompted(System):
         self._loaded: _Loaded | None = None
         self._weightless: _Loaded | None = None
         self._failure = ""
+
+    def _identify(self) -> Model:
+        settings, backend = self._settings, self._settings.backend
+        if backend.in_process and "pretrained" not in settings.arguments:
+            raise TextclfError(f"--model {backend.name} needs --model_args pretrained=NAME")
+        found = checkpoints_in(settings.arguments)
+        if "pretrained" in found:
+            check_is_a_language_model(found["pretrained"].name, found["pretrained"].config())
+        self.checkpoints = list(found.values())
+        weights = {key: Weights(each.name, each.revision) for key, each in found.items()}
+        dtype = str(settings.arguments.get("dtype", ""))
+        return identify(backend.name, settings.spelt, weights, dtype)
+
+    def keep_answers_in(self, output: Path) -> None:
+        self._settings = replace(self._settings, output=output)
 
     def signed(self, job: Job) -> dict[str, Any]:
         self._settings.backend.check(job.options)
@@ -106,6 +117,8 @@ class Prompted(System):
             rows, cuts, warnings = self._answer(lm, self._plan(job, framing), job)
         replies = job.options.answers.replies
         details: dict[str, Any] = {"prompting": PROMPTING}
+        if count := models.parameters_of(lm):
+            details["parameters"] = count
         if cuts.shots_fit:
             details["shots_fit"] = cuts.shots_fit._asdict()
         if replies and self._settings.generation:
@@ -191,12 +204,9 @@ class Prompted(System):
             raise TextclfError(scrubbed(described(error), arguments)) from None
 
     def _load(self) -> _Loaded:
-        settings = self._settings
         if self._loaded is None and not self._failure:
             try:
-                lm = models.load_model(
-                    settings.backend.name, settings.arguments, settings.batch_size, settings.device
-                )
+                lm = self._open()
                 self._loaded = self._framed(lm)
             except Exception as error:  # noqa: BLE001  Every cell reports it; none tries again.
                 self._failure = f"the model did not load: {described(error)}"
@@ -206,6 +216,10 @@ class Prompted(System):
         if self._loaded is None:
             raise TextclfError(self._failure)
         return self._loaded
+
+    def _open(self) -> Any:
+        own = self._settings
+        return models.load_model(own.backend.name, own.arguments, own.batch_size, own.device)
 
     def _without_weights(self) -> _Loaded | None:
         if self._weightless is None and self._settings.backend.in_process:

@@ -75,7 +75,7 @@ class ForkRunner(Runner):
         self._fork, self._cache = trie.branches[0], None
         self._waiting: list[Branch] = []  # behind the present fork, the longest last
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def advance(self, budget: int) -> None:
         if self._waiting:
             self._run_endings(budget)

@@ -30,7 +30,7 @@ class PackRunner(Runner):
         self._mask = torch.zeros(0, 0)
         self._written = slice(0, 0)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def advance(self, budget: int) -> None:
         trie, start = self._trie, self.done
         stop = min(start + budget, len(trie))

@@ -22,6 +22,10 @@ class Budget:
     on_progress: Callable[[int], object] = lambda items: None
     _held: float = 0.0
 
+    def __reduce__(self) -> tuple[type, tuple[int, float]]:
+        """A copy in another process could not be counted, so it may send nothing."""
+        return Budget, (0, 0.0)
+
     def refusal(self, most: float) -> LimitReached | None:
         if self.max_requests is not None and self.requests >= self.max_requests:
             return LimitReached(f"max_requests is {self.max_requests:,}, and that many were sent")

@@ -59,18 +59,21 @@ function range({ value, ends }) {
     make("b", { style: `left:${100 * value}%` }));
 }
 
-function shotsChart({ title, metric, counts, lines, levels }) {
-  const values = [...lines.flatMap((line) => line[2]), ...levels.map((level) => level[1])];
+function scoreChart({ lines, levels, xTicks, ...others }) {
+  const values = [...lines.flatMap((line) => line.slice(2).flat(2)), ...levels.map((level) => level[1])];
   const step = Math.max(...values) - Math.min(...values) > 50 ? 20 : 10;
   const low = Math.floor(Math.min(...values) / step) * step;
   const high = Math.max(Math.ceil(Math.max(...values) / step) * step, low + step);
   return chart({
-    title, lines, across: "Shots", up: `${metric} (%)`, dots: true,
-    xTicks: counts.map((count, index) => [index, `${count}`]),
+    ...others, lines, xTicks, dots: true,
     yTicks: ticks(low, high, step),
-    guides: levels.map(([name, level]) => [name, [0, counts.length - 1], [level, level]]),
+    guides: levels.map(([name, level]) => [name, [xTicks[0][0], xTicks.at(-1)[0]], [level, level]]),
   });
 }
+
+const shotsChart = ({ metric, counts, ...others }) => scoreChart({
+  ...others, across: "Shots", up: `${metric} (%)`, xTicks: counts.map((count, index) => [index, `${count}`]),
+});
 
 function fill(select, options, chosen) {
   select.replaceChildren(...options.map(([value, text]) => make("option", { value }, text)));
@@ -122,6 +125,9 @@ document.addEventListener("focusin", ({ target }) => {
 });
 byId("sweeps").append(...present([
   data.curves.length > 0 && [make("h2", {}, "Score against shots"), data.curves.map(shotsChart)],
+  data.growth.map(({ title, across, charts }, index) => make("details", index ? {} : { open: "" },
+    make("summary", {}, title),
+    charts.map((each) => scoreChart({ ...each, across, up: "Score (%), 95% interval" })))),
   data.automation.map((table) => [make("h2", {}, table.title),
     plainTable(table.title, table.header, table.rows), note(table.note)]),
   data.templates.length > 0 && make("h2", {}, "Templates"),

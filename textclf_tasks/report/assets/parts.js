@@ -61,7 +61,9 @@ function chart({ title, across, up, xTicks, yTicks, lines, guides = [], dots = f
       make("text", { transform: "translate(12,109) rotate(-90)" }, up),
       guides.map(([, xs, ys], index) =>
         make("polyline", { class: `guide${index}`, points: path(xs, ys) })),
-      lines.map(([, xs, ys], index) => [
+      lines.map(([, xs, ys, spans = []], index) => [
+        spans.map((span, at) =>
+          make("polyline", { style: `${ink(index)};opacity:.5`, points: path(span.map(() => xs[at]), span) })),
         make("polyline", { style: ink(index), points: path(xs, ys) }),
         dots && xs.map((value, at) =>
           make("circle", { style: ink(index), cx: x(value), cy: y(ys[at]), r: 3 })),

@@ -1,0 +1,1 @@
+"""Runs a grid on Ray. Only this folder imports it."""
