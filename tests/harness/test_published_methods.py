@@ -262,3 +262,24 @@ metadata: {label_end: true, calibration: pmi}
 def test_options_that_would_mean_nothing_are_refused(tmp_path, options, said):
     with pytest.raises(TextclfError, match=said):
         Options.parse(extended(tmp_path, SEVERAL), options)
+
+
+@pytest.mark.parametrize(
+    ("keys", "warning"),
+    [
+        ('before_label: "\\n", probe: It is', "nothing parts the probe from a label"),
+        ('probe: "It is "', "a label brings its own space"),
+        ('probe: "{text} is"', "in the probe as written"),
+        ("between_shots: '\\n'", "only in double quotes"),
+    ],
+)
+def test_check_warns_of_slips_in_a_layout(textclf, tmp_path, keys, warning):
+    yaml = f'default_template: own\ntemplates:\n  own: {{prompt: "{{text}} Topic:", {keys}}}'
+    assert warning in textclf("check", extended(tmp_path, yaml).path)[1]
+
+
+def test_a_misspelt_option_in_a_task_file_is_named_wherever_it_runs(textclf, tmp_path):
+    path = extended(tmp_path, "metadata: {scorng: per_token}").path
+    dry_run = ["sweep", "--model=dummy", f"--tasks={path}", f"--output={tmp_path}", "--dry_run"]
+    for command in (["show", path], dry_run):
+        assert "is it 'scoring'?" in textclf(*command)[2]

@@ -212,3 +212,38 @@ def test_with_shots_a_baseline_reads_what_a_prompt_shows(real_data, tmp_path):
     assert all(f"{text}\n" in plan.requests(plan.items[0])[0].context for text in read)
     for unaffected in (signed(shots="all"), signed("majority"), signed(tasks="textclf_demo")):
         assert "reads" not in unaffected
+
+
+@pytest.mark.parametrize(
+    ("flags", "note"),
+    [
+        (
+            "baseline embedding --shots=all",
+            "embedding cannot use all the data; it runs with 0 shots",
+        ),
+        (
+            "baseline embedding,setfit --shots=0,3",
+            "setfit cannot use 0 shots; it runs with 3 shots",
+        ),
+        ("sweep --baselines=majority --templates=all", "templates applies to a language model"),
+        ("baseline majority --shots=3 --shot_encoder=other", "add --samplers embedding"),
+    ],
+)
+def test_what_is_asked_and_not_used_is_named(textclf, encoders, tmp_path, flags, note):
+    own = [f"--encoder={encoders['plain']}"] if "embedding" in flags else []
+    common = ["--tasks=textclf_demo", "--dry_run", f"--output={tmp_path}"]
+    status, _, warned = textclf(*flags.split(), *own, *common)
+    assert (status, warned.count("\n")) == (0, 1)
+    assert note in warned
+
+
+def test_an_encoder_signs_its_reading_alike_whether_or_not_texts_are_cut(run):
+    assert run("embedding").signature.as_dict()["reads"] == "prompt"
+
+
+def test_a_model_that_cannot_pad_is_no_sentence_encoder(encoders, tmp_path):
+    model = SentenceTransformer(str(encoders["plain"]))
+    model.tokenizer.pad_token = None
+    model.save(str(tmp_path))
+    with pytest.raises(TextclfError, match="no sentence encoder"):
+        embeddings.sentence_encoder(str(tmp_path)).load()

@@ -12,7 +12,7 @@ from textclf_tasks.corpora.corpus import Corpus, Example, normalise
 from textclf_tasks.grouping import grouped
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.wording import shorten
-from textclf_tasks.spec.options import Options, near_misses
+from textclf_tasks.spec.options import Options, ignored_keys
 from textclf_tasks.spec.task import TaskSpec
 from textclf_tasks.spec.template import Template
 
@@ -59,8 +59,7 @@ def audit_labels(task: TaskSpec, counts: dict[str, Counter[str]]) -> Iterator[Fi
 
 
 def audit_wording(task: TaskSpec) -> Iterator[Finding]:
-    for key, option in near_misses(task.defaults).items():
-        yield Finding("warning", f"{key!r} under metadata is ignored; is it {option!r}?")
+    yield from (Finding("warning", each) for each in ignored_keys(task.defaults))
     words = {word for template in task.templates.values() for word in template.words}
     if numbers := sorted(filter(_NUMBER.fullmatch, words)):
         yield Finding(
@@ -69,15 +68,31 @@ def audit_wording(task: TaskSpec) -> Iterator[Finding]:
             "words under `labels`, or to `textclf new` with --class_names",
         )
     for name, template in task.templates.items():
-        if "\\n" in template.instruction + template.prompt:
+        layout = template.between_shots + template.before_label + template.probe
+        if "\\n" in template.instruction + template.prompt + layout:
             yield Finding("warning", f"template {name}: \\n breaks a line only in double quotes")
         yield from _audit_placeholders(f"template {name}", template, task.text_columns)
+        if template.probe:
+            yield from _audit_probe(f"template {name}", template)
         if template.was_stripped:
             yield Finding(
                 "warning",
                 f"template {name}: the spaces or line breaks that end its prompt are dropped; "
                 'to keep them, move them to `before_label`, as in before_label: "\\n"',
             )
+
+
+def _audit_probe(lead: str, template: Template) -> Iterator[Finding]:
+    if literal := _PLACEHOLDER.findall(template.probe):
+        yield Finding("warning", f"{lead}: the model sees {_some(literal)} in the probe as written")
+    is_spaced = template.before_label.endswith(" ")
+    if is_spaced and template.probe.endswith(" "):
+        yield Finding("warning", f"{lead}: a label brings its own space; drop the probe's last")
+    if template.before_label and not is_spaced and not template.probe[-1].isspace():
+        yield Finding(
+            "warning",
+            f"{lead}: nothing parts the probe from a label; end it with {template.before_label!r}",
+        )
 
 
 def _audit_placeholders(lead: str, template: Template, columns: Sequence[str]) -> Iterator[Finding]:

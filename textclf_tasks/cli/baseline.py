@@ -5,7 +5,6 @@ from typing import Any
 
 from textclf_tasks.cli.arguments import add_command, add_flag, add_set_flag, given_settings
 from textclf_tasks.cli.sweep import add_run_flags, run_study
-from textclf_tasks.cli.terminal import warn
 from textclf_tasks.spec.fields import listed
 from textclf_tasks.spec.options import OPTIONS, Changes
 from textclf_tasks.spec.task import ALL, Limits
@@ -60,8 +59,4 @@ def baseline(arguments: argparse.Namespace) -> int:
         ],
         **{key: given[key] for key in shared if key in given},
     )
-    if "0" in listed(shots) and any(0 not in entrant.shots for entrant in study.entrants):
-        warn("Left out 0 shots: a baseline has nothing to learn from.")
-    if {ALL, "0"}.isdisjoint(listed(shots)) and any(e.shots == (0,) for e in study.entrants):
-        warn("A baseline that learns nothing from shots runs once, with none.")
     return run_study(study, arguments)

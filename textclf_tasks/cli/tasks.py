@@ -31,7 +31,7 @@ from textclf_tasks.spec.catalog import (
     suite,
 )
 from textclf_tasks.spec.fields import as_flag, as_integer, listed
-from textclf_tasks.spec.options import DEFAULT_SEED, Changes, Options
+from textclf_tasks.spec.options import DEFAULT_SEED, Changes, Options, ignored_keys
 
 if TYPE_CHECKING:
     from textclf_tasks.prompting.framing import Framing
@@ -85,7 +85,7 @@ def show(arguments: argparse.Namespace) -> None:
     options = Options.parse(task, given_options(arguments))
     seed = last_seed(arguments.seed)
     plan = PromptPlan(task, options, arguments.num_fewshot, seed, _framing(arguments))
-    for warning in plan.framing.warnings(options.answers.replies):
+    for warning in (*ignored_keys(task.defaults), *plan.framing.warnings(options.answers.replies)):
         warn(warning)
     index = as_integer("--item", arguments.item)
     if index >= len(plan.items):

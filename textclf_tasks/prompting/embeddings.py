@@ -13,6 +13,7 @@ from textclf_tasks.corpora.cache import cache_folder
 from textclf_tasks.errors import TextclfError, require_extra
 from textclf_tasks.spec.checkpoints import LOCAL, Checkpoint
 from textclf_tasks.spec.digest import digest
+from textclf_tasks.spec.seams import SENTENCE_ENCODER
 
 _TEXTS_REMEMBERED = 20_000
 
@@ -33,6 +34,11 @@ class SentenceEncoder:
             model = SentenceTransformer(self._place, device=self._device or None, revision=revision)
         except (OSError, ValueError, RuntimeError) as error:
             raise TextclfError(f"cannot load the encoder {self._place!r}: {error}") from error
+        if getattr(model.tokenizer, "pad_token", "") is None:
+            raise TextclfError(
+                f"{self._place} has no padding token, so it is no sentence encoder; "
+                f"try {SENTENCE_ENCODER}"
+            )
         return model.float()
 
     @cached_property

@@ -218,7 +218,7 @@ def _on_wording(column: Ranking, chosen_on_dev: bool) -> list[str]:
     if len(kinds) < 2:
         return []
     ran = (
-        f"{', '.join(each.system for each in own)} ran "
+        f"{' and '.join(each.system for each in own[:2])}{_and_more(len(own) - 2)} ran "
         + " and ".join(sorted(set(map(_wording_of, own[0].runs))))
         for own in kinds.values()
     )
@@ -228,5 +228,12 @@ def _on_wording(column: Ranking, chosen_on_dev: bool) -> list[str]:
     ]
 
 
+def _and_more(count: int) -> str:
+    return f" and {count} more" if count > 0 else ""
+
+
 def _wording_of(run: Run) -> str:
-    return f"the {run.wording}" if run.wording else run.template_name
+    if run.wording:
+        return f"the {run.wording}"
+    words = run.signature.as_dict().get("label_words")
+    return run.template_name + (f" with {words} words" if words else "")

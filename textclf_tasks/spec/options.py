@@ -187,7 +187,7 @@ class Options:
         Changes.SHOTS,
         "the sentence encoder of the embedding sampler",
         lambda _, given: str(given).strip(),
-        row="by {}",
+        row="shots by {}",
         applies=lambda *_: False,  # The shots sign it, with its revision.
     )
     percent_correct: int = declare(
@@ -321,3 +321,10 @@ def near_misses(metadata: Mapping[str, Any]) -> dict[str, str]:
         if close and key != close[0] and key not in ("model", "encoding", "max_workers"):
             misses[key] = close[0]
     return misses
+
+
+def ignored_keys(metadata: Mapping[str, Any]) -> list[str]:
+    return [
+        f"{key!r} under metadata is ignored; is it {option!r}?"
+        for key, option in near_misses(metadata).items()
+    ]

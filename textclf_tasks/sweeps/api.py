@@ -17,6 +17,8 @@ def sweep(
 ) -> list[CellResult]:
     """Runs a study: a YAML file, keyword arguments named as its keys, or both."""
     grid = build_grid(read_study(study, **settings)).shard(shard)
+    for caution in grid.cautions():
+        warnings.warn(caution, stacklevel=2)
     with closing(run_grid(grid, ray)) as running:
         results = list(running)
     for warning in dict.fromkeys(each for result in results for each in result.warnings):

@@ -36,7 +36,7 @@ class EvaluationCallback(TrainerCallback):
         self._scratch, self._is_training = tempfile.TemporaryDirectory(), False
         # A mistake should show now, and not hours into the training.
         arguments = {"pretrained": trainer.model, "tokenizer": self._tokenizer}
-        build_grid(read_study(**self._settings | {"model_args": arguments}))
+        build_grid(read_study(None, **self._settings | {"model_args": arguments}))
 
     def on_train_begin(self, *_: Any, **__: Any) -> None:
         self._is_training = True

@@ -12,7 +12,8 @@ from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
 from textclf_tasks.prompting.wording import first_token_caution
 from textclf_tasks.runs.paths import scores_stem
-from textclf_tasks.spec.options import OptionConflict, Options
+from textclf_tasks.spec.options import OptionConflict, Options, ignored_keys
+from textclf_tasks.spec.seams import SAMPLERS
 from textclf_tasks.spec.task import ALL, TaskSpec
 from textclf_tasks.sweeps.cell import Cell
 from textclf_tasks.sweeps.shelf import Shelf
@@ -61,9 +62,16 @@ class Grid:
 
     def cautions(self) -> Iterator[str]:
         """What is better known before a request is paid for."""
-        asked = {(c.task.name, c.options): c for c in self.cells if c.options.answers.lists_tokens}
-        found = (first_token_caution(cell.task, cell.options) for cell in asked.values())
-        return filter(None, dict.fromkeys(found))
+        asked = {(c.task.name, c.options): c for c in self.cells}.values()
+        found = [each for cell in asked for each in ignored_keys(cell.task.defaults)]
+        for cell in asked:
+            if cell.options.answers.lists_tokens:
+                found += filter(None, [first_token_caution(cell.task, cell.options)])
+        if any(cell.options.departs_in("shot_encoder") for cell in asked) and not any(
+            SAMPLERS.get(cell.options.sampler).embeds for cell in asked
+        ):
+            found.append("No cell uses shot_encoder; add --samplers embedding.")
+        return iter(dict.fromkeys(found))
 
     def to_do(self) -> set[Cell]:
         return {cell for cell, shelf in self.cells.items() if not shelf.holds(cell)}
@@ -71,7 +79,7 @@ class Grid:
 
 def build_grid(study: Study) -> Grid:
     """Checks every cell, so that a bad one is refused before any model loads."""
-    left_out: dict[str, None] = {}
+    left_out = dict.fromkeys(each for entrant in study.entrants for each in entrant.left_out)
     options = {
         (entrant, task.name): list(_options(entrant.axes, task, left_out))
         for entrant, task in product(study.entrants, study.tasks)

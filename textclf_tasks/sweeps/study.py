@@ -47,6 +47,7 @@ class Entrant:
     instruction: str | None = None
     is_hosted: bool = False
     resources: Mapping[str, float] = field(default_factory=dict)
+    left_out: tuple[str, ...] = ()  # what was asked of it, and does not apply to it
 
 
 @dataclass(frozen=True)
@@ -260,7 +261,27 @@ def _baseline(
     }
     system = partial(Trained, learner, learner.settings(values, tasks), device)
     shared = {} if _model_blocks(study) else _resources(study)
-    return Entrant(system, name, usable, unprompted, resources=shared | _resources(fields))
+    left_out = []
+    # `textclf baseline` asks for all the data unless told otherwise.
+    if "shots" in fields and (learner.learns_from or counts != [None]):
+        left_out += [
+            f"{learner.name} cannot use {_in_words(count)}; it runs with "
+            + " and ".join(map(_in_words, usable))
+            for count in counts
+            if count not in usable
+        ]
+    if not _model_blocks(study):
+        left_out += [
+            f"{axis} applies to a language model, and {study.where} has none"
+            for axis, option in AXES.items()
+            if axis in study and option not in unprompted
+        ]
+    resources = shared | _resources(fields)
+    return Entrant(system, name, usable, unprompted, resources=resources, left_out=tuple(left_out))
+
+
+def _in_words(shots: int | None) -> str:
+    return "all the data" if shots is None else f"{shots} shots"
 
 
 def shots_or_all(value: object) -> int | None:

@@ -171,7 +171,10 @@ class Trained(System):
                 )
             fields["prompt"] = task.rivals[learner.name].signed
         limits = job.options.limits(task)
-        if learner.reads_text and prompts_alter_texts(shots.corpus, limits):
+        # One that never reads whole texts signs alike on every task, and so stays one row.
+        if learner.reads_text and (
+            not learner.takes(None) or prompts_alter_texts(shots.corpus, limits)
+        ):
             asked = job.options.signed(task, Changes.PROMPT)
             fields |= {"reads": "prompt"} | {name: asked[name] for name in limits._fields}
         return fields
