@@ -282,4 +282,4 @@ def test_a_misspelt_option_in_a_task_file_is_named_wherever_it_runs(textclf, tmp
     path = extended(tmp_path, "metadata: {scorng: per_token}").path
     dry_run = ["sweep", "--model=dummy", f"--tasks={path}", f"--output={tmp_path}", "--dry_run"]
     for command in (["show", path], dry_run):
-        assert "is it 'scoring'?" in textclf(*command)[2]
+        assert "is it 'scoring'?" in textclf(*command)[1]

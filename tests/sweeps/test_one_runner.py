@@ -9,6 +9,7 @@ import pytest
 from textclf_tasks import TextclfError, read_run, sweep
 from textclf_tasks.harness import models
 from textclf_tasks.runs.loading import load_runs
+from textclf_tasks.runs.paths import scores_stem
 from textclf_tasks.systems.baselines import classical
 
 STUDY = """
@@ -54,7 +55,8 @@ def test_shards_divide_models_and_baselines():
     whole = {result.path.name for result in sweep("study.yaml", output="whole")}
     parts = [[result.path.name for result in sweep("study.yaml", shard=f"{i}/2")] for i in (1, 2)]
     assert sorted(parts[0] + parts[1]) == sorted(whole)
-    assert min(map(len, parts)) >= 4
+    first, second = (len({scores_stem(Path(name)) for name in part}) for part in parts)
+    assert abs(first - second) <= 1
 
 
 def test_a_failed_baseline_stops_no_other_and_runs_again(textclf, monkeypatch):

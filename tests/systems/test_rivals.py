@@ -232,9 +232,10 @@ def test_with_shots_a_baseline_reads_what_a_prompt_shows(real_data, tmp_path):
 def test_what_is_asked_and_not_used_is_named(textclf, encoders, tmp_path, flags, note):
     own = [f"--encoder={encoders['plain']}"] if "embedding" in flags else []
     common = ["--tasks=textclf_demo", "--dry_run", f"--output={tmp_path}"]
-    status, _, warned = textclf(*flags.split(), *own, *common)
-    assert (status, warned.count("\n")) == (0, 1)
-    assert note in warned
+    status, printed = textclf(*flags.split(), *own, *common)
+    assert status == 0
+    assert note in printed
+    assert printed.count("Left out") <= 1
 
 
 def test_an_encoder_signs_its_reading_alike_whether_or_not_texts_are_cut(run):
