@@ -55,16 +55,21 @@ def test_a_larger_run_is_cut_and_its_batch_calibration_redone(textclf, tiny_mode
             sweep(model_args=f"pretrained={tiny_model}", limit=limit, **settings)[0].path
         )
 
-    large, small = run(90, "large"), run(4, "small")
-    assert large.pred[:4].tolist() != small.pred.tolist()
-    report = build_report(["large"], limit=4)
+    large = run(90, "large")
+    # How few items it takes to move a prediction depends on the random weights.
+    n, small = next(
+        (n, each)
+        for n in range(2, 12)
+        if (each := run(n, f"small{n}")).pred.tolist() != large.pred[:n].tolist()
+    )
+    report = build_report(["large"], limit=n)
     assert report.details[0].run.pred.tolist() == small.pred.tolist()
     assert report.details[0].run.signature == small.signature
-    assert "first 4 items: 1. Batch calibration was redone" in report.notes[0]
-    assert len(build_report(["large", "small"], limit=4).details) == 1
-    _, output = textclf("compare", "large", "small")
+    assert f"first {n} items: 1. Batch calibration was redone" in report.notes[0]
+    assert len(build_report(["large", f"small{n}"], limit=n).details) == 1
+    _, output = textclf("compare", "large", f"small{n}")
     assert "A - B: 0.0" in output
-    assert "tested on the 4 that they share. Batch calibration was redone" in output
+    assert f"tested on the {n} that they share. Batch calibration was redone" in output
 
 
 def test_a_reworded_task_pairs_with_its_base_and_can_be_its_template(textclf, tmp_path):
