@@ -239,7 +239,7 @@ def test_a_target_marks_rows_by_the_dev_run_and_the_report_agrees(textclf, saved
     assert is_right.mean() < 0.9 < 0.95 <= is_right[taken].mean()
     assert 0.6 < taken.mean() < 0.8
     assert rows.confidence[taken].min() >= rows.confidence[~taken].max()
-    assert textclf("report", "runs", "--target_accuracy=0.95", "--output=page")[0] == 0
+    assert textclf("report", "runs", "--target_accuracy=0.95", "--output=page", "--limit=9")[0] == 0
     (share,) = json.loads(Path("page/report.json").read_text())["automation"]
     assert share["test_share"] == pytest.approx(taken.mean(), abs=0.05)
     assert "what needs no review at 95%" in Path("page/leaderboard.md").read_text()

@@ -43,6 +43,8 @@ def _of_twins(twins: Sequence[Run], names: Names, target: float) -> Automation:
     if not (found := triage(confidences, dev.is_right, target)):
         return row._replace(note=f"needs {fewest_items(target):,} dev items or more")
     row = row._replace(dev_share=float((confidences > found.threshold).mean()))
+    if not found.is_met:
+        row = row._replace(note="no threshold is shown to reach it")
     if not test or (on_test := test.confidences()) is None:
         return row
     taken = on_test > found.threshold
@@ -58,8 +60,8 @@ def automation_tables(rows: Sequence[Automation]) -> list[Table]:
         protocol = (
             "In percent, as means over the runs. Each threshold comes from a dev run, and holds at "
             "95% confidence. The test columns only check it, and are rough where the share is few "
-            "items. `predict` uses the dev run's system; a baseline's test run may have trained on "
-            "the dev items too."
+            "items. textclf predict uses the dev run's system; a baseline's test run may have "
+            "trained on the dev items too."
         )
         title = f"{task}: what needs no review at {100 * own[0].target:.4g}% accuracy"
         tables.append(Table(title, _HEADER, protocol, [Section("", lines)]))
@@ -72,4 +74,4 @@ def _cells(seeds: Sequence[Automation]) -> list[Cell]:
     for values in zip(*((r.dev_share, r.test_share, r.test_accuracy) for r in seeds), strict=True):
         known = [value for value in values if value is not None]
         cells.append(Cell(points(fmean(known)), fmean(known)) if known else Cell())
-    return [*cells, Cell("" if usable else seeds[0].note)]
+    return [*cells, Cell(seeds[0].note if all(row.note for row in seeds) else "")]

@@ -57,11 +57,14 @@ def build_report(
         runs = with_headline(runs, metric)
     if reworded_as_templates:
         runs = as_templates(runs, sources, notes)
+    shares = []
+    if target_accuracy:  # From whole runs, as `predict` takes its thresholds.
+        whole = wordings_apart(runs, sources, [])
+        shares = automation(whole, system_names(whole), target_accuracy)
     if limit:
         runs = limited(runs, limit, notes)
     runs = wordings_apart(runs, sources, notes)
     names, boards = system_names(runs), []
-    shares = automation(runs, names, target_accuracy) if target_accuracy else []
     if choose_on_dev:
         models = model_names(runs)
         remarks: list[str] = []
