@@ -107,23 +107,51 @@ def test_mistakes_get_a_message(loaded):
         ([model, tokenizer], {"model_args": "dtype=bfloat16"}, "already loaded"),
         ([model, tokenizer], {"revisions": "a"}, "do not go together"),
         ([model, tokenizer], {"ray": "local"}, "cannot go to a cluster"),
+        ([model, tokenizer], {"device": "cuda:7"}, "runs where it is"),
+        ([HFLM(model, tokenizer=tokenizer), tokenizer], {}, "its own tokenizer"),
+        ([model.transformer, tokenizer], {}, "no language-model head"),
     ):
         with pytest.raises(TextclfError, match=message):
             evaluate(*arguments, **settings, **DEMO)
 
 
-def trained(loaded, folder, with_callback):
+def trainer_of(loaded, folder, **more):
     model, tokenizer = loaded()
     rows = [{"input_ids": [n + 1, 2, 3, 4], "labels": [n + 1, 2, 3, 4]} for n in range(8)]
-    steps = {"max_steps": 12, "eval_steps": 4, "save_steps": 4, "eval_strategy": "steps"}
+    steps = {"max_steps": 12, "eval_steps": 4, "save_steps": 4, "eval_strategy": "steps"} | more
     arguments = transformers.TrainingArguments(
         folder, per_device_train_batch_size=2, learning_rate=0.01, use_cpu=True, **steps
     )
-    trainer = transformers.Trainer(model, arguments, None, rows, rows[:2], tokenizer)
+    return transformers.Trainer(model, arguments, None, rows, rows[:2], tokenizer)
+
+
+def trained(loaded, folder, with_callback):
+    trainer = trainer_of(loaded, folder)
     if with_callback:
         trainer.add_callback(EvaluationCallback(trainer, shots=[0, 2], output="live", **DEMO))
     trainer.train()
     return trainer
+
+
+def test_dev_scores_can_stop_training_and_test_scores_keep_apart(loaded):
+    key = "textclf_demo_0shot"
+    trainer = trainer_of(loaded, "run", metric_for_best_model=key, load_best_model_at_end=True)
+    trainer.add_callback(transformers.EarlyStoppingCallback(1, early_stopping_threshold=2))
+    for more in ({}, {"split": "test"}, {"calibration": "batch"}):
+        trainer.add_callback(EvaluationCallback(trainer, **more, **DEMO))
+    assert trainer.train().global_step == 8
+    logged = {name for row in trainer.state.log_history for name in row if key in name}
+    assert logged == {f"eval_{key}", f"test_{key}", f"eval_{key}_batch"}
+    trainer.add_callback(EvaluationCallback(trainer, seeds=2, **DEMO))
+    with pytest.raises(TextclfError, match="two callbacks log"):
+        trainer.evaluate()
+
+
+def test_a_callback_that_would_never_run_says_so(loaded):
+    trainer = trainer_of(loaded, "run", eval_strategy="no", max_steps=1)
+    trainer.add_callback(EvaluationCallback(trainer, **DEMO))
+    with pytest.warns(UserWarning, match="set eval_strategy"):
+        trainer.train()
 
 
 def test_the_callback_changes_no_bit_and_its_scores_are_the_checkpoints(loaded, textclf):
@@ -143,6 +171,8 @@ def test_the_callback_changes_no_bit_and_its_scores_are_the_checkpoints(loaded, 
         ((_, lines),) = build_report([folder]).growth[-1].panels
         assert list(lines) == series
         assert {step: entry.value for step, entry in lines["runA"]} == logged
+    both = build_report(["saved", "live"]).growth
+    assert ["runA/checkpoint-*", "runA/step-*", "runB"] in [each.names for each in both]
     assert textclf("report", "saved", "--output=page")[0] == 0
     assert "Training step" in Path("page/plots/growth-1.svg").read_text()
     assert {row["step"] for row in json.loads(Path("page/report.json").read_text())["scores"]} == {

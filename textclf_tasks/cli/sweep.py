@@ -92,6 +92,8 @@ def run_study(study: "Study", arguments: argparse.Namespace) -> int:
     from textclf_tasks.sweeps.api import run_grid
     from textclf_tasks.sweeps.grid import build_grid
 
+    if (arguments.gpus or arguments.cpus) and not arguments.ray:
+        raise TextclfError("--gpus and --cpus are for a worker of a cluster; add --ray local")
     grid = build_grid(study).shard(arguments.shard)
     for reason in grid.left_out:
         warn(f"Left out of the grid: {reason}")

@@ -42,6 +42,8 @@ class Held:
             if not hasattr(tokenizer, "get_vocab"):
                 raise TextclfError("a loaded model needs its loaded tokenizer as well")
         else:
+            if tokenizer is not None:
+                raise TextclfError("an lm-eval model has its own tokenizer; give no other")
             is_local = is_hflm(given)
             self.module, self._tokenizer = (
                 (given.model, given.tokenizer) if is_local else (None, None)
@@ -52,6 +54,11 @@ class Held:
         if self.module is not None:
             self.name = Path(self.module.config.name_or_path).name or type(self.module).__name__
             check_is_a_language_model(self.name, self.module.config.to_dict())
+            if self.module.get_output_embeddings() is None:
+                raise TextclfError(
+                    f"a {type(self.module).__name__} has no language-model head; load it with "
+                    "AutoModelForCausalLM, or rank a classifier's predictions with textclf import"
+                )
 
     def digest(self) -> str:
         """Of the weights, and of all else in the objects that can change a score."""

@@ -1,8 +1,10 @@
 """Score against training step, and against the number of parameters."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 from textclf_tasks.grouping import grouped
 from textclf_tasks.report.entries import Entry
@@ -63,17 +65,28 @@ def _steps(column: Ranking, notes: list[str]) -> Lines:
         (stage, e) for e in _ranked(column) if (stage := _stage(e)) and stage.step is not None
     ]
     lines: Lines = {}
-    for own in grouped(points, lambda pair: (pair[0].series, _usage(pair[1]))).values():
-        (stage, first), steps = own[0], [each.step or 0 for each, _ in own]
+    for alike in grouped(points, lambda pair: (pair[0].series, _usage(pair[1]))).values():
+        (stage, first), parts = alike[0], {alike[0][0].series: alike}
+        if _repeated_steps(alike):  # The callback's steps and the folders may be of one run.
+            parts = grouped(alike, lambda pair: re.sub(r"\d+$", "*", pair[0].label))
         tags = ", ".join(variant(first.runs[0]))
-        name = f"{stage.series} [{tags}]" if tags else stage.series
-        if len(set(steps)) == len(steps) and name not in lines:
-            lines[name] = sorted(zip(steps, (e for _, e in own), strict=True), key=lambda p: p[0])
-        elif (
-            note := f"{name} names more than one training run; give each its own name for a curve."
-        ) not in notes:
-            notes.append(note)
+        for series, own in parts.items():
+            name, twice = f"{series} [{tags}]" if tags else series, _repeated_steps(own)
+            if not twice and name not in lines:
+                lines[name] = sorted(((s.step or 0, e) for s, e in own), key=itemgetter(0))
+                continue
+            where = f" at step {twice[0]}" if twice else ""
+            note = (
+                f"{stage.series} has no curve, because it names two models{where}. Remove one's "
+                "records, or run it again with another name."
+            )
+            if note not in notes:
+                notes.append(note)
     return lines
+
+
+def _repeated_steps(points: Sequence[tuple[Stage, Entry]]) -> list[int | None]:
+    return [step for step, own in grouped(points, lambda pair: pair[0].step).items() if own[1:]]
 
 
 def _usage(entry: Entry) -> object:

@@ -1,6 +1,8 @@
 """Logs the suite's scores while transformers' `Trainer` trains."""
 
 import tempfile
+import warnings
+from operator import itemgetter
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,7 +16,7 @@ from transformers import TrainerCallback
 from textclf_tasks.grouping import grouped
 from textclf_tasks.runs.naming import variant
 from textclf_tasks.runs.run import Run
-from textclf_tasks.sweeps.evaluating import evaluate
+from textclf_tasks.sweeps.evaluating import evaluate, refuse_unusable
 from textclf_tasks.sweeps.grid import build_grid
 from textclf_tasks.sweeps.study import read_study
 
@@ -29,6 +31,7 @@ class EvaluationCallback(TrainerCallback):
             raise TextclfError(
                 "baselines do not change in training; run them with textclf baseline"
             )
+        refuse_unusable(settings, step="the Trainer gives the step")
         self._trainer, self._tokenizer = trainer, tokenizer or trainer.processing_class
         name = Path(trainer.args.output_dir).resolve().name
         # Scores that are watched during training guide choices, so they are not the test split's.
@@ -38,8 +41,13 @@ class EvaluationCallback(TrainerCallback):
         arguments = {"pretrained": trainer.model, "tokenizer": self._tokenizer}
         build_grid(read_study(None, **self._settings | {"model_args": arguments}))
 
-    def on_train_begin(self, *_: Any, **__: Any) -> None:
+    def on_train_begin(self, args: Any, *_: Any, **__: Any) -> None:
         self._is_training = True
+        if args.eval_strategy == "no":
+            warnings.warn("Training will log no textclf score; set eval_strategy.", stacklevel=1)
+        # Early stopping must find the scores. A new list, because the old one is being read.
+        handler = self._trainer.callback_handler
+        handler.callbacks = sorted(handler.callbacks, key=lambda each: each is not self)
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         self._is_training = False
@@ -54,22 +62,21 @@ class EvaluationCallback(TrainerCallback):
             settings["output"] = self._scratch.name
         runs = evaluate(self._trainer.model, self._tokenizer, **settings).runs
         scores = {key: fmean(run.headline[0] for run in own) for key, own in _by_key(runs).items()}
+        for key in scores.keys() & metrics.keys():
+            raise TextclfError(f"two callbacks log {key}; give one callback both their settings")
         metrics.update(scores)  # for `metric_for_best_model`
         self._trainer.log(scores)
 
 
 def _by_key(runs: list[Run]) -> dict[str, list[Run]]:
-    """Beyond the task and the shots, a key names only what varies."""
+    """The Trainer chooses a checkpoint only by a key that starts with `eval_`."""
+    templates = grouped({(run.signature.task, run.template_name) for run in runs}, itemgetter(0))
 
-    def setting(run: Run) -> list[str]:
-        return [run.signature.split, run.template_name, *variant(run)]
+    def key(run: Run) -> str:
+        signature = run.signature
+        split = "eval" if signature.split == "dev" else signature.split
+        template = [run.template_name] if len(templates[signature.task]) > 1 else []
+        parts = [split, signature.task, f"{signature.shots}shot", *template, *variant(run)]
+        return "_".join(parts).replace(" ", "_")
 
-    found = {}
-    for (task, shots), own in grouped(
-        runs, lambda r: (r.signature.task, r.signature.shots)
-    ).items():
-        shared = set.intersection(*(set(setting(run)) for run in own))
-        for words, seeds in grouped(own, lambda run: tuple(setting(run))).items():
-            parts = ["eval", task, f"{shots}shot", *(w for w in words if w and w not in shared)]
-            found["_".join(parts).replace(" ", "_")] = seeds
-    return found
+    return grouped(runs, key)

@@ -1,6 +1,7 @@
 """`evaluate`, for a model in memory."""
 
 import tempfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,17 @@ from textclf_tasks.runs.record import read_run
 from textclf_tasks.sweeps.api import sweep
 from textclf_tasks.sweeps.results import Results
 
+_UNUSABLE = {
+    **dict.fromkeys(("device", "gpus", "cpus"), "a loaded model runs where it is"),
+    "models": "it takes one model; call it again for another",
+}
+
+
+def refuse_unusable(settings: Mapping[str, Any], **others: str) -> None:
+    for key, reason in (_UNUSABLE | others).items():
+        if key in settings:
+            raise TextclfError(f"drop {key}: {reason}")
+
 
 def evaluate(
     model: Any, tokenizer: Any = None, *, output: str | Path | None = None, **settings: Any
@@ -22,6 +34,7 @@ def evaluate(
     """
     if not is_held(model):
         raise TextclfError("evaluate takes a loaded model; for a name or a path, use sweep")
+    refuse_unusable(settings)
     arguments = parse_arguments("model_args", settings.pop("model_args", ""))
     arguments |= {"pretrained": model, "tokenizer": tokenizer}
     with generators_kept(), tempfile.TemporaryDirectory() as scratch:

@@ -67,7 +67,10 @@ def _matches(pattern: str) -> Iterator[Path]:
     found = [Path(os.path.abspath(each)) for each in glob.glob(os.path.expanduser(pattern))]
     configs = ("config.json", "adapter_config.json")
     if not (models := [each for each in found if any((each / name).is_file() for name in configs)]):
-        raise TextclfError(f"the checkpoints {pattern} match no folder that has a {configs[0]}")
+        raise TextclfError(
+            f"the checkpoints {pattern} match no folder that has a {configs[0]}; "
+            "give a pattern such as 'out/checkpoint-*'"
+        )
     return iter(models)
 
 

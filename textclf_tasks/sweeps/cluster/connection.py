@@ -50,7 +50,8 @@ def needs_of(
     if not room_for(needs, nodes):
         raise TextclfError(
             f"no node has the {needs['GPU']:g} gpus and {needs['CPU']:g} cpus that "
-            f"{system.identity.name} needs; lower them, or add a node"
+            f"{system.stage.label if system.stage else system.identity.name} needs; "
+            "lower them, or add a node"
         )
     return needs
 
