@@ -13,16 +13,15 @@ WAITING = """
 import time
 from textclf_tasks import register_system
 
-@register_system("waiting")
+@register_system("waiting", settings={"seconds": 0.0})
 def waiting(job):
-    time.sleep(0.5)
+    time.sleep(job.settings["seconds"])
     return [0] * len(job.test)
 """
+WAIT = "baseline waiting --plugin waiting.py --tasks textclf_demo --shots 4 --seeds 400"
 CASES = {
-    "400 cells that wait 0.5 s": (
-        8,
-        "baseline waiting --plugin waiting.py --tasks textclf_demo --shots 4 --seeds 400",
-    ),
+    "400 cells that wait 2 s": (8, f"{WAIT} --set seconds=2"),
+    "400 cells that wait 0.5 s": (8, f"{WAIT} --set seconds=0.5"),
     "distilgpt2 on TREC": (
         2,
         "sweep --model_args pretrained=distilbert/distilgpt2 --tasks textclf_trec "

@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from textclf_tasks.errors import TextclfError
 
@@ -14,6 +13,8 @@ _STEADY = 4  # A test that allows fewer mistakes fails too often by chance.
 
 def confidence(adjusted: np.ndarray, pred: np.ndarray, is_probability: bool) -> np.ndarray:
     """The prediction's probability, or else its lead; of several labels, the least sure one's."""
+    from scipy.special import expit, softmax  # which reading a record should not wait for
+
     if pred.ndim == 2:
         lead = np.where(pred == 1, adjusted, -adjusted).min(axis=1)
         return np.where((pred < 0).any(axis=1), np.nan, expit(lead) if is_probability else lead)
