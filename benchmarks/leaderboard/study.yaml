@@ -1,4 +1,4 @@
-# What every row of the leaderboard ran. Name a model or --baselines on the command line.
+# What the leaderboard runs. Name a model or --baselines on the command line.
 format: 1
 tasks: textclf
 shots: [0, 6]
