@@ -37,7 +37,8 @@ def _declare(parser: argparse.ArgumentParser) -> None:
 
 def baseline(arguments: argparse.Namespace) -> int:
     """Train baselines and score them on the same items. Run it again to resume."""
-    from textclf_tasks.sweeps.study import AXES, RESOURCES, read_study
+    from textclf_tasks.sweeps.entrants.entrant import AXES, RESOURCES
+    from textclf_tasks.sweeps.study import read_study
 
     given = {key: value for key, value in vars(arguments).items() if value is not None}
     settings = {key: given[key] for key in SETTINGS if key in given} | given_settings(arguments)

@@ -100,8 +100,8 @@ def _json(value: object) -> str:
 def import_predictions(arguments: argparse.Namespace) -> None:
     """Turn a file of item ids, with classes or scores, into a run record."""
     from textclf_tasks.sweeps.cell import Cell
+    from textclf_tasks.sweeps.entrants.baselines import shots_or_all
     from textclf_tasks.sweeps.runner import save_at_once
-    from textclf_tasks.sweeps.study import shots_or_all
     from textclf_tasks.systems.imported import Imported, items_covered
     from textclf_tasks.systems.prediction_files import PredictionFile
     from textclf_tasks.systems.predictions import SCORE_KINDS

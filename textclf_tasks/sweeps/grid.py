@@ -16,8 +16,9 @@ from textclf_tasks.spec.options import OptionConflict, Options, ignored_keys
 from textclf_tasks.spec.seams import SAMPLERS
 from textclf_tasks.spec.task import ALL, TaskSpec
 from textclf_tasks.sweeps.cell import Cell
+from textclf_tasks.sweeps.entrants.entrant import Axes
 from textclf_tasks.sweeps.shelf import Shelf
-from textclf_tasks.sweeps.study import Axes, Study
+from textclf_tasks.sweeps.study import Study
 from textclf_tasks.systems.interface import Quote, System
 
 MAX_CELLS = 100_000

@@ -15,10 +15,11 @@ from textclf_tasks.runs.sources import Source, Sources
 from textclf_tasks.runs.trust import is_misdated
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.sweeps.cell import Cell
+from textclf_tasks.sweeps.entrants.models import MODEL_KEYS
 from textclf_tasks.sweeps.folds import forget_folds, predict_by_fold
 from textclf_tasks.sweeps.grid import build_grid
 from textclf_tasks.sweeps.reviving import settings_for
-from textclf_tasks.sweeps.study import MODEL_KEYS, read_study
+from textclf_tasks.sweeps.study import read_study
 from textclf_tasks.systems.interface import Predictions, System
 
 # In nats. Other hardware moves a float32 score by about 0.0001, and half precision by tenths.
