@@ -210,6 +210,18 @@ def test_checkpoints_are_named_by_as_much_of_their_path_as_differs(loaded, tiny_
         stages(checkpoints="nothing-*")
 
 
+def test_a_glob_that_the_shell_expanded_gives_the_same_checkpoints(loaded, tiny_model, textclf):
+    folders = [f"lr=1,bs=8/checkpoint-{step}" for step in (1000, 500)]
+    for folder in folders:
+        shutil.copytree(tiny_model, folder)
+        Path(folder, "extra.bin").write_text(folder)
+    command = "sweep", "--tasks=textclf_demo", "--dry_run", "--checkpoints"
+    status, printed = textclf(*command, *folders)
+    assert (status, printed) == textclf(*command, "lr=1,bs=8/checkpoint-*")
+    assert status == 0
+    assert "Cells: 2." in printed
+
+
 def test_adapters_are_checkpoints_of_their_base_and_sizes_make_a_plot(loaded, tiny_model):
     with_adapter(loaded()[0]).save_pretrained("lora/checkpoint-3")
     with pytest.raises(TextclfError, match="name its base"):

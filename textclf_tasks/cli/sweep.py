@@ -40,7 +40,7 @@ def _declare(parser: argparse.ArgumentParser) -> None:
         add_flag(model, name)
     add_chat_flags(model)
     add_flag(model, "name", help="what reports call the model")
-    add_flag(model, "checkpoints", metavar="GLOB", help="each of these folders, in quotes")
+    add_flag(model, "checkpoints", nargs="+", metavar="GLOB", help="each of these folders")
     add_flag(model, "revisions", metavar="NAME,...", help="each of these revisions on the Hub")
     add_flag(model, "step", metavar="N", help="the training step of this one model")
     add_spending_flags(parser)
