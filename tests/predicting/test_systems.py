@@ -242,7 +242,9 @@ def test_a_target_marks_rows_by_the_dev_run_and_the_report_agrees(textclf, saved
     assert textclf("report", "runs", "--target_accuracy=0.95", "--output=page", "--limit=9")[0] == 0
     (share,) = json.loads(Path("page/report.json").read_text())["automation"]
     assert share["test_share"] == pytest.approx(taken.mean(), abs=0.05)
-    assert "what needs no review at 95%" in Path("page/leaderboard.md").read_text()
+    assert share["test_items"] == round(share["test_share"] * len(items))
+    table = Path("page/leaderboard.md").read_text().partition("what needs no review at 95%")[2]
+    assert f"| {share['test_items']} |" in table
     assert "too few items, 140" in predict(run, "--force", "--target_accuracy=0.99")[1]
     assert "such as 0.95" in predict(run, "--force", "--target_accuracy=95")[1]
 

@@ -1,6 +1,6 @@
 """The share of items that each system can take without review, at a target accuracy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -12,7 +12,15 @@ from textclf_tasks.runs.run import Run
 from textclf_tasks.runs.twins import largest, twin_key
 from textclf_tasks.scoring.triage import fewest_items, triage
 
-_HEADER = ["Model", "Runs", "Share of dev", "Share of test", "Accuracy on that share", "Note"]
+_HEADER = [
+    "Model",
+    "Runs",
+    "Share of dev",
+    "Share of test",
+    "Items taken",
+    "Their accuracy",
+    "Note",
+]
 
 
 class Automation(NamedTuple):
@@ -22,6 +30,7 @@ class Automation(NamedTuple):
     note: str = ""
     dev_share: float | None = None
     test_share: float | None = None
+    test_items: int | None = None  # in that share
     test_accuracy: float | None = None
 
 
@@ -49,7 +58,9 @@ def _of_twins(twins: Sequence[Run], names: Names, target: float) -> Automation:
         return row
     taken = on_test > found.threshold
     accuracy = float(test.is_right[taken].mean()) if taken.any() else None
-    return row._replace(test_share=float(taken.mean()), test_accuracy=accuracy)
+    return row._replace(
+        test_share=float(taken.mean()), test_items=int(taken.sum()), test_accuracy=accuracy
+    )
 
 
 def automation_tables(rows: Sequence[Automation]) -> list[Table]:
@@ -58,10 +69,10 @@ def automation_tables(rows: Sequence[Automation]) -> list[Table]:
         lines = [(name, _cells(each)) for name, each in grouped(own, lambda row: row.name).items()]
         lines.sort(key=lambda line: (line[1][1].value is None, -(line[1][1].value or 0), line[0]))
         protocol = (
-            "In percent, as means over the runs. Each threshold comes from a dev run, and holds at "
-            "95% confidence. The test columns only check it, and are rough where the share is few "
-            "items. textclf predict uses the dev run's system; a baseline's test run may have "
-            "trained on the dev items too."
+            "Shares and accuracy are in percent, and all are means over the runs. Each threshold "
+            "comes from a dev run, and holds at 95% confidence. The test columns only check it, "
+            "and are rough where the items are few. textclf predict uses the dev run's system; "
+            "a baseline's test run may have trained on the dev items too."
         )
         title = f"{task}: what needs no review at {100 * own[0].target:.4g}% accuracy"
         tables.append(Table(title, _HEADER, protocol, [Section("", lines)]))
@@ -70,8 +81,16 @@ def automation_tables(rows: Sequence[Automation]) -> list[Table]:
 
 def _cells(seeds: Sequence[Automation]) -> list[Cell]:
     usable = [row for row in seeds if row.dev_share is not None]
-    cells = [Cell(str(len(usable or seeds)))]
-    for values in zip(*((r.dev_share, r.test_share, r.test_accuracy) for r in seeds), strict=True):
-        known = [value for value in values if value is not None]
-        cells.append(Cell(points(fmean(known)), fmean(known)) if known else Cell())
-    return [*cells, Cell(seeds[0].note if all(row.note for row in seeds) else "")]
+    return [
+        Cell(str(len(usable or seeds))),
+        _mean(row.dev_share for row in seeds),
+        _mean(row.test_share for row in seeds),
+        _mean((row.test_items for row in seeds), "{:,.0f}".format),
+        _mean(row.test_accuracy for row in seeds),
+        Cell(seeds[0].note if all(row.note for row in seeds) else ""),
+    ]
+
+
+def _mean(values: Iterable[float | None], worded: Callable[[float], str] = points) -> Cell:
+    known = [value for value in values if value is not None]
+    return Cell(worded(fmean(known)), fmean(known)) if known else Cell()
