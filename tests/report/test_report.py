@@ -13,8 +13,10 @@ from support.harness import simple_evaluate
 from support.runs import make_run, save
 
 from textclf_tasks import load_corpus, load_task, sweep
+from textclf_tasks.report.automation import Automation, automation_tables
 from textclf_tasks.report.contents import build_report
 from textclf_tasks.report.entries import entry_for
+from textclf_tasks.report.plots import COLOURS
 from textclf_tasks.spec.catalog import suite
 
 HOSTILE = "=<script>alert(1)<b> a_b|c $x$ 100% \\input{x} [y](z)"
@@ -242,3 +244,21 @@ def test_one_runs_macro_f1_is_no_surer_than_a_proportion():
     expected = stats.binomtest(2, 20).proportion_ci(method="wilson")
     assert entry.value == pytest.approx(0.1)
     assert entry.interval == pytest.approx(tuple(expected))
+
+
+def test_a_system_keeps_its_colour_where_another_is_missing(textclf, tmp_path):
+    for model, split in (("a", "test"), ("b", "test"), ("b", "dev")):
+        save(tmp_path / "runs", *(make_run(model, 0.5, shots=k, split=split) for k in (0, 4)))
+    textclf("report", tmp_path / "runs", "--output", tmp_path)
+    both, alone = ((tmp_path / "plots" / f"shots-{n}.svg").read_text() for n in (1, 2))
+    assert [each in both for each in COLOURS[:3]] == [True, True, False]
+    assert [each in alone for each in COLOURS[:3]] == [False, True, False]
+
+
+def test_runs_that_reach_no_threshold_are_counted_beside_the_mean_share():
+    met = Automation("Task", "model", 0.95, "", 0.6, 0.45, 180, 0.97)
+    unmet = Automation("Task", "model", 0.95, "no threshold", 0.0, 0.0, 0)
+    (table,) = automation_tables([met, unmet, unmet])
+    ((_, cells),) = table.sections[0].rows
+    expected = ["3", "20.0", "15.0", "60", "97.0", "2 of 3 runs: no threshold"]
+    assert [cell.text for cell in cells] == expected

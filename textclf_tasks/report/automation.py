@@ -1,5 +1,6 @@
 """The share of items that each system can take without review, at a target accuracy."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 from typing import NamedTuple
@@ -69,10 +70,11 @@ def automation_tables(rows: Sequence[Automation]) -> list[Table]:
         lines = [(name, _cells(each)) for name, each in grouped(own, lambda row: row.name).items()]
         lines.sort(key=lambda line: (line[1][1].value is None, -(line[1][1].value or 0), line[0]))
         protocol = (
-            "Shares and accuracy are in percent, and all are means over the runs. Each threshold "
-            "comes from a dev run, and holds at 95% confidence. The test columns only check it, "
-            "and are rough where the items are few. textclf predict uses the dev run's system; "
-            "a baseline's test run may have trained on the dev items too."
+            "Shares, in percent, and items are means over the runs, and accuracy is the mean over "
+            "those that took any item. Each threshold comes from a dev run, and holds at 95% "
+            "confidence. The test columns only check it, and are rough where the items are few. "
+            "textclf predict uses the dev run's system; a baseline's test run may have trained on "
+            "the dev items too."
         )
         title = f"{task}: what needs no review at {100 * own[0].target:.4g}% accuracy"
         tables.append(Table(title, _HEADER, protocol, [Section("", lines)]))
@@ -87,8 +89,16 @@ def _cells(seeds: Sequence[Automation]) -> list[Cell]:
         _mean(row.test_share for row in seeds),
         _mean((row.test_items for row in seeds), "{:,.0f}".format),
         _mean(row.test_accuracy for row in seeds),
-        Cell(seeds[0].note if all(row.note for row in seeds) else ""),
+        Cell(_note(seeds)),
     ]
+
+
+def _note(seeds: Sequence[Automation]) -> str:
+    counts = Counter(row.note for row in seeds if row.note)
+    return "; ".join(
+        note if count == len(seeds) else f"{count} of {len(seeds)} runs: {note}"
+        for note, count in counts.items()
+    )
 
 
 def _mean(values: Iterable[float | None], worded: Callable[[float], str] = points) -> Cell:

@@ -223,12 +223,15 @@ def _in_percent(values: Sequence[float] | np.ndarray) -> list[float]:
 def _curves(curves: ShotCurves) -> Data:
     counts = sorted({shots for line in curves.lines.values() for shots in line})
     lines = []
-    for name, line in curves.shown:
+    shown = curves.shown
+    for name in curves.palette:  # all of them, so that each keeps its colour
+        line = curves.lines[name] if name in shown else {}
         whole = {shots: entry.value for shots, entry in line.items() if not entry.lost_shots}
-        lines.append([name, list(map(counts.index, whole)), _in_percent(list(whole.values()))])
+        places = list(map(counts.index, whole))
+        lines.append([name if line else "", places, _in_percent(list(whole.values()))])
     levels = [[name, 100 * level] for name, level in curves.levels.items()]
-    left_out = len(curves.lines) - len(lines)
-    title = curves.title + (f" ({len(lines)} of {len(curves.lines)} rows)" if left_out else "")
+    left_out = len(curves.lines) - len(shown)
+    title = curves.title + (f" ({len(shown)} of {len(curves.lines)} rows)" if left_out else "")
     return {
         "title": title,
         "metric": curves.metric,

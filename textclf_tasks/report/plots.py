@@ -97,7 +97,8 @@ def _shots(curves: ShotCurves) -> str:
     counts = sorted({shots for line in curves.lines.values() for shots in line})
     legend: list[tuple[Any, str]] = []
     shown, total = curves.shown, len(curves.lines)
-    for (system, points), colour in zip(shown, COLOURS, strict=False):
+    for system in shown:
+        points, colour = curves.lines[system], COLOURS[curves.palette.index(system)]
         line = {shots: entry for shots, entry in points.items() if not entry.lost_shots}
         for shots in points.keys() - line.keys():
             place = counts.index(shots), 100 * points[shots].value
@@ -115,7 +116,7 @@ def _shots(curves: ShotCurves) -> str:
     axes.set_xticks(range(len(counts)), list(map(str, counts)))
     omitted = f" ({len(shown)} of {total} systems)" if total > len(shown) else ""
     axes.set(title=short(curves.title) + omitted, ylabel=f"{curves.metric} (%)")
-    lost = any(entry.lost_shots for _, points in shown for entry in points.values())
+    lost = any(entry.lost_shots for system in shown for entry in curves.lines[system].values())
     axes.set_xlabel("Shots (band: lowest to highest seed)" + (f"\n{_LOST_SHOTS}" if lost else ""))
     # The space keeps matplotlib from hiding a name that starts with an underscore.
     handles, names = [each for each, _ in legend], [f" {short(name, 36)}" for _, name in legend]

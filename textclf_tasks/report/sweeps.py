@@ -1,7 +1,7 @@
 """Views across the cells of a sweep: score against shots, and templates by models."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from textclf_tasks.grouping import grouped
@@ -21,12 +21,13 @@ class ShotCurves:
     metric: str
     lines: dict[str, dict[int, Entry]]  # by system and shots
     levels: dict[str, float]  # the majority class and the best fully trained baseline
+    palette: Sequence[str] = ()  # the systems, in the order of their colours
 
     @property
-    def shown(self) -> list[tuple[str, dict[int, Entry]]]:
-        """The longest and best lines, by name, so that each keeps its colour from plot to plot."""
+    def shown(self) -> list[str]:
+        """The systems with the longest and best lines."""
         lines = sorted(self.lines.items(), key=lambda p: (-len(p[1]), -p[1][max(p[1])].value))
-        return sorted(lines[:MOST_LINES], key=lambda pair: pair[0])
+        return sorted(name for name, _ in lines[:MOST_LINES])
 
 
 def shot_curves(boards: Sequence[Board]) -> list[ShotCurves]:
@@ -52,7 +53,10 @@ def shot_curves(boards: Sequence[Board]) -> list[ShotCurves]:
         curves.append(
             ShotCurves(title, METRIC_NAMES.get(items.metric, items.metric), lines, levels)
         )
-    return curves
+    # A system keeps its colour from plot to plot, if there are colours enough.
+    everyone = sorted({name for each in curves for name in each.shown})
+    is_shared = len(everyone) <= MOST_LINES
+    return [replace(each, palette=everyone if is_shared else each.shown) for each in curves]
 
 
 def template_tables(boards: Sequence[Board]) -> list[Table]:
