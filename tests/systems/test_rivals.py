@@ -214,6 +214,16 @@ def test_with_shots_a_baseline_reads_what_a_prompt_shows(real_data, tmp_path):
         assert "reads" not in unaffected
 
 
+def test_the_prompts_text_is_named_only_beside_shots_that_read_whole_texts(tmp_path):
+    def names_after(task):
+        sweep(baselines="naive_bayes", tasks=[str(task)], shots=4, output=tmp_path / "runs")
+        return [set(board.systems()) for board in build_report([tmp_path / "runs"]).boards]
+
+    plain, marked = "naive_bayes", "naive_bayes [prompt's text]"
+    assert names_after(extended(tmp_path, "max_words: 3").path) == [{plain}, {plain}]
+    assert names_after("textclf_demo") == [{plain, marked}, {plain}]
+
+
 @pytest.mark.parametrize(
     ("flags", "note"),
     [

@@ -71,6 +71,10 @@ def variant(run: Run) -> list[str]:
 
 
 def system_key(run: Run) -> Hashable:
+    return (*_but_for_its_reading(run), _reads(run))
+
+
+def _but_for_its_reading(run: Run) -> tuple[object, ...]:
     single_turn = run.signature.multiturn is False
     return (run.model.key, *departures(run).items(), single_turn, *_wording_details(run))
 
@@ -78,7 +82,7 @@ def system_key(run: Run) -> Hashable:
 def _wording_details(run: Run) -> tuple[object, ...]:
     signature = run.signature
     wording = signature.chat, signature.system, signature.generation, signature.thresholds
-    return (*wording, _head(run), _parser(run), _reads(run), run.wording)
+    return (*wording, _head(run), _parser(run), run.wording)
 
 
 def _head(run: Run) -> str:
@@ -164,8 +168,17 @@ def model_names(runs: Sequence[Run]) -> Names:
 
 
 def system_names(runs: Sequence[Run]) -> Names:
-    systems = {system_key(run): run for run in sorted(runs, key=_naming_order)}
-    return _names(systems, variant, _OF_SETTINGS)
+    # All the data is always read whole, so only runs with shots can differ in their reading.
+    with_shots = (run for run in runs if run.signature.shots is not None)
+    whole = {_but_for_its_reading(run) for run in with_shots if not _reads(run)}
+
+    def row(run: Run) -> Hashable:
+        key = _but_for_its_reading(run)
+        return key, key in whole and _reads(run)
+
+    rows: dict[Hashable, Run] = {row(run): run for run in sorted(runs, key=_naming_order)}
+    names = _names(rows, variant, _OF_SETTINGS)
+    return {system_key(run): names[row(run)] for run in runs}
 
 
 def _names(
