@@ -112,6 +112,15 @@ def test_rescoring_finds_forged_scores(textclf, tiny_model):
     assert textclf(*command)[1].count("5 of 5 items came out otherwise") == 3
 
 
+def test_rescoring_asks_for_a_baselines_files_and_takes_them(textclf, encoders):
+    blocks = [{"baseline": "embedding", "encoder": encoders["plain"]}, "majority"]
+    sweep(baselines=blocks, tasks="textclf_demo", limit=9)
+    given = f"--set=encoder={encoders['plain']}"
+    assert textclf("verify", "runs", "--rescore=4", given)[1].count("came out the same") == 2
+    status, output = textclf("verify", "runs", "--rescore=4", f"--set=encoder={encoders['nli']}")
+    assert (status, "the argument encoder" in output, "--set KEY=PATH" in output) == (1, True, True)
+
+
 def test_a_record_cannot_make_verify_call_a_server(textclf):
     with Api().running() as api:
         settings = api.settings()

@@ -5,7 +5,14 @@ import tempfile
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from textclf_tasks.cli.arguments import add_command, add_flag, add_include_path, add_plugin_flag
+from textclf_tasks.cli.arguments import (
+    add_command,
+    add_flag,
+    add_include_path,
+    add_plugin_flag,
+    add_set_flag,
+    given_settings,
+)
 from textclf_tasks.cli.terminal import print_wrapped, printable, warn
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.fields import as_integer
@@ -31,6 +38,7 @@ def register(commands: Any) -> None:
     group = parser.add_argument_group("for --rescore, in place of what a record says")
     for name in _MODEL_FLAGS:
         add_flag(group, name)
+    add_set_flag(group)
     add_include_path(parser)
     add_plugin_flag(parser)
 
@@ -47,7 +55,7 @@ def verify(arguments: argparse.Namespace) -> int:
     notes: list[str] = []
     refused: list[str] = []
     with tempfile.TemporaryDirectory() as scratch:
-        rescorer = Rescorer(count, given, scratch) if count else None
+        rescorer = Rescorer(count, given, given_settings(arguments), scratch) if count else None
         for run in read_all(arguments.paths, notes, refused):
             outcome, remark = _outcome(run, sources, rescorer)
             tally[outcome] += 1

@@ -18,7 +18,7 @@ from textclf_tasks.sweeps.cell import Cell
 from textclf_tasks.sweeps.entrants.models import MODEL_KEYS
 from textclf_tasks.sweeps.folds import forget_folds, predict_by_fold
 from textclf_tasks.sweeps.grid import build_grid
-from textclf_tasks.sweeps.reviving import settings_for
+from textclf_tasks.sweeps.reviving import changes, settings_for
 from textclf_tasks.sweeps.study import read_study
 from textclf_tasks.systems.interface import Predictions, System
 
@@ -57,10 +57,12 @@ def faults_in(run: Run, sources: Sources) -> list[str]:
 
 
 class Rescorer:
-    """`given` holds what the user typed of the model. It stays loaded from one run to the next."""
+    """The user typed `given` of a model, and `settings` of baselines. A model stays loaded."""
 
-    def __init__(self, count: int, given: dict[str, Any], scratch: str) -> None:
-        self._count, self._given, self._scratch = count, given, scratch
+    def __init__(
+        self, count: int, given: dict[str, Any], settings: dict[str, str], scratch: str
+    ) -> None:
+        self._count, self._given, self._settings, self._scratch = count, given, settings, scratch
         self._system: System | None = None
         self._loaded_for: object = None
 
@@ -99,6 +101,8 @@ class Rescorer:
         given = self._given | {"model": run.model.backend}
         try:
             settings = settings_for(run, source.task, Path(self._scratch), given)
+            for block in settings.get("baselines", ()):
+                block |= {k: v for k, v in self._settings.items() if k in run.model.arguments}
             (cell,) = build_grid(read_study(**settings)).cells
         except TextclfError as error:
             raise Unchecked(str(error)) from None
@@ -109,7 +113,12 @@ class Rescorer:
             self._system, self._loaded_for = cell.system, system
         then, now = run.model, self._system.identity
         if (now.name, now.revision, now.arguments) != (then.name, then.revision, then.arguments):
-            raise Unchecked(f"{now.name} here has other weights or arguments than the record's")
+            what = ", ".join(changes(run, cell, is_loaded=False))
+            flag = "--set KEY=PATH" if then.backend == BASELINE else "--model_args"
+            raise Unchecked(
+                f"{now.name} here has other weights or arguments than the record's: {what}. "
+                f"A record names no file of this machine; give such a one with {flag}"
+            )
         return replace(cell, system=self._system)
 
     def _predict(self, cell: Cell, rows: list[int]) -> Predictions:
