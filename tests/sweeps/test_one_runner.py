@@ -121,6 +121,8 @@ def test_a_new_name_applies_to_kept_cells(textclf):
         ("baselines: [{c: 2}]", "needs a value for 'baseline'"),
         ("baselines: {baseline: majority}", "- baseline: NAME"),
         ("models: [{baseline: majority}]", "under `baselines:`"),
+        ("models: [{model: majority}]", "a baseline in baselines"),
+        ("baselines: [{tfidf_svm: {c: 2}}]", "write it as"),
         ("baselines: [{baseline: majority, shots: some}]", "whole number"),
         ("plugin: mine.py", "may not run code"),
     ],

@@ -220,6 +220,8 @@ def test_a_glob_that_the_shell_expanded_gives_the_same_checkpoints(loaded, tiny_
     assert (status, printed) == textclf(*command, "lr=1,bs=8/checkpoint-*")
     assert status == 0
     assert "Cells: 2." in printed
+    Path("study.yaml").write_text("shots: [0, 2]")
+    assert "Cells: 4." in textclf(*command, *folders, "study.yaml")[1]
 
 
 def test_adapters_are_checkpoints_of_their_base_and_sizes_make_a_plot(loaded, tiny_model):

@@ -75,6 +75,9 @@ def sweep(arguments: argparse.Namespace) -> int:
     """Run a grid of few-shot settings, loading each model once. Run it again to resume."""
     from textclf_tasks.sweeps.study import STUDY_KEYS, read_study
 
+    *folders, last = arguments.checkpoints or [""]
+    if folders and not arguments.study and last.lower().endswith((".yaml", ".yml")):
+        arguments.checkpoints, arguments.study = folders, last  # The flag took all that followed.
     settings = {key: value for key, value in vars(arguments).items() if key in STUDY_KEYS}
     for key, value in parse_metadata(arguments.metadata).items():
         name = choose("option", key, OPTIONS, "in --metadata")

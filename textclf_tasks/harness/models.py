@@ -16,7 +16,12 @@ def find_backend(name: str) -> Backend:
     """What a backend can do. One that is unknown or not installed is refused."""
     add_backend()
     if name not in model_registry:
-        raise unknown("backend", name, model_registry, "(a checkpoint goes in model_args)")
+        raise unknown(
+            "backend",
+            name,
+            model_registry,
+            "(a checkpoint goes in model_args, and a baseline in baselines)",
+        )
     if name not in BACKENDS:
         try:
             return backend_of(get_model(name), name)

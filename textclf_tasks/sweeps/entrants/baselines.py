@@ -31,8 +31,13 @@ def baseline_entrant(
     axes: Axes,
 ) -> Entrant:
     values = {str(key).casefold().replace("-", "_"): value for key, value in block.items()}
+    if not values.get("baseline"):
+        raise TextclfError(
+            f"a baseline of {study.where} needs a value for 'baseline'; "
+            "write it as `- {baseline: tfidf_svm, c: 2}`"
+        )
     # A plug-in's setting may have the name of a resource.
-    declared = LEARNERS.get(values["baseline"]).declared if values.get("baseline") else {}
+    declared = LEARNERS.get(values["baseline"]).declared
     keys = [*BASELINE_KEYS, *(key for key in RESOURCES if key not in declared)]
     own = {key: values.pop(key) for key in keys if key in values}
     fields = Fields(own, keys, f"a baseline of {study.where}")
