@@ -54,7 +54,7 @@ def _of_twins(twins: Sequence[Run], names: Names, target: float) -> Automation:
         return row._replace(note=f"needs {fewest_items(target):,} dev items or more")
     row = row._replace(dev_share=float((confidences > found.threshold).mean()))
     if not found.is_met:
-        row = row._replace(note="no threshold is shown to reach it")
+        row = row._replace(note="no threshold passes")
     if not test or (on_test := test.confidences()) is None:
         return row
     taken = on_test > found.threshold
