@@ -155,9 +155,9 @@ class Prompted(System):
         return AnswerStore(self._settings.output / folder_name(self.identity))
 
     def release(self) -> None:
-        was_loaded = self._loaded is not None
+        had_weights = self._loaded is not None and not self._settings.backend.remote
         self._loaded = self._weightless = None
-        if was_loaded:
+        if had_weights:
             gc.collect()  # frees the weights before the next model's load
 
     def stands_by(self, run: Run, job: Job) -> bool:
