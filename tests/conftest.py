@@ -1,3 +1,5 @@
+import functools
+import gc
 import os
 import signal
 import tempfile
@@ -29,6 +31,21 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("TEXTCLF_NO_SKIPS"):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def packages_listed_once():
+    """lm-eval runs `pip list` for each evaluation, which takes longer than most of our tests."""
+    from torch.utils import collect_env
+
+    collect_env.get_pretty_env_info = functools.cache(collect_env.get_pretty_env_info)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_garbage_collection():
+    """Each sweep collects garbage, and need not look through every imported library again."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
