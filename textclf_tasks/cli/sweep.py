@@ -22,6 +22,7 @@ from textclf_tasks.cli.summary import print_summary
 from textclf_tasks.cli.terminal import printable, warn
 from textclf_tasks.errors import TextclfError, choose
 from textclf_tasks.grouping import grouped
+from textclf_tasks.spec.catalog import YAML_SUFFIXES
 from textclf_tasks.spec.options import OPTIONS, Changes, Form
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ def sweep(arguments: argparse.Namespace) -> int:
     from textclf_tasks.sweeps.study import STUDY_KEYS, read_study
 
     *folders, last = arguments.checkpoints or [""]
-    if folders and not arguments.study and last.lower().endswith((".yaml", ".yml")):
+    if folders and not arguments.study and last.lower().endswith(YAML_SUFFIXES):
         arguments.checkpoints, arguments.study = folders, last  # The flag took all that followed.
     settings = {key: value for key, value in vars(arguments).items() if key in STUDY_KEYS}
     for key, value in parse_metadata(arguments.metadata).items():

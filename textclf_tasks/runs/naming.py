@@ -174,7 +174,7 @@ def system_names(runs: Sequence[Run]) -> Names:
 
     def row(run: Run) -> Hashable:
         key = _but_for_its_reading(run)
-        return key, key in whole and _reads(run)
+        return key, _reads(run) if key in whole else ""
 
     rows: dict[Hashable, Run] = {row(run): run for run in sorted(runs, key=_naming_order)}
     names = _names(rows, variant, _OF_SETTINGS)

@@ -9,6 +9,7 @@ from textclf_tasks.spec.fields import Fields, read_yaml
 from textclf_tasks.spec.task import HARNESS_KEYS, OWN_KEYS, TASK_CLASS, TaskSpec, parse_task
 
 GROUP = "textclf"
+YAML_SUFFIXES = (".yaml", ".yml")
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the folder inside the package, a checkout beside it.
 TASK_CONFIGS = next(
@@ -30,7 +31,7 @@ def suite() -> list[str]:
 def load_task(name_or_path: str | Path, include_path: str | Path | None = None) -> TaskSpec:
     """The task of that name, ours or under `include_path`, or the task in that YAML file."""
     path = Path(name_or_path)
-    if path.suffix.lower() not in (".yaml", ".yml"):
+    if path.suffix.lower() not in YAML_SUFFIXES:
         paths = builtin_paths() | (_user_paths(Path(include_path)) if include_path else {})
         if name_or_path == GROUP:
             raise TextclfError(f"{GROUP} is a group; name one of its tasks: {', '.join(suite())}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.hosted.budget import Budget
-from textclf_tasks.spec.catalog import load_tasks
+from textclf_tasks.spec.catalog import YAML_SUFFIXES, load_tasks
 from textclf_tasks.spec.fields import Fields, as_integer, counted, listed, read_yaml
 from textclf_tasks.spec.options import DEFAULT_SEED, PLUGIN_KEY
 from textclf_tasks.spec.prices import as_amount
@@ -94,7 +94,7 @@ def _read_file(path: Path) -> dict[str, Any]:
                 each[key] = [beside(path, pattern) for pattern in listed(each[key])]
     if values.get("tasks"):
         values["tasks"] = [
-            path.parent / task if task.endswith((".yaml", ".yml")) else task
+            path.parent / task if task.endswith(YAML_SUFFIXES) else task
             for task in listed(values["tasks"])
         ]
     return values

@@ -36,12 +36,11 @@ def baseline_entrant(
             f"a baseline of {study.where} needs a value for 'baseline'; "
             "write it as `- {baseline: tfidf_svm, c: 2}`"
         )
+    learner = LEARNERS.get(values["baseline"])
     # A plug-in's setting may have the name of a resource.
-    declared = LEARNERS.get(values["baseline"]).declared
-    keys = [*BASELINE_KEYS, *(key for key in RESOURCES if key not in declared)]
+    keys = [*BASELINE_KEYS, *(key for key in RESOURCES if key not in learner.declared)]
     own = {key: values.pop(key) for key in keys if key in values}
     fields = Fields(own, keys, f"a baseline of {study.where}")
-    learner = LEARNERS.get(fields.text("baseline"))
     counts: list[int | None] = [*shots, None]
     if "shots" in fields:
         counts = list(map(shots_or_all, listed(fields.get("shots"))))
@@ -55,14 +54,15 @@ def baseline_entrant(
             else f"{learner.name} learns from a few shots; add, say, --shots 8 --per_class"
         )
     device = fields.text("device", study.text("device", ""))
-    name = fields.text("name", "" if model_blocks(study) else study.text("name", ""))
+    has_models = bool(model_blocks(study))
+    name = fields.text("name", "" if has_models else study.text("name", ""))
     unprompted = {
         name: values
         for name, values in axes.items()
         if OPTIONS[name].changes in (Changes.ITEMS, Changes.SHOTS) or name in Limits._fields
     }
     system = partial(Trained, learner, learner.settings(values, tasks), device)
-    shared = {} if model_blocks(study) else resources_of(study)
+    shared = {} if has_models else resources_of(study)
     left_out = []
     # `textclf baseline` asks for all the data unless told otherwise.
     if "shots" in fields and (learner.learns_from or counts != [None]):
@@ -72,7 +72,7 @@ def baseline_entrant(
             for count in counts
             if count not in usable
         ]
-    if not model_blocks(study):
+    if not has_models:
         left_out += [
             f"{axis} applies to a language model, and {study.where} has none"
             for axis, option in AXES.items()
