@@ -99,3 +99,13 @@ def textclf(capsys):
         return status, printed.out + printed.err
 
     return run
+
+
+@pytest.fixture
+def own_plugins(monkeypatch):
+    """Forgets, after the test, the plug-ins that it registered and the files that it loaded."""
+    from textclf_tasks.spec.seams import CALIBRATIONS, SAMPLERS
+    from textclf_tasks.systems.learners import LEARNERS
+
+    for registry in (SAMPLERS, CALIBRATIONS, LEARNERS):
+        monkeypatch.setattr(registry, "_pieces", registry.ours())

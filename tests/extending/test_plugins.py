@@ -24,18 +24,14 @@ from textclf_tasks import (
 from textclf_tasks.corpora.corpus import Example
 from textclf_tasks.harness import models
 from textclf_tasks.report.contents import build_report
-from textclf_tasks.spec.seams import CALIBRATIONS, SAMPLERS
-from textclf_tasks.systems.learners import LEARNERS
 
 TASK = load_task("textclf_demo")
 TRAIN, ITEMS = (load_corpus(TASK).items(split) for split in ("train", "test"))
 
 
 @pytest.fixture(autouse=True)
-def in_a_new_folder_with_only_our_pieces(tmp_path, monkeypatch):
+def in_a_new_folder(tmp_path, monkeypatch, own_plugins):
     monkeypatch.chdir(tmp_path)
-    for registry in (SAMPLERS, CALIBRATIONS, LEARNERS):
-        monkeypatch.setattr(registry, "_pieces", registry.ours())
 
 
 def cell(**settings):

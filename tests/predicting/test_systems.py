@@ -142,14 +142,8 @@ def centred(scores, prior):
 
 
 def test_a_plug_ins_system_runs_and_a_calibration_that_cannot_be_frozen_is_refused(
-    textclf, saved, predict, tiny_model, monkeypatch
+    textclf, saved, predict, tiny_model, own_plugins
 ):
-    from textclf_tasks.spec.seams import CALIBRATIONS
-    from textclf_tasks.systems.learners import LEARNERS
-
-    for registry in (CALIBRATIONS, LEARNERS):
-        registry.ours()
-        monkeypatch.setattr(registry, "_pieces", dict(registry._pieces))
     Path("mine.py").write_text(PLUGIN)
     textclf("baseline", "by_length", "--tasks=textclf_demo", "--plugin=mine.py")
     run = saved(baseline="by_length")

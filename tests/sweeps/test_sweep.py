@@ -136,7 +136,7 @@ def test_a_killed_sweep_resumes_to_the_same_scores(run, tiny_model, tmp_path):
     process = subprocess.Popen(
         [*command, *flags.split(), "--seeds=200", "--device=cpu"], cwd=tmp_path
     )
-    while len(list(tmp_path.rglob("*.parquet"))) < 3 and process.poll() is None:
+    while len(list(tmp_path.glob("runs/*/*.parquet"))) < 3 and process.poll() is None:
         time.sleep(0.01)
     os.kill(process.pid, signal.SIGKILL)
     assert process.wait() == -signal.SIGKILL
