@@ -4,15 +4,19 @@ VENV ?= .venv
 # A tested release. `make demo TORCH=torch` takes the newest.
 TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint gpu
+.PHONY: demo test quick lint gpu
 
 demo: $(VENV)/.installed
 	$(BIN)/lm_eval --tasks textclf_demo --num_fewshot 4 --model textclf_hf \
 		--model_args pretrained=HuggingFaceTB/SmolLM2-135M-Instruct,dtype=float32
 
 test: $(VENV)/.installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST)
+
+quick: $(VENV)/.installed
+	$(PYTEST) -m "not slow"
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
@@ -22,7 +26,7 @@ lint: $(VENV)/.installed
 # On a machine with a GPU: the backend's tests there, and then its speed beside hf.
 gpu: $(VENV)/.installed
 	$(BIN)/python -c "import torch; print(torch.cuda.get_device_name())"
-	$(BIN)/python -m pytest -q tests/harness/test_backend.py
+	$(BIN)/python -m pytest -q tests/backends/local/test_backend.py
 	$(BIN)/python benchmarks/gpu_speed.py
 
 $(VENV)/.installed: pyproject.toml

@@ -8,7 +8,7 @@ import pandas as pd
 from measuring import run
 
 from textclf_tasks import load_corpus, load_task, read_run, sweep
-from textclf_tasks.scoring.triage import triage
+from textclf_tasks.lab.records.triage import triage
 
 RESAMPLINGS = 2000
 

@@ -6,7 +6,7 @@ import transformers
 from lm_eval.models.huggingface import HFLM
 from scoring import best_of_hf, requests_for, timed
 
-from textclf_tasks.harness.backend.model import PackedHFLM
+from textclf_tasks.backends.local.model import PackedHFLM
 
 SHAPE = {
     "hidden_size": 640,

@@ -12,7 +12,7 @@ import transformers
 from lm_eval.models.huggingface import HFLM
 from scoring import best_of_hf, requests_for, share_of_the_limit
 
-from textclf_tasks.harness.backend.model import PackedHFLM
+from textclf_tasks.backends.local.model import PackedHFLM
 
 LLAMA_8B = {
     "vocab_size": 128_256,

@@ -18,7 +18,7 @@ def idle_backend():
     import torch
     import transformers
 
-    from textclf_tasks.harness.backend.model import PackedHFLM
+    from textclf_tasks.backends.local.model import PackedHFLM
 
     tokenizer = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2")
     sizes = {"hidden_size": 2, "intermediate_size": 2, "num_attention_heads": 1}

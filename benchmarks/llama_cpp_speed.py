@@ -14,7 +14,7 @@ import requests as http
 from llama_server import serving, write_gguf
 from scoring import requests_for, timed
 
-from textclf_tasks.harness.backend.model import PackedHFLM
+from textclf_tasks.backends.local.model import PackedHFLM
 
 ITEMS, CLASSES = 300, 6
 

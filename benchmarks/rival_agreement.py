@@ -9,7 +9,7 @@ from sentence_transformers import SentenceTransformer, util
 from sklearn.linear_model import LogisticRegression
 
 from textclf_tasks import PromptPlan, load_task, read_run, sweep
-from textclf_tasks.systems.learners import LEARNERS
+from textclf_tasks.lab.systems.baselines.baseline import BASELINES
 
 TASK, COUNT, SHOTS = load_task("textclf_sst2"), 100, 16
 ITEMS = PromptPlan(TASK).items[:COUNT]
@@ -35,7 +35,7 @@ def compare(name, own, theirs):
 
 
 def encoder(name):
-    return LEARNERS.get(name).defaults["encoder"]
+    return BASELINES.get(name).defaults["encoder"]
 
 
 def nli():
@@ -69,7 +69,7 @@ def embedding():
     compare("embedding, 0 shots", ours("embedding"), (20 * cosines).exp().numpy())
     shots = PromptPlan(TASK, shots=SHOTS).shots.for_item(ITEMS[0])
     vectors = model.encode([shot.text for shot in shots], normalize_embeddings=True)
-    regression = LogisticRegression(C=LEARNERS.get("embedding").defaults["c"])
+    regression = LogisticRegression(C=BASELINES.get("embedding").defaults["c"])
     theirs = regression.fit(vectors, [shot.label for shot in shots]).predict_proba(items)
     compare(f"embedding, {SHOTS} shots", ours("embedding", SHOTS), theirs)
 

@@ -7,8 +7,8 @@ import torch
 from lm_eval.api.instance import Instance
 
 from textclf_tasks import Options, PromptPlan, load_task
-from textclf_tasks.harness.backend.encoding import encode_pairs
-from textclf_tasks.harness.backend.trie import build_trie
+from textclf_tasks.backends.local.encoding import encode_pairs
+from textclf_tasks.backends.local.trie import build_trie
 
 
 def requests_for(name, shots, sampler, items):

@@ -10,7 +10,7 @@ import torch
 from lm_eval.models.huggingface import HFLM
 from scoring import best_of_hf, requests_for, share_of_the_limit, timed
 
-from textclf_tasks.harness.backend.model import PackedHFLM
+from textclf_tasks.backends.local.model import PackedHFLM
 
 # Task, shots, sampler, items for textclf_hf, items for hf on a CPU.
 CASES = [

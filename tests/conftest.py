@@ -50,12 +50,12 @@ def quick_garbage_collection():
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr("textclf_tasks.harness.hosted.dispatch.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("textclf_tasks.backends.hosted.dispatch.FIRST_WAIT", 0.001)
 
 
 @pytest.fixture(autouse=True)
 def warnings_anew():
-    from textclf_tasks.corpora.formats.table import warn_once
+    from textclf_tasks.corpora.tables.table import warn_once
 
     warn_once.cache_clear()
 
@@ -83,7 +83,7 @@ def encoders(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_lm(tiny_model):
-    from textclf_tasks.harness.models import load_model
+    from textclf_tasks.lab.systems.language_models.loading import load_model
 
     return load_model("textclf_hf", {"pretrained": tiny_model}, "1", "cpu")
 
@@ -104,8 +104,8 @@ def textclf(capsys):
 @pytest.fixture
 def own_plugins(monkeypatch):
     """Forgets, after the test, the plug-ins that it registered and the files that it loaded."""
+    from textclf_tasks.lab.systems.baselines.baseline import BASELINES
     from textclf_tasks.spec.seams import CALIBRATIONS, SAMPLERS
-    from textclf_tasks.systems.learners import LEARNERS
 
-    for registry in (SAMPLERS, CALIBRATIONS, LEARNERS):
-        monkeypatch.setattr(registry, "_pieces", registry.ours())
+    for registry in (SAMPLERS, CALIBRATIONS, BASELINES):
+        monkeypatch.setattr(registry, "_plugins", registry.ours())

@@ -8,8 +8,12 @@ import textclf_tasks
 PACKAGE = Path(textclf_tasks.__file__).parent
 SHARED = ["errors", "grouping", "atomic_write"]
 CORE = ["spec", "corpora", "prompting", "scoring"]
-STAGES = [*SHARED, *CORE, "harness", "runs", "systems", "sweeps"]
-STAGES += ["predicting", "authoring", "report", "cli"]
+LAB = [f"lab/{name}" for name in ("records", "systems", "sweeps", "report", "own_data")]
+STAGES = [*SHARED, *CORE, "harness", "backends", *LAB, "cli"]
+
+
+def stage_of(parts):
+    return "/".join(parts[:2]) if parts[0] == "lab" else parts[0]
 
 
 def imports_of(stage):
@@ -24,15 +28,15 @@ def imports_of(stage):
 
 
 def test_every_module_belongs_to_a_stage():
-    found = {path.relative_to(PACKAGE).parts[0] for path in PACKAGE.rglob("*.py")}
-    assert {name.removesuffix(".py") for name in found} == {"__init__", *STAGES}
+    paths = (path.relative_to(PACKAGE).with_suffix("") for path in PACKAGE.rglob("*.py"))
+    assert {stage_of(path.parts) for path in paths} == {"__init__", "lab/__init__", *STAGES}
 
 
 @pytest.mark.parametrize("stage", STAGES)
 def test_a_stage_imports_only_earlier_ones(stage):
     imports = list(imports_of(stage))
-    ours = {parts[1] for parts in imports if parts[0] == "textclf_tasks"}
+    ours = {stage_of(parts[1:]) for parts in imports if parts[0] == "textclf_tasks"}
     assert ours <= set(STAGES[: STAGES.index(stage) + 1])
     libraries = {parts[0] for parts in imports}
-    assert ("lm_eval" in libraries) == (stage == "harness")
-    assert stage not in SHARED + CORE or "torch" not in libraries
+    assert "lm_eval" not in libraries or stage in ("harness", "backends", "lab/systems")
+    assert "torch" not in libraries or stage in ("backends", "lab/systems")

@@ -12,14 +12,14 @@ _PUBLIC = {
     "PromptPlan": "prompting.plan",
     "Decision": "scoring.decisions",
     "measure": "scoring.metrics",
-    "sweep": "sweeps.api",
-    "evaluate": "sweeps.evaluating",
-    "EvaluationCallback": "sweeps.callback",
-    "read_run": "runs.record",
+    "sweep": "lab.sweeps.api",
+    "evaluate": "lab.sweeps.evaluate",
+    "EvaluationCallback": "lab.sweeps.callback",
+    "read_run": "lab.records.record",
     "register_sampler": "spec.seams",
     "register_calibration": "spec.seams",
-    "register_system": "systems.learners",
-    "Predictions": "systems.interface",
+    "register_system": "lab.systems.baselines.baseline",
+    "Predictions": "lab.systems.interface",
 }
 __all__ = [name for name in _PUBLIC if name != "EvaluationCallback"]  # which needs an extra
 

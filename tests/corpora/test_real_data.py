@@ -7,9 +7,9 @@ import pytest
 
 from textclf_tasks import Options, PromptPlan, load_corpus, load_task
 from textclf_tasks.corpora.corpus import normalise
-from textclf_tasks.corpora.registry import DATASETS
+from textclf_tasks.corpora.registry import builtin_dataset
 
-pytestmark = pytest.mark.usefixtures("real_data")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_data")]
 SIZES = {
     "mr": {"test": 10_662},
     "sst1": {"train": 8544, "dev": 1101, "test": 2210, "phrases": 159_274},
@@ -32,7 +32,7 @@ def counts(name, *splits):
 def test_splits_have_the_published_sizes_and_distinct_ids(name):
     splits = {split: corpus(name).items(split) for split in corpus(name).names}
     assert {split: len(items) for split, items in splits.items()} == SIZES[name]
-    assert DATASETS[name].sizes == SIZES[name]
+    assert builtin_dataset(name).sizes == SIZES[name]
     assert len({item.id for items in splits.values() for item in items}) == sum(
         SIZES[name].values()
     )

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from textclf_tasks.corpora.builtin.detokenize import detokenize
+from textclf_tasks.corpora.builtin.newsgroups import subject_and_body
+from textclf_tasks.corpora.builtin.sst import phrases
 from textclf_tasks.corpora.corpus import Example
-from textclf_tasks.corpora.detokenize import detokenize
-from textclf_tasks.corpora.newsgroups import subject_and_body
 from textclf_tasks.corpora.splits import stratified_order
-from textclf_tasks.corpora.sst import phrases
 
 
 @pytest.mark.parametrize(

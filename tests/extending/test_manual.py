@@ -10,8 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from textclf_tasks.report.contents import build_report
-from textclf_tasks.runs.loading import load_runs
+from textclf_tasks.lab.records.loading import load_runs
+from textclf_tasks.lab.report.contents import build_report
+
+pytestmark = pytest.mark.slow
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
 BLOCKS = re.findall(r"```(\w+)\n(.*?)```", MANUAL, re.DOTALL)

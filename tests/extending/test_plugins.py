@@ -22,8 +22,8 @@ from textclf_tasks import (
     sweep,
 )
 from textclf_tasks.corpora.corpus import Example
-from textclf_tasks.harness import models
-from textclf_tasks.report.contents import build_report
+from textclf_tasks.lab.report.contents import build_report
+from textclf_tasks.lab.systems.language_models import loading
 
 TASK = load_task("textclf_demo")
 TRAIN, ITEMS = (load_corpus(TASK).items(split) for split in ("train", "test"))
@@ -123,7 +123,7 @@ def test_a_calibration_gets_its_probes_in_a_sweep_as_in_lm_eval(monkeypatch, per
         return scores
 
     lm = FakeLM()
-    monkeypatch.setattr(models, "load_model", lambda *_: lm)
+    monkeypatch.setattr(loading, "load_model", lambda *_: lm)
     plain, run = (read_run(cell(calibration=name).path) for name in ("none", "mine"))
     assert len(lm.seen) == 4 * (8 + 2)
     plan = PromptPlan(TASK, shots=2)

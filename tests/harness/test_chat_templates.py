@@ -9,13 +9,13 @@ from support.models import plain_logprob, save_tiny_model
 from transformers.utils import chat_template_utils
 
 from textclf_tasks import Options, PromptPlan, TextclfError, load_task, read_run, sweep
-from textclf_tasks.harness import models
-from textclf_tasks.harness.backend.model import PackedHFLM
+from textclf_tasks.backends.local.model import PackedHFLM
+from textclf_tasks.lab.records.loading import load_runs
+from textclf_tasks.lab.records.naming import system_names
+from textclf_tasks.lab.records.record import write_run
+from textclf_tasks.lab.systems.language_models import loading
 from textclf_tasks.prompting import chat
 from textclf_tasks.prompting.framing import Framing
-from textclf_tasks.runs.loading import load_runs
-from textclf_tasks.runs.naming import system_names
-from textclf_tasks.runs.record import write_run
 from textclf_tasks.spec.digest import digest
 
 TASK = load_task("textclf_demo")
@@ -168,7 +168,7 @@ def test_an_older_record_is_kept_only_if_no_correction_affects_it(
     write_run(older, cell.path)
     assert len(system_names([run, older])) == (1 if status == "kept" else 2)
     if status == "kept":
-        monkeypatch.setattr(models, "load_model", None)
+        monkeypatch.setattr(loading, "load_model", None)
     results = sweep(**study, calibration="batch,none")
     assert [each.status for each in results] == (
         ["derived", "kept"] if status == "kept" else ["ran", "derived"]

@@ -12,6 +12,7 @@ from support.harness import FakeLM, simple_evaluate
 from support.two_processes import CALIBRATIONS, scored
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_calibrated_scores_of_one(tmp_path):
     command, tests = [sys.executable, "-m", "support.two_processes"], Path(__file__).parents[1]
     running = [

@@ -18,6 +18,7 @@ from support.servers import serve
 from textclf_tasks import TextclfError
 
 
+@pytest.mark.slow
 def test_the_real_command_finds_the_task_and_agrees_with_scikit_learn(tiny_model, tmp_path):
     flags = (
         "--tasks textclf_demo --model hf --num_fewshot 2 --seed 7 --log_samples --output_path out"
@@ -50,6 +51,7 @@ def test_our_metrics_are_registered():
     assert get_aggregation("textclf_macro_f1")(outcomes) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_the_group_is_the_unweighted_mean_of_the_headline_metrics(real_data):
     results = simple_evaluate(FakeLM(), "textclf", limit=0.01, num_fewshot=2)
     headlines = []
@@ -60,17 +62,6 @@ def test_the_group_is_the_unweighted_mean_of_the_headline_metrics(real_data):
     assert len(headlines) == 6
     assert results["results"]["textclf"]["score,none"] == pytest.approx(np.mean(headlines))
     assert 0 < results["results"]["textclf"]["score_stderr,none"] < 0.1
-
-
-def test_the_error_of_a_group_allows_for_shared_items(tmp_path):
-    head = "class: !function textclf_tasks.harness.task.ClassificationTask\n"
-    (tmp_path / "twin.yaml").write_text(f"task: twin\n{head}extends: textclf_demo\n")
-    (tmp_path / "pair.yaml").write_text(
-        "group: pair\ntask: [twin, textclf_demo]\n"
-        "aggregate_metric_list: [{metric: score, weight_by_size: false}]\n"
-    )
-    scores = simple_evaluate(FakeLM(), "pair", folder=tmp_path)["results"]
-    assert scores["pair"]["score_stderr,none"] == pytest.approx(scores["twin"]["score_stderr,none"])
 
 
 @pytest.mark.parametrize("sampler", ["balanced", "random", "per_item"])
@@ -88,6 +79,7 @@ def test_a_prompt_depends_on_neither_the_limit_nor_the_process_count(sampler):
     assert by_rank == whole
 
 
+@pytest.mark.slow
 def test_a_prompt_does_not_depend_on_the_other_tasks(real_data):
     alone, together = (
         prompts(simple_evaluate(FakeLM(), tasks, limit=20, num_fewshot=3), "textclf_trec")

@@ -7,8 +7,8 @@ from support.harness import FakeLM, gold_and_pred, signature, simple_evaluate
 from support.models import random_model, tokenizer
 
 from textclf_tasks import Options, PromptPlan, TextclfError, load_task, read_run, sweep
+from textclf_tasks.lab.report.contents import build_report
 from textclf_tasks.prompting.framing import Framing
-from textclf_tasks.report.contents import build_report
 
 TASK = load_task("textclf_demo")
 

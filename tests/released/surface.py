@@ -7,9 +7,9 @@ from pathlib import Path
 
 import textclf_tasks
 from textclf_tasks.cli.main import build_parser
+from textclf_tasks.lab.sweeps.study import STUDY_KEYS
 from textclf_tasks.spec.options import OPTIONS
 from textclf_tasks.spec.task import HARNESS_KEYS, OWN_KEYS
-from textclf_tasks.sweeps.study import STUDY_KEYS
 
 PINS = Path(__file__).with_suffix(".json")
 

@@ -8,16 +8,16 @@ import pytest
 from support.harness import FakeLM
 
 from textclf_tasks import PromptPlan, load_task, read_run, sweep
-from textclf_tasks.harness import models
-from textclf_tasks.report.contents import build_report
-from textclf_tasks.runs.loading import load_runs
+from textclf_tasks.lab.records.loading import load_runs
+from textclf_tasks.lab.report.contents import build_report
+from textclf_tasks.lab.systems.language_models import loading
 
 
 @pytest.fixture(autouse=True)
 def stored(tmp_path, monkeypatch):
     shutil.copytree(Path(__file__).with_name("format_1"), tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(models, "load_model", lambda *_: FakeLM())
+    monkeypatch.setattr(loading, "load_model", lambda *_: FakeLM())
 
 
 def statuses(*study, **settings):

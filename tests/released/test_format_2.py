@@ -9,8 +9,8 @@ import pytest
 from support.harness import FakeLM
 
 from textclf_tasks import read_run, sweep
-from textclf_tasks.harness import models
-from textclf_tasks.runs.loading import load_runs
+from textclf_tasks.lab.records.loading import load_runs
+from textclf_tasks.lab.systems.language_models import loading
 
 pytestmark = pytest.mark.usefixtures("own_plugins")
 
@@ -19,9 +19,11 @@ pytestmark = pytest.mark.usefixtures("own_plugins")
 def stored(tmp_path, monkeypatch):
     shutil.copytree(Path(__file__).with_name("format_2"), tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    load = models.load_model
+    load = loading.load_model
     monkeypatch.setattr(
-        models, "load_model", lambda name, *rest: FakeLM() if name == "dummy" else load(name, *rest)
+        loading,
+        "load_model",
+        lambda name, *rest: FakeLM() if name == "dummy" else load(name, *rest),
     )
 
 

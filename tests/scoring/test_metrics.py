@@ -6,8 +6,8 @@ from scipy import stats
 from sklearn import metrics
 
 from textclf_tasks import measure
+from textclf_tasks.lab.records.variation import majority_predictions
 from textclf_tasks.scoring.metrics import clustered_error
-from textclf_tasks.scoring.variation import majority_answers
 from textclf_tasks.spec.labels import LabelSpace
 
 FIVE = LabelSpace(tuple("abcde"))
@@ -81,4 +81,4 @@ def test_tasks_that_share_their_items_do_not_shrink_the_error_of_their_mean():
 
 def test_the_multi_label_floor_may_say_yes_to_everything():
     gold = np.eye(3, dtype=int)
-    assert majority_answers("micro_f1", gold, LabelSpace(tuple("abc"), multilabel=True)).all()
+    assert majority_predictions("micro_f1", gold, LabelSpace(tuple("abc"), multilabel=True)).all()

@@ -1,8 +1,8 @@
 import pytest
 
 from textclf_tasks.cli.main import build_parser
+from textclf_tasks.lab.sweeps.configs.system import AXES
 from textclf_tasks.spec.options import DEFAULTS, OPTIONS, Form
-from textclf_tasks.sweeps.entrants.entrant import AXES
 
 
 @pytest.mark.parametrize("name", [name for name in OPTIONS if OPTIONS[name].form is Form.LIST])

@@ -69,5 +69,5 @@ def cluster(nodes=2, cpus=1):
     with sandbox() as environment:
         command = [sys.executable, "-c", NODES, str(nodes), str(cpus)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen(command, env=environment, cwd=environment["HOME"], **pipes) as keeper:
-            yield keeper.stdout.readline().strip(), environment
+        with subprocess.Popen(command, env=environment, cwd=environment["HOME"], **pipes) as store:
+            yield store.stdout.readline().strip(), environment

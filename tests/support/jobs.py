@@ -4,9 +4,9 @@ import numpy as np
 
 from textclf_tasks import Options, load_task
 from textclf_tasks.corpora.corpus import Item
+from textclf_tasks.lab.systems.baselines.baseline import BASELINES
+from textclf_tasks.lab.systems.interface import Job, LabelledTexts
 from textclf_tasks.spec.labels import LabelSpace
-from textclf_tasks.systems.interface import Job, Labelled
-from textclf_tasks.systems.learners import LEARNERS
 
 DEMO = load_task("textclf_demo")
 
@@ -20,7 +20,7 @@ def job(name, texts, gold, test, dev=((), ()), seed=0, **options):
         Options.parse(DEMO),
         [Item(str(number), text, text) for number, text in enumerate(test)],
         seed,
-        train=Labelled(texts, gold),
-        dev=Labelled(dev[0], np.array(dev[1])),
-        settings=LEARNERS.get(name).settings(options),
+        train=LabelledTexts(texts, gold),
+        dev=LabelledTexts(dev[0], np.array(dev[1])),
+        settings=BASELINES.get(name).settings(options),
     )

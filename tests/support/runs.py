@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from textclf_tasks import Options, PromptPlan, load_task
-from textclf_tasks.runs.identity import Model
-from textclf_tasks.runs.paths import record_path
-from textclf_tasks.runs.record import write_run
-from textclf_tasks.runs.run import Run
+from textclf_tasks.lab.records.identity import Model
+from textclf_tasks.lab.records.paths import record_path
+from textclf_tasks.lab.records.record import write_run
+from textclf_tasks.lab.records.run import Run
 
 
 def make_run(model, accuracy, task="textclf_demo", shots=0, seed=1, limit=None, **options):

@@ -4,25 +4,23 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from textclf_tasks.cli.arguments import add_command, add_flag
+from textclf_tasks.atomic_write import write_atomically
+from textclf_tasks.cli.arguments import add_flag
 from textclf_tasks.cli.terminal import print_table, printable, warn
+from textclf_tasks.lab.records.answers import answers_of
+from textclf_tasks.lab.records.formatting import as_csv
+from textclf_tasks.lab.records.loading import load_runs
 
 _SHOWN = 100  # characters of an answer in the terminal
 
 
-def register(commands: Any) -> None:
-    parser = add_command(commands, "answers", answers)
+def declare_answers(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="RUN", help="a record, or a folder of them")
     add_flag(parser, "invalid", action="store_true", help="only the answers that gave no label")
     add_flag(parser, "csv", metavar="FILE", help="write them in full, and print none")
 
 
-def answers(arguments: argparse.Namespace) -> None:
-    """List what a model wrote in a sweep, and how each answer was read."""
-    from textclf_tasks.atomic_write import write_atomically
-    from textclf_tasks.runs.export import as_csv
-    from textclf_tasks.runs.listing import answers_of
-    from textclf_tasks.runs.loading import load_runs
+def run_answers(arguments: argparse.Namespace) -> None:
 
     runs, notes = load_runs(arguments.paths)
     listed = {

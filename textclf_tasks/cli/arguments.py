@@ -2,38 +2,12 @@
 
 import argparse
 import json
-from collections.abc import Callable
 from typing import Any
 
 from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.spec.fields import as_integer
-from textclf_tasks.spec.options import OPTIONS, PLUGIN_KEY, Changes, Form
+from textclf_tasks.spec.options import OPTIONS, PLUGIN_KEY, Affects, Form
 from textclf_tasks.spec.plugins import load_plugins
-
-Declare = Callable[[argparse.ArgumentParser], None]
-
-
-class Command(argparse.ArgumentParser):
-    """A subcommand that may put off declaring its flags, and the imports that they need."""
-
-    declare: Declare | None = None
-
-    def parse_known_args(self, *arguments: Any, **named: Any) -> Any:
-        declare, self.declare = self.declare, None
-        if declare:
-            declare(self)
-        return super().parse_known_args(*arguments, **named)
-
-
-def add_command(
-    commands: Any, name: str, run: Callable[..., Any], declare: Declare | None = None
-) -> argparse.ArgumentParser:
-    """A subcommand, described by its function's docstring."""
-    summary = (run.__doc__ or "").partition("\n")[0]
-    parser = commands.add_parser(name, help=summary, description=run.__doc__, allow_abbrev=False)
-    parser.set_defaults(run=run)
-    parser.declare = declare
-    return parser
 
 
 def add_flag(parser: Any, name: str, *aliases: str, **settings: Any) -> None:
@@ -47,7 +21,7 @@ def add_include_path(parser: argparse.ArgumentParser) -> None:
 
 
 def add_layout_flags(parser: argparse.ArgumentParser) -> None:
-    """They are the fields of a `Layout`."""
+    """They are the fields of a `FileLayout`."""
     group = parser.add_argument_group("how the file is written")
     add_flag(group, "no_header", action="store_true", help="name the columns by number, from 1")
     add_flag(group, "plain_quotes", action="store_true", help="quotation marks are plain text")
@@ -83,13 +57,15 @@ def add_plugin_flag(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "plugin", action="append", metavar="FILE", help=explained)
 
 
-def add_option_flags(parser: Any, *changes: Changes, as_axes: bool = False) -> None:
+def add_option_flags(parser: Any, *affects: Affects, as_axes: bool = False) -> None:
     """A flag for each option that changes one of these things. An axis takes several values."""
     for name, option in OPTIONS.items():
-        if option.changes not in changes or option.form is Form.BLOCK:
+        if option.affects not in affects or option.form is Form.BLOCK:
             continue
         if option.form is Form.SWITCH:
             add_flag(parser, name, action="store_true", default=None, help=option.help)
+            undo = f"undo a task file's {name}"
+            add_flag(parser, f"no_{name}", dest=name, action="store_false", default=None, help=undo)
         elif option.form is Form.COUNT and as_axes:
             add_count_or_one(parser, name, option.axis, help=f"how many {option.help}; or a list")
         else:

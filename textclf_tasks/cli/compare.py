@@ -1,22 +1,23 @@
 """`compare`."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
 
-from textclf_tasks.cli.arguments import add_command, add_flag, add_include_path
+from textclf_tasks.cli.arguments import add_flag, add_include_path
 from textclf_tasks.cli.terminal import printable, warn
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.runs.rounding import p_value, points, span
-from textclf_tasks.spec.prices import as_amount
-
-if TYPE_CHECKING:
-    from textclf_tasks.report.compare import Verdict
+from textclf_tasks.lab.records.formatting import as_json, p_value, points, span
+from textclf_tasks.lab.records.loading import load_runs
+from textclf_tasks.lab.records.lookup import TaskLookup
+from textclf_tasks.lab.report.compare import TaskComparison
+from textclf_tasks.lab.report.compare import compare as compare_runs
+from textclf_tasks.lab.report.data import comparison_data
+from textclf_tasks.lab.report.verdict import UNDECIDED
+from textclf_tasks.spec.fields import as_amount
 
 _FILTERS = ("task", "split", "model", "shots", "template", "seed")
 
 
-def register(commands: Any) -> None:
-    parser = add_command(commands, "compare", compare)
+def declare_compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("first", metavar="A", help="a run record, a results file or a folder")
     parser.add_argument("second", metavar="B", nargs="?", help="default: A")
     for name in _FILTERS:
@@ -31,22 +32,16 @@ def register(commands: Any) -> None:
     add_include_path(parser)
 
 
-def compare(arguments: argparse.Namespace) -> int:
-    """Test whether two runs really differ, on the items that they share."""
-    from textclf_tasks.report.compare import compare as compare_runs
-    from textclf_tasks.report.data import comparison_data
-    from textclf_tasks.runs.export import as_json
-    from textclf_tasks.runs.loading import load_runs
-    from textclf_tasks.runs.sources import Sources
+def run_compare(arguments: argparse.Namespace) -> int:
 
     allowed = arguments.fail_if_worse
     allowed = None if allowed is None else as_amount("--fail_if_worse", allowed) / 100
-    sources = Sources(arguments.include_path)
+    lookup = TaskLookup(arguments.include_path)
     paths = arguments.first, arguments.second or arguments.first
-    loaded = [load_runs([path], sources) for path in paths]
+    loaded = [load_runs([path], lookup) for path in paths]
     notes = loaded[0][1] + loaded[1][1]
     sides = [runs for runs, _ in loaded]
-    verdicts = compare_runs(sides, _filters(arguments), sources, notes, is_gate=allowed is not None)
+    verdicts = compare_runs(sides, _filters(arguments), lookup, notes, is_gate=allowed is not None)
     notes = list(dict.fromkeys(notes))
     worse = [v for v in verdicts if allowed is not None and v.comparison.gap.high < -allowed]
     if arguments.json:
@@ -74,8 +69,7 @@ def _filters(arguments: argparse.Namespace) -> list[dict[str, str]]:
     return [{name: values[side] for name, values in given.items()} for side in (0, -1)]
 
 
-def _print(verdict: "Verdict", among_several: bool) -> None:
-    from textclf_tasks.report.verdict import UNDECIDED
+def _print(verdict: TaskComparison, among_several: bool) -> None:
 
     items, test = verdict.items, verdict.comparison
     print(printable(f"{items.task}: {items.metric} in % on {items.n:,} {items.split} items"))

@@ -1,23 +1,18 @@
 """`--dry_run`: the cells of a grid, and what a server would be asked for them."""
 
 from functools import reduce
-from typing import TYPE_CHECKING, Any
 
+from textclf_tasks.backends.hosted.budget import Budget, Prices, money
 from textclf_tasks.cli.terminal import print_table, printable, warn
 from textclf_tasks.grouping import grouped
-from textclf_tasks.spec.prices import money
-
-if TYPE_CHECKING:
-    from textclf_tasks.harness.hosted.budget import Budget
-    from textclf_tasks.sweeps.cell import Cell
-    from textclf_tasks.sweeps.grid import Grid
-    from textclf_tasks.systems.interface import Quote
+from textclf_tasks.lab.sweeps.cell import Cell
+from textclf_tasks.lab.sweeps.grid import Grid
+from textclf_tasks.lab.systems.interface import Billed, Prompted, Quote
 
 
-def print_plan(grid: "Grid", budget: "Budget") -> None:
-    from textclf_tasks.runs.paths import scores_stem
+def print_plan(grid: Grid, budget: Budget) -> None:
 
-    to_do = [cell for cell, shelf in grid.cells.items() if not shelf.find(cell)]
+    to_do = [cell for cell, store in grid.cells.items() if not store.find(cell)]
     quotes = {cell: quote for cell in to_do if (quote := grid.quote(cell))}
     states = dict.fromkeys(grid.cells, "done") | dict.fromkeys(to_do, "to do")
     header = ["State", "Items", "Cell"]
@@ -32,25 +27,27 @@ def print_plan(grid: "Grid", budget: "Budget") -> None:
     items = sum(cell.planned.signature.n for cell in to_do)
     print(f"\nCells: {len(rows):,}. To do: {len(to_do):,}, with {items:,} items.")
     for cells in grouped(quotes, grid.cells.__getitem__).values():
-        total = reduce(lambda one, other: one.plus(other), map(quotes.__getitem__, cells))
+        total = reduce(Quote.plus, map(quotes.__getitem__, cells))
         print(printable(_bill(cells[0], total)))
     requests = sum(quote.requests for quote in quotes.values())
-    least = sum(p.of(q.tokens_in, 0) for cell, q in quotes.items() if (p := cell.system.prices))
+    least = sum(p.of(q.tokens_in, 0) for cell, q in quotes.items() if (p := _prices(cell)))
     limits = ("max_requests", budget.max_requests, requests), ("max_cost", budget.max_cost, least)
     for name, limit, needed in limits:
         if limit is not None and needed > limit:
             warn(f"{name} is lower than that, so the sweep would stop before its end.")
-    foreseen: dict[object, Any] = {}
-    for cell in to_do:
-        scores = scores_stem(grid.cells[cell].path(cell))
-        if scores not in foreseen:
-            foreseen[scores] = cell.system.foresee(cell.job())
-        if (fit := foreseen[scores]) and fit.share_short:
+    for cells in grid.only(to_do).groups():
+        system = cells[0].system
+        fit = system.count_fitting_shots(cells[0].job()) if isinstance(system, Prompted) else None
+        for cell in cells if fit and fit.share_short else ():
             warn(f"Only {fit} shots fit the model's context in: {cell}")
 
 
-def _bill(cell: "Cell", quote: "Quote") -> str:
-    most, prices = quote.most_out, cell.system.prices
+def _prices(cell: Cell) -> Prices | None:
+    return cell.system.prices if isinstance(cell.system, Billed) else None
+
+
+def _bill(cell: Cell, quote: Quote) -> str:
+    most, prices = quote.most_out, _prices(cell)
     out = "no limit on those out" if most is None else f"at most {most:,} out"
     name = cell.name or cell.system.identity.name
     asked = f"{name}: {quote.requests:,} requests, about {quote.tokens_in:,} tokens in and {out}."

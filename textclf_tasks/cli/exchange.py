@@ -3,10 +3,9 @@
 import argparse
 import json
 from pathlib import Path
-from typing import Any
 
+from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.cli.arguments import (
-    add_command,
     add_flag,
     add_include_path,
     add_option_flags,
@@ -18,19 +17,22 @@ from textclf_tasks.cli.summary import print_summary
 from textclf_tasks.cli.terminal import printable, warn
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError, choose
+from textclf_tasks.lab.records.formatting import as_csv
+from textclf_tasks.lab.sweeps.cell import Cell
+from textclf_tasks.lab.sweeps.configs.baselines import shots_or_all
+from textclf_tasks.lab.sweeps.runner import save_at_once
+from textclf_tasks.lab.systems.imported import ImportedPredictions, item_rows, items_covered
+from textclf_tasks.lab.systems.prediction_files import PredictionFile
+from textclf_tasks.lab.systems.predictions import MARGINS, SCORE_KINDS
+from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.spec.catalog import load_task
 from textclf_tasks.spec.fields import as_integer
-from textclf_tasks.spec.options import DEFAULT_SEED, Changes, Options
+from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options
 
 FEWEST_TO_SUSPECT = 20  # items
 
 
-def register(commands: Any) -> None:
-    add_command(commands, "items", items, _declare_items)
-    add_command(commands, "import", import_predictions, _declare_import)
-
-
-def _declare_items(parser: argparse.ArgumentParser) -> None:
+def declare_items(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", help="a task's name or YAML file")
     add_flag(parser, "shots", "num_fewshot", default="0", metavar="K", help="default: 0")
     add_flag(parser, "limit", metavar="N", help="only the first N items, a fair sample")
@@ -38,8 +40,7 @@ def _declare_items(parser: argparse.ArgumentParser) -> None:
     _declare_shared(parser)
 
 
-def _declare_import(parser: argparse.ArgumentParser) -> None:
-    from textclf_tasks.systems.predictions import MARGINS, SCORE_KINDS
+def declare_import(parser: argparse.ArgumentParser) -> None:
 
     parser.add_argument("file", help="CSV, TSV, JSONL or Parquet: `id`, and a class or scores")
     add_flag(parser, "task", required=True, help="a task's name or YAML file")
@@ -59,17 +60,12 @@ def _declare_import(parser: argparse.ArgumentParser) -> None:
 
 def _declare_shared(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "seed", default=str(DEFAULT_SEED))
-    add_option_flags(parser, Changes.ITEMS, Changes.SHOTS)
+    add_option_flags(parser, Affects.ITEMS, Affects.SHOTS)
     add_include_path(parser)
     add_plugin_flag(parser)
 
 
-def items(arguments: argparse.Namespace) -> None:
-    """Write a task's items, without their labels, and the shots that each sees."""
-    from textclf_tasks.atomic_write import write_atomically
-    from textclf_tasks.prompting.plan import PromptPlan
-    from textclf_tasks.runs.export import as_csv
-    from textclf_tasks.systems.imported import item_rows
+def run_items(arguments: argparse.Namespace) -> None:
 
     task = load_task(arguments.task, arguments.include_path)
     options = Options.parse(task, given_options(arguments))
@@ -97,30 +93,25 @@ def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def import_predictions(arguments: argparse.Namespace) -> None:
-    """Turn a file of item ids, with classes or scores, into a run record."""
-    from textclf_tasks.sweeps.cell import Cell
-    from textclf_tasks.sweeps.entrants.baselines import shots_or_all
-    from textclf_tasks.sweeps.runner import save_at_once
-    from textclf_tasks.systems.imported import Imported, items_covered
-    from textclf_tasks.systems.prediction_files import PredictionFile
-    from textclf_tasks.systems.predictions import SCORE_KINDS
+def run_import(arguments: argparse.Namespace) -> None:
 
     task = load_task(arguments.task, arguments.include_path)
     options, corpus = Options.parse(task, given_options(arguments)), load_corpus(task)
     file = PredictionFile(Path(arguments.file), task, arguments.column, arguments.encoding)
-    system = Imported(arguments.name, file, choose("--scores", arguments.scores, SCORE_KINDS))
+    system = ImportedPredictions(
+        arguments.name, file, choose("--scores", arguments.scores, SCORE_KINDS)
+    )
     every = corpus.items(options.split)
     count = items_covered(file, every, options.split)
     shots, seed = shots_or_all(arguments.shots or 0), last_seed(arguments.seed)
-    cell = Cell(system, "", task, corpus, options, shots, seed, count)
+    cell = Cell(system, "", task, corpus, options, shots, seed, count, Path(arguments.output))
     is_perfect = all(file.rows[item.id].value == item.label for item in every[:count])
     if is_perfect and count >= FEWEST_TO_SUSPECT and not arguments.column:
         raise TextclfError(
             f"{file.columns[0]!r} is right on every item, so it may hold the gold labels; "
             "name the column of predictions with --column"
         )
-    run = save_at_once(cell, Path(arguments.output), arguments.force)
+    run = save_at_once(cell, arguments.force)
     print_summary([run])
     print(printable(f"Saved {run.path}"))
     if count < len(every):

@@ -1,42 +1,65 @@
-"""The entry point. Commands import what they need when they run, so that it starts quickly."""
+"""The entry point. It imports only the command that is chosen, so that it starts quickly."""
 
 import argparse
 import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
-from textclf_tasks.cli import (
-    answers,
-    authoring,
-    baseline,
-    compare,
-    exchange,
-    predict,
-    report,
-    summary,
-    sweep,
-    tasks,
-    verify,
-)
-from textclf_tasks.cli.arguments import Command
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.plugins import load_plugins
 
-COMMANDS = (
-    tasks,
-    sweep,
-    summary,
-    answers,
-    report,
-    compare,
-    verify,
-    authoring,
-    baseline,
-    predict,
-    exchange,
-)
+# By name: the module that has its `run_NAME` and any `declare_NAME`, and what it does.
+COMMANDS = {
+    "list": ("tasks", "List the tasks, with their sizes, metrics and templates."),
+    "show": ("show", "Print an item's exact prompt and the label words."),
+    "fetch": ("tasks", "Download and verify the data now, to work offline later."),
+    "path": ("tasks", "Print the folder of task files, for lm_eval --include_path."),
+    "sweep": (
+        "sweep",
+        "Run a grid of few-shot settings, loading each model once. Run it again to resume.",
+    ),
+    "summary": ("summary", "Print the means and spreads of saved runs, and export a row per run."),
+    "answers": ("answers", "List what a model wrote in a sweep, and how each answer was read."),
+    "report": ("report", "Rank saved runs, with intervals and paired tests."),
+    "compare": ("compare", "Test whether two runs really differ, on the items that they share."),
+    "verify": (
+        "verify",
+        "Check records against the data. It exits with 1 unless all of them pass.",
+    ),
+    "new": ("own_data", "Write a task for your own labelled data."),
+    "check": ("own_data", "Validate a task and audit its data, before any model loads."),
+    "thresholds": (
+        "own_data",
+        "Print, as JSON for --metadata, the multi-label thresholds that do best on a dev run.",
+    ),
+    "baseline": (
+        "baseline",
+        "Train baselines and score them on the same items. Run it again to resume.",
+    ),
+    "predict": ("predict", "Label a file with the system of a saved run. Run it again to resume."),
+    "items": (
+        "exchange",
+        "Write a task's items, without their labels, and the shots that each sees.",
+    ),
+    "import": ("exchange", "Turn a file of item ids, with classes or scores, into a run record."),
+}
+
+
+class _Command(argparse.ArgumentParser):
+    """A command's parser. It imports the command's module only once the command is chosen."""
+
+    name = ""
+
+    def parse_known_args(self, *arguments: Any, **named: Any) -> Any:
+        if not self.get_default("run"):
+            module = import_module(f"{__package__}.{COMMANDS[self.name][0]}")
+            self.set_defaults(run=getattr(module, f"run_{self.name}"))
+            if declare := getattr(module, f"declare_{self.name}", None):
+                declare(self)
+        return super().parse_known_args(*arguments, **named)
 
 
 class _Version(argparse.Action):
@@ -52,9 +75,9 @@ def build_parser() -> argparse.ArgumentParser:
         prog="textclf", description="Text-classification benchmarks for lm-eval."
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", parser_class=Command)
-    for module in COMMANDS:
-        module.register(commands)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", parser_class=_Command)
+    for name, (_, summary) in COMMANDS.items():
+        commands.add_parser(name, help=summary, description=summary, allow_abbrev=False).name = name
     return parser
 
 

@@ -3,10 +3,12 @@
 import argparse
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from tqdm import tqdm
+
+from textclf_tasks.backends.hosted.budget import Budget
 from textclf_tasks.cli.arguments import (
-    add_command,
     add_flag,
     add_include_path,
     add_layout_flags,
@@ -16,22 +18,36 @@ from textclf_tasks.cli.arguments import (
     given_settings,
 )
 from textclf_tasks.cli.terminal import print_wrapped, printable, warn
+from textclf_tasks.corpora.tables.files import table_query
+from textclf_tasks.corpora.tables.table import folded
 from textclf_tasks.errors import TextclfError
-
-if TYPE_CHECKING:
-    from textclf_tasks.predicting.columns import Columns
-    from textclf_tasks.predicting.journal import Journal
-    from textclf_tasks.predicting.unlabelled import Unlabelled
-    from textclf_tasks.runs.run import Run
-    from textclf_tasks.spec.task import TaskSpec
-    from textclf_tasks.sweeps.cell import Cell
-    from textclf_tasks.sweeps.study import Study
+from textclf_tasks.lab.own_data.predict.choose_run import dev_run_of, run_at, threshold_of
+from textclf_tasks.lab.own_data.predict.columns import Columns
+from textclf_tasks.lab.own_data.predict.journal import Journal, work_folder, working_on
+from textclf_tasks.lab.own_data.predict.label_file import (
+    check_output,
+    fill,
+    journal_for,
+    write_output,
+)
+from textclf_tasks.lab.own_data.predict.labeller import Labeller
+from textclf_tasks.lab.own_data.predict.unlabelled import Unlabelled
+from textclf_tasks.lab.own_data.predict.writers import writer_for
+from textclf_tasks.lab.records.lookup import TaskLookup
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.records.triage import as_target
+from textclf_tasks.lab.sweeps.cell import Cell
+from textclf_tasks.lab.sweeps.replay import Overrides, Replay, changes
+from textclf_tasks.lab.sweeps.study import SPENDING_KEYS, budget_of, check_spending
+from textclf_tasks.lab.systems.interface import Billed
+from textclf_tasks.spec.fields import Fields
+from textclf_tasks.spec.table_source import FileLayout
+from textclf_tasks.spec.task import TaskSpec
 
 _MODEL_FLAGS = ("model", "model_args", "gen_kwargs", "system_instruction", "device", "batch_size")
 
 
-def register(commands: Any) -> None:
-    parser = add_command(commands, "predict", predict)
+def declare_predict(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("record", metavar="RUN", help="a run record, or a folder of them")
     parser.add_argument(
         "file", metavar="FILE", help="a table of texts, in any format that new reads"
@@ -60,42 +76,31 @@ def register(commands: Any) -> None:
     add_plugin_flag(parser)
 
 
-def predict(arguments: argparse.Namespace) -> None:
-    """Label a file with the system of a saved run. Run it again to resume."""
-    from textclf_tasks.predicting.choice import dev_run_of, run_at, threshold_of
-    from textclf_tasks.predicting.columns import Columns
-    from textclf_tasks.predicting.journal import working_on
-    from textclf_tasks.predicting.labelling import check_output, journal_for, write_output
-    from textclf_tasks.predicting.unlabelled import Unlabelled
-    from textclf_tasks.predicting.writers import writer_for
-    from textclf_tasks.runs.sources import Sources
-    from textclf_tasks.scoring.triage import as_target
-    from textclf_tasks.sweeps.grid import build_grid
+def run_predict(arguments: argparse.Namespace) -> None:
 
-    output, sources = Path(arguments.output), Sources(arguments.include_path)
-    writer, run, found = writer_for(output), run_at(Path(arguments.record), sources), None
-    task = sources.task_of(run)
-    ask = _ask(arguments, task)
-    check_output(output, ask.path, run, task, arguments.force)
+    output, lookup = Path(arguments.output), TaskLookup(arguments.include_path)
+    writer, run, found = writer_for(output), run_at(Path(arguments.record), lookup), None
+    task = lookup.task_of(run)
+    query = _query(arguments, task)
+    check_output(output, query.path, run, task, arguments.force)
     if arguments.target_accuracy is not None:
         target = as_target(arguments.target_accuracy)
-        run = dev_run_of(run, arguments.dev_run, sources)
+        run = dev_run_of(run, arguments.dev_run, lookup)
         found = threshold_of(run, target)
     elif arguments.dev_run:
         raise TextclfError("--dev_run is for --target_accuracy; add that, such as 0.95")
-    study = _study(arguments, run, task, output)
-    (cell,) = build_grid(study).cells
+    cell, budget = _cell(arguments, Replay(run, task), output)
     _check_changes(arguments, run, cell, is_loaded=False)
-    source = Unlabelled(ask, writer.check)
-    has_scores = run.scores is not None if run.has_items else not run.signature.answers.writes
+    source = Unlabelled(query, writer.check)
+    has_scores = run.scores is not None if run.has_items else not run.signature.mode_info.generates
     columns = Columns(task, has_scores, found.threshold if found else None, writer.has_lists)
     with working_on(output):
         journal = journal_for(output, source, run, cell)
         try:
             _fill(arguments, journal, source, run, cell)
         finally:
-            if study.budget.requests:
-                print(printable(f"{study.budget.worded()} The answers are kept in {study.output}."))
+            if budget.requests:
+                print(printable(f"{budget.worded()} The answers are kept in {cell.output}."))
         added = write_output(output, writer, source, journal, columns)
     print(printable(f"Wrote {output}. Rows: {source.count:,}. Added: {', '.join(added)}."))
     _print_tally(columns, source.count)
@@ -108,10 +113,7 @@ def predict(arguments: argparse.Namespace) -> None:
         )
 
 
-def _ask(arguments: argparse.Namespace, task: "TaskSpec") -> Any:
-    from textclf_tasks.corpora.formats.table import folded
-    from textclf_tasks.corpora.table_files import ask_for
-    from textclf_tasks.spec.table_source import Layout
+def _query(arguments: argparse.Namespace, task: TaskSpec) -> Any:
 
     own = task.text_columns
     columns = arguments.text or own
@@ -119,35 +121,30 @@ def _ask(arguments: argparse.Namespace, task: "TaskSpec") -> Any:
         raise TextclfError(
             f"give --text once for each text column of {task.name}: {', '.join(own)}"
         )
-    if set(map(folded, columns)) == set(
-        map(folded, own)
-    ):  # Otherwise they are in the task's order.
+    # The task's own names may come in any order, and other names come in the task's.
+    if set(map(folded, columns)) == set(map(folded, own)):
         columns = own
-    layout = Layout(**{each.name: getattr(arguments, each.name) for each in fields(Layout)})
-    return ask_for(arguments.file, columns, layout, optional=len(columns), whole=True)
+    layout = FileLayout(**{each.name: getattr(arguments, each.name) for each in fields(FileLayout)})
+    return table_query(arguments.file, columns, layout, optional=len(columns), whole=True)
 
 
-def _study(arguments: argparse.Namespace, run: "Run", task: "TaskSpec", output: Path) -> "Study":
-    from textclf_tasks.predicting.journal import work_folder
-    from textclf_tasks.sweeps.reviving import is_served, settings_for
-    from textclf_tasks.sweeps.study import SPENDING_KEYS, read_study
-
+def _cell(arguments: argparse.Namespace, replay: Replay, output: Path) -> tuple[Cell, Budget]:
     given = {key: value for key in _MODEL_FLAGS if (value := getattr(arguments, key))}
-    answers = output.with_suffix(".answers") if is_served(run) else work_folder(output)
-    settings = settings_for(run, task, answers, given)
-    if "baselines" in settings:
-        if unused := sorted(given.keys() - {"device"}):
-            raise TextclfError(f"--{unused[0]} is for a language model; a baseline takes --set")
-        settings["baselines"][0] |= given_settings(arguments)
-    elif arguments.set:
-        raise TextclfError("--set is for a baseline; a language model takes --model_args")
-    return read_study(**settings, **{key: getattr(arguments, key) for key in SPENDING_KEYS})
+    if replay.is_baseline and (unused := sorted(given.keys() - {"device"})):
+        raise TextclfError(f"--{unused[0]} is for a language model; a baseline takes --set")
+    spending = Fields(
+        {key: vars(arguments)[key] for key in SPENDING_KEYS}, SPENDING_KEYS, "this run"
+    )
+    given |= {"prices": arguments.prices} if arguments.prices else {}
+    overrides = Overrides(given, given_settings(arguments), budget_of(spending))
+    overrides.check([replay.run])
+    answers = output.with_suffix(".answers") if replay.is_served else work_folder(output)
+    cell = replay.cell(overrides, answers)
+    check_spending(spending, isinstance(cell.system, Billed))
+    return cell, overrides.budget
 
 
-def _check_changes(
-    arguments: argparse.Namespace, run: "Run", cell: "Cell", is_loaded: bool
-) -> None:
-    from textclf_tasks.sweeps.reviving import changes
+def _check_changes(arguments: argparse.Namespace, run: Run, cell: Cell, is_loaded: bool) -> None:
 
     if not (changed := ", ".join(changes(run, cell, is_loaded))):
         return
@@ -165,15 +162,11 @@ def _check_changes(
 
 def _fill(
     arguments: argparse.Namespace,
-    journal: "Journal",
-    source: "Unlabelled",
-    run: "Run",
-    cell: "Cell",
+    journal: Journal,
+    source: Unlabelled,
+    run: Run,
+    cell: Cell,
 ) -> None:
-    from tqdm import tqdm
-
-    from textclf_tasks.predicting.labeller import Labeller
-    from textclf_tasks.predicting.labelling import fill
 
     labeller, done = Labeller(run, cell), journal.count
     if done:
@@ -189,6 +182,6 @@ def _fill(
         warn(warning)
 
 
-def _print_tally(columns: "Columns", total: int) -> None:
+def _print_tally(columns: Columns, total: int) -> None:
     for reason, count in columns.reasons.most_common():
         warn(f"No prediction for {count:,} of the {total:,}: {reason}.")

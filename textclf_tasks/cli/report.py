@@ -3,18 +3,17 @@
 import argparse
 import gc
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from textclf_tasks.cli.arguments import add_command, add_flag, add_include_path
+from textclf_tasks.cli.arguments import add_flag, add_include_path
 from textclf_tasks.cli.terminal import print_table, print_wrapped, printable, warn
+from textclf_tasks.lab.records.triage import as_target
+from textclf_tasks.lab.report.contents import build_report
+from textclf_tasks.lab.report.files import write_report
+from textclf_tasks.lab.report.tables import ReportTable, TableCell, legend
 from textclf_tasks.spec.fields import as_integer
 
-if TYPE_CHECKING:
-    from textclf_tasks.report.tables import Cell, Table
 
-
-def register(commands: Any) -> None:
-    parser = add_command(commands, "report", report)
+def declare_report(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="FOLDER", help="run records or lm_eval output")
     add_flag(parser, "output", "output_path", metavar="FOLDER", help="where to write the files")
     add_flag(
@@ -32,12 +31,7 @@ def register(commands: Any) -> None:
     add_include_path(parser)
 
 
-def report(arguments: argparse.Namespace) -> None:
-    """Rank saved runs, with intervals and paired tests."""
-    from textclf_tasks.report.contents import build_report
-    from textclf_tasks.report.files import write_report
-    from textclf_tasks.report.tables import legend
-    from textclf_tasks.scoring.triage import as_target
+def run_report(arguments: argparse.Namespace) -> None:
 
     gc.set_threshold(50_000)  # It makes millions of objects, and nearly all stay.
     contents = build_report(
@@ -64,7 +58,7 @@ def report(arguments: argparse.Namespace) -> None:
         print(printable(f"Open {Path(arguments.output) / 'index.html'}"))
 
 
-def _print_board(table: "Table", published: bool) -> None:
+def _print_board(table: ReportTable, published: bool) -> None:
     print_wrapped(f"{table.title}. {table.verdict}")
     print()
     rows: list[list[str] | str] = []
@@ -84,7 +78,7 @@ def _print_board(table: "Table", published: bool) -> None:
     print()
 
 
-def _score(cell: "Cell") -> str:
+def _score(cell: TableCell) -> str:
     if not cell.entry:
         return cell.text
     star = "*" if cell.entry.is_top else ""

@@ -4,32 +4,28 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import TYPE_CHECKING, Any
 
-from textclf_tasks.cli.arguments import add_command, add_flag
+from textclf_tasks.atomic_write import write_atomically
+from textclf_tasks.cli.arguments import add_flag
 from textclf_tasks.cli.terminal import print_table, printable, warn
-from textclf_tasks.runs.rounding import points
-
-if TYPE_CHECKING:
-    from textclf_tasks.runs.run import Run
+from textclf_tasks.lab.records.flags import worded
+from textclf_tasks.lab.records.formatting import as_csv, as_json, points
+from textclf_tasks.lab.records.loading import load_runs
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.records.spending import shown_for
+from textclf_tasks.lab.records.summary import summarise, tidy_rows
 
 SUMMARY_FORMAT = 1
 _SOURCES = {"items": "Items", "shots": "Shot choice", "order": "Order", "templates": "Templates"}
 
 
-def register(commands: Any) -> None:
-    parser = add_command(commands, "summary", summary)
+def declare_summary(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="FOLDER")
     add_flag(parser, "csv", metavar="FILE", help="also write a row per run as CSV")
     add_flag(parser, "json", metavar="FILE", help="also write a row per run as JSON")
 
 
-def summary(arguments: argparse.Namespace) -> None:
-    """Print the means and spreads of saved runs, and export a row per run."""
-    from textclf_tasks.atomic_write import write_atomically
-    from textclf_tasks.runs.export import as_csv, as_json
-    from textclf_tasks.runs.loading import load_runs
-    from textclf_tasks.runs.summary import tidy_rows
+def run_summary(arguments: argparse.Namespace) -> None:
 
     runs, notes = load_runs(arguments.paths)
     print_summary(runs)
@@ -43,10 +39,7 @@ def summary(arguments: argparse.Namespace) -> None:
         write_atomically(Path(arguments.json), as_json(rows).encode())
 
 
-def print_summary(runs: Sequence["Run"]) -> None:
-    from textclf_tasks.runs.flags import worded
-    from textclf_tasks.runs.spending import shown_for
-    from textclf_tasks.runs.summary import summarise
+def print_summary(runs: Sequence[Run]) -> None:
 
     for task in summarise(runs):
         items = task.items
@@ -70,12 +63,12 @@ def print_summary(runs: Sequence["Run"]) -> None:
         )
         varied = {key: parts for key, parts in task.variation.items() if len(parts) > 1}
         if varied:
-            sources = [name for name in _SOURCES if any(name in parts for parts in varied.values())]
+            lookup = [name for name in _SOURCES if any(name in parts for parts in varied.values())]
             print("\nSources of variation: SD in points, and share of the variance\n")
             print_table(
-                ("Model", "Shots", *(_SOURCES[name] for name in sources)),
+                ("Model", "Shots", *(_SOURCES[name] for name in lookup)),
                 [
-                    (system, _shots(shots), *(_component(parts, name) for name in sources))
+                    (system, _shots(shots), *(_component(parts, name) for name in lookup))
                     for (system, shots), parts in varied.items()
                 ],
             )

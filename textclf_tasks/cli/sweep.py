@@ -4,11 +4,12 @@ import argparse
 import shlex
 from collections import Counter
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from tqdm import tqdm
 
 from textclf_tasks.cli.arguments import (
     add_chat_flags,
-    add_command,
     add_count_or_one,
     add_flag,
     add_include_path,
@@ -22,18 +23,15 @@ from textclf_tasks.cli.summary import print_summary
 from textclf_tasks.cli.terminal import printable, warn
 from textclf_tasks.errors import TextclfError, choose
 from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.records.record import read_run
+from textclf_tasks.lab.sweeps.api import run_grid
+from textclf_tasks.lab.sweeps.grid import build_grid
+from textclf_tasks.lab.sweeps.study import STUDY_KEYS, Study, read_study
 from textclf_tasks.spec.catalog import YAML_SUFFIXES
-from textclf_tasks.spec.options import OPTIONS, Changes, Form
-
-if TYPE_CHECKING:
-    from textclf_tasks.sweeps.study import Study
+from textclf_tasks.spec.options import OPTIONS, Affects, Form
 
 
-def register(commands: Any) -> None:
-    add_command(commands, "sweep", sweep, _declare)
-
-
-def _declare(parser: argparse.ArgumentParser) -> None:
+def declare_sweep(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("study", nargs="?", help="a YAML file whose keys are these flags")
     model = parser.add_argument_group("the model, as for lm_eval")
     add_flag(model, "model", metavar="BACKEND", help="default: textclf_hf; a server: textclf_api")
@@ -45,18 +43,18 @@ def _declare(parser: argparse.ArgumentParser) -> None:
     add_flag(model, "revisions", metavar="NAME,...", help="each of these revisions on the Hub")
     add_flag(model, "step", metavar="N", help="the training step of this one model")
     add_spending_flags(parser)
-    grid = add_run_flags(parser, *Changes)
+    grid = add_run_flags(parser, *Affects)
     add_flag(grid, "shots", "num_fewshot", metavar="K,...", help="default: 0")
     add_flag(grid, "baselines", metavar="NAME,...", help="also train these, on the same shots")
     add_flag(grid, "metadata", metavar="JSON", help="single options, as lm_eval takes them")
 
 
-def add_run_flags(parser: argparse.ArgumentParser, *changes: Changes) -> Any:
+def add_run_flags(parser: argparse.ArgumentParser, *affects: Affects) -> Any:
     """The flags of every command that runs a grid. It returns the group of the grid's axes."""
     grid = parser.add_argument_group("the grid; separate values with commas")
     add_flag(grid, "tasks", help="names, YAML files, or textclf for all six")
     add_count_or_one(grid, "seed", "seeds", help="how many, counted from 1234; or a list: 1,2,3")
-    add_option_flags(grid, *changes, as_axes=True)
+    add_option_flags(grid, *affects, as_axes=True)
     add_flag(grid, "limit", metavar="N", help="score the first N items, a fair sample")
     add_include_path(parser)
     add_plugin_flag(parser)
@@ -72,9 +70,7 @@ def add_run_flags(parser: argparse.ArgumentParser, *changes: Changes) -> Any:
     return grid
 
 
-def sweep(arguments: argparse.Namespace) -> int:
-    """Run a grid of few-shot settings, loading each model once. Run it again to resume."""
-    from textclf_tasks.sweeps.study import STUDY_KEYS, read_study
+def run_sweep(arguments: argparse.Namespace) -> int:
 
     *folders, last = arguments.checkpoints or [""]
     if folders and not arguments.study and last.lower().endswith(YAML_SUFFIXES):
@@ -89,12 +85,7 @@ def sweep(arguments: argparse.Namespace) -> int:
     return run_study(read_study(arguments.study, **settings), arguments)
 
 
-def run_study(study: "Study", arguments: argparse.Namespace) -> int:
-    from tqdm import tqdm
-
-    from textclf_tasks.runs.record import read_run
-    from textclf_tasks.sweeps.api import run_grid
-    from textclf_tasks.sweeps.grid import build_grid
+def run_study(study: Study, arguments: argparse.Namespace) -> int:
 
     if (arguments.gpus or arguments.cpus) and not arguments.ray:
         raise TextclfError("--gpus and --cpus are for a worker of a cluster; add --ray local")
@@ -124,7 +115,7 @@ def run_study(study: "Study", arguments: argparse.Namespace) -> int:
     print(printable(f"Cells in {study.output}: {tally}."))
     if (budget := study.budget).requests:
         print(budget.worded())
-    if any((run.pred < 0).any() and run.signature.answers.replies for run in runs):
+    if any((run.pred < 0).any() and run.signature.mode_info.has_replies for run in runs):
         folder = shlex.quote(str(study.output))
         warn(f"To read the invalid answers: textclf answers {folder} --invalid")
     for warning in dict.fromkeys(each for result in results for each in result.warnings):

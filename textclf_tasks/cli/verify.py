@@ -3,10 +3,9 @@
 import argparse
 import tempfile
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
 
 from textclf_tasks.cli.arguments import (
-    add_command,
     add_flag,
     add_include_path,
     add_plugin_flag,
@@ -15,12 +14,12 @@ from textclf_tasks.cli.arguments import (
 )
 from textclf_tasks.cli.terminal import print_wrapped, printable, warn
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.lab.records.loading import read_all
+from textclf_tasks.lab.records.lookup import TaskLookup
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.sweeps.replay import Overrides
+from textclf_tasks.lab.sweeps.verify import Rescorer, faults_in
 from textclf_tasks.spec.fields import as_integer
-
-if TYPE_CHECKING:
-    from textclf_tasks.runs.run import Run
-    from textclf_tasks.runs.sources import Sources
-    from textclf_tasks.sweeps.verifying import Rescorer
 
 PASSED, FAILED, UNCHECKED = "passed", "FAILED", "unchecked"
 _MODEL_FLAGS = ("model_args", "gen_kwargs", "system_instruction", "device", "batch_size")
@@ -31,8 +30,7 @@ _NEVER = (
 )
 
 
-def register(commands: Any) -> None:
-    parser = add_command(commands, "verify", verify)
+def declare_verify(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="RUNS", help="records, or folders of them")
     add_flag(parser, "rescore", metavar="N", help="also run each model again, on N random items")
     group = parser.add_argument_group("for --rescore, in place of what a record says")
@@ -43,21 +41,21 @@ def register(commands: Any) -> None:
     add_plugin_flag(parser)
 
 
-def verify(arguments: argparse.Namespace) -> int:
-    """Check records against the data. It exits with 1 unless all of them pass."""
-    from textclf_tasks.runs.loading import read_all
-    from textclf_tasks.runs.sources import Sources
-    from textclf_tasks.sweeps.verifying import Rescorer
+def run_verify(arguments: argparse.Namespace) -> int:
 
     count = as_integer("--rescore", arguments.rescore, 1) if arguments.rescore else 0
     given = {key: value for key in _MODEL_FLAGS if (value := getattr(arguments, key))}
-    sources, tally = Sources(arguments.include_path), Counter[str]()
+    lookup, tally = TaskLookup(arguments.include_path), Counter[str]()
     notes: list[str] = []
     refused: list[str] = []
+    overrides = Overrides(given, given_settings(arguments))
+    runs = list(read_all(arguments.paths, notes, refused))
+    if count and runs:
+        overrides.check(runs)
     with tempfile.TemporaryDirectory() as scratch:
-        rescorer = Rescorer(count, given, given_settings(arguments), scratch) if count else None
-        for run in read_all(arguments.paths, notes, refused):
-            outcome, remark = _outcome(run, sources, rescorer)
+        rescorer = Rescorer(count, overrides, Path(scratch)) if count else None
+        for run in runs:
+            outcome, remark = _outcome(run, lookup, rescorer)
             tally[outcome] += 1
             print(printable(f"{outcome:9}  {run.path}{remark and ': '}{remark}"), flush=True)
     for line in refused:
@@ -75,15 +73,14 @@ def verify(arguments: argparse.Namespace) -> int:
     return int(tally.keys() != {PASSED})
 
 
-def _outcome(run: "Run", sources: "Sources", rescorer: "Rescorer | None") -> tuple[str, str]:
-    from textclf_tasks.sweeps.verifying import faults_in
+def _outcome(run: Run, lookup: TaskLookup, rescorer: Rescorer | None) -> tuple[str, str]:
 
     try:
-        if faults := faults_in(run, sources):
+        if faults := faults_in(run, lookup):
             return FAILED, "; ".join(faults)
-        if not rescorer or not (source := sources.of(run)):
+        if not rescorer or not (data := lookup.of(run)):
             return PASSED, ""
-        count, differing = rescorer(run, source)
+        count, differing = rescorer(run, data)
     except TextclfError as error:
         return UNCHECKED, str(error)
     if differing:

@@ -10,12 +10,12 @@ _NOT_WORD = re.compile(r"\W+")
 _ASCII_NOT_WORD = bytes(code for code in range(128) if _NOT_WORD.match(chr(code)))
 
 
-class Parts(str):
+class MultiColumnText(str):
     """A text from several columns: a line for each, and the parts for a template to place."""
 
     parts: tuple[str, ...]
 
-    def __new__(cls, parts: Iterable[str]) -> "Parts":
+    def __new__(cls, parts: Iterable[str]) -> "MultiColumnText":
         own = tuple(parts)
         text = super().__new__(cls, "\n".join(own))
         text.parts = own

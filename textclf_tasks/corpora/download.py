@@ -1,10 +1,11 @@
 """Gets a source from the local folder, the cache or its mirrors. Only verified bytes are cached."""
 
+import os
 import time
 from pathlib import Path
 
 from textclf_tasks.atomic_write import write_atomically
-from textclf_tasks.corpora.cache import cache_folder, local_folder, offline_switch
+from textclf_tasks.corpora.cache import cache_folder, local_folder
 from textclf_tasks.corpora.sources import (
     MAX_SOURCE_BYTES,
     Files,
@@ -22,14 +23,14 @@ class Unavailable(TextclfError):
     """A source that is neither on disk nor within reach."""
 
 
-def obtain(source: Source) -> Files:
+def fetch_source(source: Source) -> Files:
     """The verified files of a source, which the cache holds from then on."""
     path = _on_disk(source)
     if path:
         try:
             if path.stat().st_size > MAX_SOURCE_BYTES:
                 raise WrongBytes(f"it is over {MAX_SOURCE_BYTES:,} bytes")
-            return _admit(source, path.read_bytes())
+            return _verify_and_cache(source, path.read_bytes())
         except WrongBytes as error:
             raise WrongBytes(
                 f"{path} is truncated or altered: {error}. "
@@ -49,7 +50,7 @@ def obtain(source: Source) -> Files:
 
 
 def _obtain_loose(source: Source) -> Files:
-    return {member: obtain(mirror)[mirror.name] for member, mirror in source.loose.items()}
+    return {member: fetch_source(mirror)[mirror.name] for member, mirror in source.loose.items()}
 
 
 def _cached_path(source: Source) -> Path:
@@ -63,7 +64,7 @@ def _on_disk(source: Source) -> Path | None:
     return _cached_path(source) if _cached_path(source).is_file() else None
 
 
-def _admit(source: Source, data: bytes) -> Files:
+def _verify_and_cache(source: Source, data: bytes) -> Files:
     files = verified_files(source, data)
     write_atomically(_cached_path(source), data)
     return files
@@ -80,7 +81,7 @@ def _download(source: Source) -> Files:
             time.sleep(pause)
         for url in list(worth_trying):
             try:
-                return _admit(source, _get(url, source.name))
+                return _verify_and_cache(source, _get(url, source.name))
             except WrongBytes as error:
                 failures[url] = f"refused, because {error}"
             except requests.HTTPError as error:
@@ -113,3 +114,11 @@ def _get(url: str, name: str) -> bytes:
                 if len(data) > MAX_SOURCE_BYTES:
                     raise WrongBytes(f"it is over {MAX_SOURCE_BYTES:,} bytes")
     return bytes(data)
+
+
+def offline_switch() -> str | None:
+    """The environment variable that forbids downloads, if one does."""
+    for name in ("HF_DATASETS_OFFLINE", "HF_HUB_OFFLINE"):
+        if os.environ.get(name, "").upper() in ("1", "ON", "YES", "TRUE"):
+            return name
+    return None

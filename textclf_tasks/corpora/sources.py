@@ -4,9 +4,10 @@ import hashlib
 import io
 import tarfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from textclf_tasks.corpora.corpus import Splits
 from textclf_tasks.errors import TextclfError
 
 MAX_SOURCE_BYTES = 100_000_000  # the largest unpacks to 36 MB
@@ -67,3 +68,10 @@ def _unpack(data: bytes, members: tuple[str, ...]) -> Files:
     except (tarfile.TarError, EOFError, OSError, zlib.error) as error:
         raise WrongBytes("it is not a whole .tar.gz archive") from error
     return files
+
+
+@dataclass(frozen=True)
+class Dataset:
+    sources: tuple[Source, ...]
+    parse: Callable[[Files], Splits]
+    sizes: dict[str, int]  # declared, so that listing the tasks downloads nothing

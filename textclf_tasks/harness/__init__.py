@@ -1,1 +1,1 @@
-"""The only code that imports lm-eval. This file loads at every Python start: keep it empty."""
+"""Plugs the tasks into lm-eval. This file loads at every Python start: keep it empty."""

@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from typing import Any
 
 OFF_SWITCH = "TEXTCLF_NO_HOOK"
-_ACTIONS = {"lm_eval.tasks._index": "add_tasks", "lm_eval.models": "add_backend"}
+_PATCHES = {"lm_eval.tasks._index": "add_tasks", "lm_eval.models": "add_backends"}
 
 
 class _Finder:
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
-        if name not in _ACTIONS:
+        if name not in _PATCHES:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
@@ -37,17 +37,23 @@ class _Loader:
 
     def exec_module(self, module: "ModuleType") -> None:
         self._loader.exec_module(module)
-        try:
-            from textclf_tasks.harness import discovery
+        _patch(module)
 
-            getattr(discovery, _ACTIONS[module.__name__])(module)
-        except Exception as error:  # noqa: BLE001  A fault of ours must not stop lm-eval.
-            import logging
 
-            logging.getLogger("lm_eval").warning("textclf-tasks could not plug in: %r", error)
+def _patch(module: "ModuleType") -> None:
+    try:
+        from textclf_tasks.harness import patches
+
+        getattr(patches, _PATCHES[module.__name__])(module)
+    except Exception as error:  # noqa: BLE001  A fault of ours must not stop lm-eval.
+        import logging
+
+        logging.getLogger("lm_eval").warning("textclf-tasks could not plug in: %r", error)
 
 
 def install() -> None:
     wanted = os.environ.get(OFF_SWITCH, "") in ("", "0")
     if wanted and not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
+        for name in _PATCHES.keys() & sys.modules.keys():  # Another .pth file may import lm-eval.
+            _patch(sys.modules[name])

@@ -1,20 +1,19 @@
-"""Registers our metrics with lm-eval, and gives them and the group their standard errors."""
+"""Our metrics, in the form that lm-eval registers and calls."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import wraps
 from typing import Any
 
 import lm_eval.api.metrics  # noqa: F401  Its metrics must register before ours.
 import numpy as np
-from lm_eval import evaluator_utils
 from lm_eval.api import registry
-from lm_eval.api.group import Group
 
+from textclf_tasks.harness.patches import HEADLINE
 from textclf_tasks.scoring.decisions import Decision
-from textclf_tasks.scoring.metrics import METRICS, Estimate, clustered_error, measure
-
-HEADLINE = "score"
+from textclf_tasks.scoring.metrics import METRICS, Estimate, measure, metric_names
+from textclf_tasks.spec.options import Options
+from textclf_tasks.spec.seams import CALIBRATIONS
+from textclf_tasks.spec.task import TaskSpec
 
 
 class Outcome(dict[str, Any]):
@@ -59,7 +58,7 @@ class Aggregation:
             self.on_estimate(outcomes, estimate)
         return estimate.value
 
-    def stderr(self, outcomes: Sequence[Outcome]) -> float:
+    def textclf_stderr(self, outcomes: Sequence[Outcome]) -> float:
         return self._estimate(outcomes).stderr
 
     def _estimate(self, outcomes: Sequence[Outcome]) -> Estimate:
@@ -67,7 +66,15 @@ class Aggregation:
         return measure(self.__name__, *gold_and_predictions(outcomes, decision), decision.labels)
 
 
-def metric_entry(name: str, metric: str) -> dict[str, Any]:
+def metric_list(task: TaskSpec, options: Options) -> list[dict[str, Any]]:
+    """Returns a task's `metric_list`, which ends in its headline metric under a common name."""
+    entries = {name: _entry(name, name) for name in metric_names(task.labels, options.mode)}
+    if "acc" in entries and CALIBRATIONS.get(options.calibration).per_item:
+        entries["acc"]["aggregation"] = "mean"  # so a logged sample has the usual 0 or 1
+    return [*entries.values(), _entry(HEADLINE, task.metric)]
+
+
+def _entry(name: str, metric: str) -> dict[str, Any]:
     """The `metric_list` entry that reports `metric` under `name`, both registered."""
     entry = {
         "metric": name,
@@ -79,40 +86,3 @@ def metric_entry(name: str, metric: str) -> dict[str, Any]:
     if name not in registry.metric_registry:
         registry.register_metric(**entry)(lambda outcome: outcome)
     return entry
-
-
-def _supply_standard_errors() -> None:
-    """lm-eval knows the errors of its own aggregations only, and writes "N/A" for others."""
-    stderr_for_metric = evaluator_utils.stderr_for_metric
-
-    @wraps(stderr_for_metric)
-    def including_ours(metric: Any, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(metric, Aggregation):
-            return metric.stderr
-        return stderr_for_metric(metric, *args, **kwargs)
-
-    evaluator_utils.stderr_for_metric = including_ours
-
-
-def _cluster_group_errors() -> None:
-    """lm-eval takes a group's tasks to be independent, but SST-1, SST-2 and MR share sentences."""
-    aggregate = Group.aggregate
-
-    @wraps(aggregate)
-    def with_shared_items(group: Group, *args: Any, **kwargs: Any) -> Any:
-        result = aggregate(group, *args, **kwargs)
-        headlines = [getattr(task, "headline_influence", None) for task in group.get_all_tasks()]
-        is_plain_mean = any(
-            entry.metric == HEADLINE and not entry.weight_by_size
-            for entry in group.aggregate_metric_list or ()
-        )
-        key = f"{HEADLINE}_stderr,none"
-        if is_plain_mean and all(headlines) and isinstance(result.get(key), float):
-            result[key] = clustered_error(*map(list, zip(*headlines, strict=True)))
-        return result
-
-    Group.aggregate = with_shared_items
-
-
-_supply_standard_errors()
-_cluster_group_errors()

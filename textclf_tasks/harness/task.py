@@ -3,83 +3,79 @@
 import logging
 import sys
 from collections.abc import Mapping, Sequence
-from functools import wraps
+from pathlib import Path
 from typing import Any
 
-import lm_eval.evaluator
 import numpy as np
 
 from textclf_tasks.corpora.corpus import Example, normalise
+from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.harness.arguments import spelt
-from textclf_tasks.harness.backends import backend_of
-from textclf_tasks.harness.config import spec_from
-from textclf_tasks.harness.hosted.under_lm_eval import guard
-from textclf_tasks.harness.loaded import check_is_a_language_model, framing_for, is_hflm, signed_by
 from textclf_tasks.harness.metrics import (
-    HEADLINE,
     Aggregation,
     Outcome,
     column,
     decide,
     gold_and_predictions,
-    metric_entry,
+    metric_list,
+)
+from textclf_tasks.harness.models import (
+    backend_of,
+    check_is_a_language_model,
+    framing_for,
+    raw_arguments,
+    signed_by,
+)
+from textclf_tasks.harness.patches import (
+    HEADLINE,
+    guard_api_backend,
+    model_being_evaluated,
+    supply_standard_errors,
 )
 from textclf_tasks.harness.plan_task import PlanTask
 from textclf_tasks.prompting.plan import PromptPlan, describe_run
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.scoring.diagnostics import warnings_for
-from textclf_tasks.scoring.metrics import Estimate, metric_names
+from textclf_tasks.scoring.metrics import Estimate
+from textclf_tasks.spec.catalog import load_task, task_from_config
 from textclf_tasks.spec.checkpoints import checkpoints_in
 from textclf_tasks.spec.credentials import scrubbed, without_credentials
+from textclf_tasks.spec.fields import read_yaml
 from textclf_tasks.spec.options import DEFAULT_SEED, OPTIONS, PLUGIN_KEY, Options, near_misses
 from textclf_tasks.spec.plugins import load_plugins
+from textclf_tasks.spec.task import HARNESS_KEYS, TaskSpec
 
 # Under lm-eval's name, so that its handler and --verbosity apply.
 logger = logging.getLogger("lm_eval.textclf.task")
 
 
 class ClassificationTask(PlanTask):
+    """lm-eval calls `__init__`, `build_all_requests`, `process_results` and `aggregation`."""
+
     DOC_FIELDS = ("id", "text", "label", "original")
 
     def __init__(self, config: dict[str, Any]) -> None:
-        self.spec = spec_from(config)
-        metadata = {**config.get("metadata", {}), "version": self.spec.version}
+        supply_standard_errors()
+        spec = spec_from(config)
+        metadata = {**config.get("metadata", {}), "version": spec.version}
         for key, option in near_misses(metadata).items():
-            logger.warning("%s ignores %r; did you mean %r?", self.spec.name, key, option)
+            logger.warning("%s ignores %r; did you mean %r?", spec.name, key, option)
         load_plugins(metadata.get(PLUGIN_KEY))
-        self.options = Options.parse(self.spec, metadata)
+        options, self._corpus = Options.parse(spec, metadata), load_corpus(spec)
         self._seed = DEFAULT_SEED
-        self._class_index = {name: index for index, name in enumerate(self.spec.labels.names)}
+        self._class_index = {name: index for index, name in enumerate(spec.labels.names)}
         self.headline_influence: tuple[np.ndarray, list[str]] | None = None
-        # lm-eval gives the shots, the seed and the chat template later, and then it is made anew.
-        plan = PromptPlan(self.spec, self.options)
         super().__init__(
-            plan,
-            plan.items,
+            spec,
+            options,
+            self._corpus.digest,
+            self._corpus.items(options.split),
             task_alias=config.get("task_alias"),
             num_fewshot=config.get("num_fewshot"),
-            metric_list=self._metric_list(plan),
+            metric_list=metric_list(spec, options),
             metadata=_stored(metadata) | {"textclf_model": _as_loaded(metadata)},
         )
-
-    def _metric_list(self, plan: PromptPlan) -> list[dict[str, Any]]:
-        names = metric_names(self.spec.labels, self.options.mode)
-        entries = {name: metric_entry(name, name) for name in names}
-        if "acc" in entries and plan.calibration.per_item:
-            entries["acc"]["aggregation"] = "mean"  # so a logged sample has the usual 0 or 1
-        return [*entries.values(), metric_entry(HEADLINE, self.spec.metric)]
-
-    def meet(self, lm: Any) -> None:
-        super().meet(lm)
-        backend = backend_of(type(self._lm))
-        backend.check(self.options)
-        if backend.remote:
-            guard(self._lm)
-        if is_hflm(self._lm):
-            config = self._lm.config
-            check_is_a_language_model(config.name_or_path or "the model", config.to_dict())
 
     def dump_config(self) -> dict[str, Any]:
         """Loggers take a `loglikelihood` item's first request for its gold label.
@@ -88,9 +84,9 @@ class ClassificationTask(PlanTask):
         another class, they get a type of which they assume nothing.
         """
         config, options = super().dump_config(), self.options
-        if not options.answers.replies:
-            has_a_word_a_class = len(self.plan.method.wording.scored) == len(self.spec.labels)
-            is_rescored = any(map(options.departs_in, ("scoring", "calibration", "decoding")))
+        if not options.mode_info.has_replies:
+            has_a_word_a_class = not options.synonyms(self.spec)
+            is_rescored = any(map(options.is_set, ("scoring", "calibration", "decoding")))
             is_plain = has_a_word_a_class and not (is_rescored or self.spec.labels.multilabel)
             config["output_type"] = "multiple_choice" if is_plain else "classification"
         return config
@@ -108,39 +104,57 @@ class ClassificationTask(PlanTask):
         *,
         limit: int | None = None,
         samples: list[int] | None = None,
+        rank: int = 0,
+        world_size: int = 1,
         system_instruction: str | None = None,
         apply_chat_template: bool = False,
         fewshot_as_multiturn: bool = False,
         chat_template: Any = None,
-        **others: Any,
+        **_: Any,  # The request cache is ignored: its key knows no seed and no option.
     ) -> None:
+        """Builds the plan, now that the model, the number of shots and the seed are known."""
+        lm = self._checked_model()
         template = chat_template if apply_chat_template else None
-        if not template and backend_of(type(self._lm)).sends_as_given:  # It takes only chats.
-            template, fewshot_as_multiturn = self._lm.apply_chat_template, True
-        framing = framing_for(self._lm, template, fewshot_as_multiturn, system_instruction)
-        for warning in framing.warnings(self.options.answers.replies):
+        if not template and backend_of(lm).sends_as_given:  # It takes only chats.
+            template, fewshot_as_multiturn = lm.apply_chat_template, True
+        framing = framing_for(lm, template, fewshot_as_multiturn, system_instruction)
+        for warning in framing.warnings(self.options.mode_info.has_replies):
             logger.warning("%s: %s", self.spec.name, warning)
         count, generation = self.config.num_fewshot or 0, self.config.generation_kwargs
-        shots = Shots(self.spec, self.plan.corpus, self.options, count, self._seed)
-        self.plan = PromptPlan(self.spec, self.options, shots, self._seed, framing, generation)
-        items = self.plan.items
+        shots = Shots(self.spec, self._corpus, self.options, count, self._seed)
+        plan = PromptPlan(self.spec, self.options, shots, self._seed, framing, generation)
         if samples:  # lm-eval reads the items in order, and would log them under the wrong numbers.
             samples[:] = sorted(set(samples))
-        self._sign([items[index] for index in samples] if samples else items[:limit])
+        items = [plan.items[index] for index in samples] if samples else plan.items[:limit]
+        self._sign(plan, lm, items)
         if count and self.config.metadata.get("seed", self._seed) != self._seed:
             logger.warning("Shots follow --seed, now %d, and no seed in the metadata.", self._seed)
-        super().build_all_requests(limit=limit, samples=samples, **others)
+        docs = self.doc_iterator(rank=rank, limit=limit, samples=samples, world_size=world_size)
+        self.build_instances(plan, lm, items, docs)
 
-    def _sign(self, items: Sequence[Example]) -> None:
+    def _checked_model(self) -> Any:
+        """Returns the model that is about to answer, unless it cannot run this task."""
+        if (lm := model_being_evaluated()) is None:
+            logger.warning("%s cannot see the model, and signs nothing of it.", self.spec.name)
+            return None
+        backend = backend_of(lm)
+        backend.check(self.options)
+        if backend.remote:
+            guard_api_backend(lm)
+        if backend.in_process:
+            check_is_a_language_model(lm.config.name_or_path or "the model", lm.config.to_dict())
+        return lm
+
+    def _sign(self, plan: PromptPlan, lm: Any, items: Sequence[Example]) -> None:
         if not items:
             raise TextclfError(f"no items of {self.spec.name} are left to score; raise --limit")
-        signed = self.plan.signed() | signed_by(self._lm, self.options)
-        self._description = describe_run(self.spec, self.plan.corpus, self.options, items, signed)
+        signed = plan.signed() | signed_by(lm, self.options)
+        self._description = describe_run(self.spec, plan.corpus, self.options, items, signed)
         self._decision = Decision.of(self._description)
         self.config.metadata["signature"] = str(self._description.signature)
         self.config.metadata["textclf"] = self._description.to_json()
-        if self.options.answers.replies:
-            self.config.metadata["generation"] = self.plan.generation
+        if self.options.mode_info.has_replies:
+            self.config.metadata["generation"] = plan.generation
         logger.info("Signature: %s", self._description.signature)
 
     def process_results(self, doc: dict[str, Any], results: list[Any]) -> dict[str, Any]:
@@ -149,9 +163,8 @@ class ClassificationTask(PlanTask):
         gold: Any = self.doc_to_target(doc)
         if self.spec.labels.multilabel:
             gold = [int(index in gold) for index in range(len(self.spec.labels))]
-        outcome = Outcome(
-            {"id": doc["id"], "gold": gold, "pred": None} | self.row(doc["id"], results)
-        )
+        row = self.row(doc, self.replies_in(results))
+        outcome = Outcome({"id": doc["id"], "gold": gold, "pred": None} | row)
         outcome.decision = self._decision
         if outcome["pred"] is None and not self._decision.needs_all_items:
             decide([outcome], self._decision)
@@ -161,9 +174,10 @@ class ClassificationTask(PlanTask):
         return values
 
     def aggregation(self) -> dict[str, Any]:
-        return {**super().aggregation(), HEADLINE: Aggregation(self.spec.metric, self._review)}
+        return {**super().aggregation(), HEADLINE: Aggregation(self.spec.metric, self._finish)}
 
-    def _review(self, outcomes: Sequence[Outcome], estimate: Estimate) -> None:
+    def _finish(self, outcomes: Sequence[Outcome], estimate: Estimate) -> None:
+        """Keeps what a group's standard error needs, and warns of a run that looks wrong."""
         texts = [normalise(self._items[outcome["id"]].text) for outcome in outcomes]
         self.headline_influence = (estimate.influence, texts)
         gold, pred = gold_and_predictions(outcomes, self._decision)
@@ -173,11 +187,11 @@ class ClassificationTask(PlanTask):
         others = {name: column(outcomes, name) for name in ("invalid", "unlisted")}
         for warning in warnings_for(self._description, gold, pred, scores, **others):
             logger.warning("%s: %s", self.spec.name, warning)
-        self._note_cuts()
+        self._note_truncation()
 
-    def _note_cuts(self) -> None:
+    def _note_truncation(self) -> None:
         try:
-            share, fit = self.cuts()
+            share, fit = self.truncation()
         except Exception as error:  # noqa: BLE001  It must not lose a finished run.
             logger.warning(
                 "%s: cut prompts were not counted: %s", self.spec.name, type(error).__name__
@@ -213,26 +227,35 @@ def _as_loaded(metadata: Mapping[str, Any]) -> dict[str, Any]:
         },
         "spellings": {
             key: text
-            for key, text in spelt(without_credentials(numbers), " ".join(sys.argv)).items()
+            for key, text in raw_arguments(without_credentials(numbers), " ".join(sys.argv)).items()
             if str(text) != str(numbers[key])
         },
     }
 
 
-def _introduce_models() -> None:
-    """lm-eval shows a task nothing of the model, on which its prompts and signature depend."""
-    evaluate = lm_eval.evaluator.evaluate
+def spec_from(config: Mapping[str, Any]) -> TaskSpec:
+    """Reads the YAML file again, because lm-eval has made False of `no` and 1 of `01`."""
+    path = _source_file(config)
+    if path is None:
+        return task_from_config({key: config[key] for key in config if key != "metadata"}, None)
+    in_file = read_yaml(path)
+    for key in config.keys() - set(HARNESS_KEYS):
+        if key not in in_file or (isinstance(config[key], str) and config[key] != in_file[key]):
+            raise TextclfError(
+                f"{key!r} cannot be set on {config.get('task')} from outside its YAML file; "
+                "write a task that `extends` it, or set an option under `metadata`"
+            )
+    return load_task(path)
 
-    @wraps(evaluate)
-    def after_introductions(*args: Any, **kwargs: Any) -> Any:
-        given = dict(zip(("lm", "task_dict"), args, strict=False)) | kwargs
-        tasks = given.get("task_dict", {})
-        for task in tasks.get("tasks", tasks).values():
-            if isinstance(task, ClassificationTask):
-                task.meet(given.get("lm"))
-        return evaluate(*args, **kwargs)
 
-    lm_eval.evaluator.evaluate = after_introductions
-
-
-_introduce_models()
+def _source_file(config: Mapping[str, Any]) -> Path | None:
+    source = Path(config.get("metadata", {}).get("config_source", "inline"))
+    if source.is_file():
+        return source
+    # Under `--tasks my.yaml` lm-eval forgets the path, which relative data paths need.
+    for argument in sys.argv[1:]:
+        for path in map(Path, argument.removeprefix("--tasks=").split(",")):
+            is_yaml = path.suffix == ".yaml" and path.is_file()
+            if is_yaml and read_yaml(path).get("task") == config.get("task"):
+                return path
+    return None

@@ -1,16 +1,15 @@
 """A model's chat template, asked where an answer begins and ends and what it lets through."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 from textclf_tasks.errors import TextclfError, described
+from textclf_tasks.prompting.framing import Render
 
 Messages = list[dict[str, str]]
-# As lm-eval's `apply_chat_template`. It gives text, or for a chat API a wrapper of the messages.
-Render = Callable[..., Any]
 
 PINNED_DATE = datetime(2024, 7, 26)  # what Llama 3's templates print when they have no clock
 _DATE_FORMATS = (
@@ -44,6 +43,18 @@ class Chat:
         if system and not self._keeps_system_once_answered:
             return self._render(_messages(system, exchange)) + self._answer_opening
         return self._before_an_answer(system, exchange)
+
+    def undated(self, text: str, typed: str) -> str:
+        """The text with today's date, where the user has not `typed` it, as the pinned one."""
+        today = datetime.now()
+        for spelling in _DATE_FORMATS:
+            for now in (
+                today.strftime(spelling),
+                today.strftime(spelling.replace("%d", str(today.day))),
+            ):
+                if now not in typed:
+                    text = text.replace(now, PINNED_DATE.strftime(spelling))
+        return text
 
     def _before_an_answer(self, system: str | None, exchange: Sequence[str]) -> str:
         messages = _messages(system, [*exchange, _ANSWER])
@@ -110,30 +121,32 @@ class Chat:
         return all(text in rendered for text in (system or "", *exchange))
 
 
-def with_the_date_pinned(template: str) -> str:
+def with_a_fixed_date(tokenizer: Any, template: Render) -> Render:
+    """Returns `template`, which renders through this tokenizer, on a date that never changes."""
+    own = tokenizer.chat_template
+    dateless = _without_a_clock(own) if isinstance(own, str) else own
+
+    def render(messages: Messages, **named: Any) -> Any:
+        tokenizer.chat_template = dateless
+        try:
+            return template(messages, **named)
+        finally:
+            tokenizer.chat_template = own  # Other tasks of the run keep the real date.
+
+    return template if dateless == own else render
+
+
+def _without_a_clock(template: str) -> str:
     """The Jinja template, with a macro in place of the function that tells it the time."""
     if "strftime_now" not in template:
         return template
     codes = (f"%{code}" for code in "aAbBdHIjmMpSyYzZ")
-    spelt = {code: PINNED_DATE.strftime(code) for code in codes}
-    spelt |= {"%-d": "26", "%e": "26", "%-m": "7", "%F": "2024-07-26"}
-    filters = "".join(f" | replace('{code}', '{text}')" for code, text in spelt.items())
+    values = {code: PINNED_DATE.strftime(code) for code in codes}
+    values |= {"%-d": "26", "%e": "26", "%-m": "7", "%F": "2024-07-26"}
+    filters = "".join(f" | replace('{code}', '{text}')" for code, text in values.items())
     return (
         f"{{% macro strftime_now(format) %}}{{{{ format{filters} }}}}{{% endmacro %}}\n{template}"
     )
-
-
-def on_the_pinned_date(text: str, typed: str) -> str:
-    """The text with today's date, where the user has not `typed` it, as the pinned one."""
-    today = datetime.now()
-    for spelling in _DATE_FORMATS:
-        for now in (
-            today.strftime(spelling),
-            today.strftime(spelling.replace("%d", str(today.day))),
-        ):
-            if now not in typed:
-                text = text.replace(now, PINNED_DATE.strftime(spelling))
-    return text
 
 
 def _messages(system: str | None, exchange: Sequence[str]) -> Messages:

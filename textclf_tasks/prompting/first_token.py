@@ -10,6 +10,9 @@ import numpy as np
 
 from textclf_tasks.grouping import grouped
 from textclf_tasks.prompting.replies import FILTERED, Reason, Reply
+from textclf_tasks.prompting.wording import Wording
+from textclf_tasks.spec.options import Options
+from textclf_tasks.spec.task import TaskSpec
 
 _ROUNDING = 1e-6  # of a list's total probability
 _JUST_UNDER = 1e-4  # so that a label outside the list never ties with one inside it
@@ -20,7 +23,7 @@ _OPENERS = re.compile(
 )
 
 
-class Listed(NamedTuple):
+class FirstTokenScores(NamedTuple):
     scores: list[float]  # with an upper bound for each label outside the list
     unlisted: int
     reason: Reason
@@ -31,11 +34,11 @@ class FirstToken:
         self._words = list(words)
         self._started_by = lru_cache(maxsize=4096)(self._labels_started_by)
 
-    def read(self, reply: Reply) -> Listed:
+    def read(self, reply: Reply) -> FirstTokenScores:
         count = len(self._words)
         if reply.finish == FILTERED or not reply.top:
             reason = Reason.REFUSED if reply.finish == FILTERED else Reason.EMPTY
-            return Listed([0.0] * count, 0, reason)
+            return FirstTokenScores([0.0] * count, 0, reason)
         scores, shared = np.full(count, -np.inf), -math.inf
         starts = [(token, p, self._started_by(token.strip(_SPACE))) for token, p in reply.top]
         starts = [each for each in starts if each[2]]
@@ -53,7 +56,7 @@ class FirstToken:
         bound = min(*logprobs, math.log(left_over)) - _JUST_UNDER
         reason = Reason.NONE if scores.max() > shared else Reason.UNREADABLE
         unlisted = np.isinf(scores)
-        return Listed(
+        return FirstTokenScores(
             np.where(unlisted, bound, scores).tolist(), 0 if reason else int(unlisted.sum()), reason
         )
 
@@ -81,3 +84,14 @@ def alike_at_first(words: Sequence[str]) -> list[str]:
 def _first_word(word: str) -> str:
     first = re.match(r"[^\W_]+|.", word.casefold())
     return first[0] if first else ""
+
+
+def first_token_caution(task: TaskSpec, options: Options) -> str | None:
+    """Why a model's first token may be no label."""
+    wording, template = Wording(task, options), f"Template {options.template} of {task.name}"
+    text = f"{wording.instruction} {wording.lead} {wording.cue}".casefold()
+    if not all(word.casefold() in text for word in task.yes_no or wording.words):
+        return f"{template} does not name the labels, so few may be listed; add --ask_for words."
+    if options.ask_for and task.templates[options.template].generate:
+        return f"{template} adds its own `generate:` line, but top_logprobs reads only one token."
+    return None

@@ -1,14 +1,18 @@
 """Lays a prompt out as plain text or as a chat."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from textclf_tasks.prompting.chat import Chat, Render, on_the_pinned_date
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.template import BETWEEN_SHOTS
 
+if TYPE_CHECKING:
+    from textclf_tasks.prompting.chat import Chat
+
+# As lm-eval's `apply_chat_template`. It gives text, or for a chat API a wrapper of the messages.
+Render = Callable[..., Any]
 Turn = tuple[str, str]  # a shot's query and its answer
 AWAITED = "awaited"
 # Marks a chat that is not laid out by the template's generation prompt and system role alone.
@@ -33,9 +37,13 @@ class Framing:
         return self.awaits_template or self.chat_template is not None
 
     @cached_property
-    def chat(self) -> Chat | None:
+    def chat(self) -> "Chat | None":
         assert not self.awaits_template
-        return Chat(self.chat_template) if self.chat_template else None
+        if not self.chat_template:
+            return None
+        from textclf_tasks.prompting.chat import Chat
+
+        return Chat(self.chat_template)
 
     def context(self, instruction: str, turns: Sequence[Turn], query: str, writes: bool) -> Any:
         if self.chat and self.multiturn:
@@ -91,10 +99,11 @@ class Framing:
         return self.chat.context(self.system, "abc" if self.chat.takes_turns else "c", writes)
 
     def _undated(self, sample: Any) -> Any:
-        return on_the_pinned_date(sample, self.system or "") if isinstance(sample, str) else sample
+        assert self.chat
+        return self.chat.undated(sample, self.system or "") if isinstance(sample, str) else sample
 
 
-class Frame:
+class PromptPrefix:
     """An instruction and its shots, laid out once for all the queries that follow them."""
 
     def __init__(

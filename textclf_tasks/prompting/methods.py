@@ -1,6 +1,5 @@
 """A method turns an item and its shots into requests, and the responses into one row."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -9,12 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from textclf_tasks.corpora.corpus import FOLDS, Example
-from textclf_tasks.prompting.answers import AnswerParser
-from textclf_tasks.prompting.first_token import FirstToken, alike_at_first
-from textclf_tasks.prompting.framing import Frame, Framing, Turn
-from textclf_tasks.prompting.replies import INVALID, Reason, Reply
+from textclf_tasks.prompting.framing import Framing, PromptPrefix, Turn
 from textclf_tasks.prompting.wording import Wording
-from textclf_tasks.spec.options import OptionConflict, Options
+from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.seams import SCORINGS
 from textclf_tasks.spec.task import TaskSpec
 
@@ -26,10 +22,10 @@ class Request(NamedTuple):
 
 class Question(NamedTuple):
     query: str
-    answers: Sequence[str]
+    choices: Sequence[str]
 
 
-class Layout(NamedTuple):
+class PromptLayout(NamedTuple):
     questions: Callable[[Wording, str], list[Question]]  # about a text
     turns: Callable[[Wording, Example], list[Turn]]  # a shot before each question, or before all
 
@@ -40,7 +36,7 @@ def _label_first(wording: Wording, word: str) -> str:
 
 
 def _yes_or_no(wording: Wording, shot: Example) -> list[Turn]:
-    yes, no = wording.answers
+    yes, no = wording.yes_no
     return [
         (wording.query_about(shot.text, word), yes if name in shot.labels else no)
         for name, word in wording.word_of.items()
@@ -48,12 +44,12 @@ def _yes_or_no(wording: Wording, shot: Example) -> list[Turn]:
 
 
 # Each label word after the text.
-_DIRECT = Layout(
+_DIRECT = PromptLayout(
     lambda wording, text: [Question(wording.query(text), wording.scored)],
     lambda wording, shot: [(wording.query(shot.text), wording.word_of[shot.labels[0]])],
 )
 # The text after each label word (Min et al. 2022).
-_CHANNEL = Layout(
+_CHANNEL = PromptLayout(
     lambda wording, text: [
         Question(_label_first(wording, word), [wording.shown(text)]) for word in wording.words
     ],
@@ -62,9 +58,9 @@ _CHANNEL = Layout(
     ],
 )
 # One yes-or-no question per label.
-_PER_LABEL = Layout(
+_PER_LABEL = PromptLayout(
     lambda wording, text: [
-        Question(wording.query_about(text, word), wording.answers) for word in wording.words
+        Question(wording.query_about(text, word), wording.yes_no) for word in wording.words
     ],
     _yes_or_no,
 )
@@ -75,7 +71,7 @@ class Method:
 
     def __init__(self, task: TaskSpec, options: Options, framing: Framing) -> None:
         self.wording = Wording(task, options)
-        self._multilabel, self._writes = task.labels.multilabel, options.answers.replies
+        self._multilabel, self._writes = task.labels.multilabel, options.mode_info.has_replies
         self._layout = _CHANNEL if SCORINGS[options.scoring].label_first else _DIRECT
         if self._multilabel:
             self._layout = _PER_LABEL
@@ -87,54 +83,51 @@ class Method:
         if spacing != (framing.between_shots, framing.is_spaced):
             self._framing = replace(framing, between_shots=spacing[0], is_spaced=spacing[1])
         self._ended = options.ends_labels(task)
-        self.choices = task.answers or self.wording.words
-        readable = task.answers or self.wording.scored
-        self._parser = AnswerParser(readable, framing.is_chat) if options.generates else None
-        self._first_token = FirstToken(self.choices)
-        if options.answers.lists_tokens and (alike := alike_at_first(self.choices)):
-            raise OptionConflict(
-                f"top_logprobs sees one token, and {alike[0]!r} and {alike[1]!r} begin alike "
-                f"({task.name}); add --ask_for letters, choose another --template, or use "
-                "--mode generate"
-            )
-        self._frames = lru_cache(maxsize=2 * FOLDS)(self._frames_for)
+        self.choices = task.yes_no or self.wording.words
+        if options.mode_info.has_replies:
+            from textclf_tasks.prompting.reply_reader import ReplyReader
+
+            self.reader = ReplyReader(task, options, self, framing.is_chat)
+        self._prefixes = lru_cache(maxsize=2 * FOLDS)(self._prefixes_for)
 
     def requests(self, text: str, shots: Sequence[Example]) -> list[Request]:
-        frames = self._frames(tuple(shots))
+        prefixes = self._prefixes(tuple(shots))
         questions = enumerate(self._layout.questions(self.wording, text))
         return [
-            each for n, asked in questions for each in self._ask(frames[n % len(frames)], asked)
+            each for n, asked in questions for each in self._ask(prefixes[n % len(prefixes)], asked)
         ]
 
     def after_the_cue_alone(self) -> list[Request]:
         wording = self.wording
         question = Question(wording.template.probe or wording.cue.lstrip(), wording.scored)
-        return self._ask(Frame(self._framing, "", [], self._writes), question)
+        return self._ask(PromptPrefix(self._framing, "", [], self._writes), question)
 
     def shot_starts(self, context: str, shots: Sequence[Example]) -> list[int]:
         """Where each shot begins in a prompt, unless a chat template has edited it."""
         found = []
-        for frame in self._frames(tuple(shots)):
+        for prefix in self._prefixes(tuple(shots)):
             starts, place = [], 0
-            for query, _ in frame.turns:
+            for query, _ in prefix.turns:
                 if (start := context.find(query.strip(), place)) >= 0:
                     starts.append(start)
                     place = start + len(query.strip())
             found.append(starts)
         return max(found, key=len)
 
-    def _frames_for(self, shots: tuple[Example, ...]) -> list[Frame]:
+    def _prefixes_for(self, shots: tuple[Example, ...]) -> list[PromptPrefix]:
         by_shot = (self._layout.turns(self.wording, shot) for shot in shots)
         by_question = list(zip(*by_shot, strict=True)) or [()]
         instruction = self.wording.instruction
-        return [Frame(self._framing, instruction, turns, self._writes) for turns in by_question]
+        return [
+            PromptPrefix(self._framing, instruction, turns, self._writes) for turns in by_question
+        ]
 
-    def _ask(self, frame: Frame, question: Question) -> list[Request]:
-        query, answers = question
-        context = frame.context(query)
+    def _ask(self, prefix: PromptPrefix, question: Question) -> list[Request]:
+        query, choices = question
+        context = prefix.context(query)
         if self._writes:
             return [Request(context, None)]
-        endings = (self._framing.continuation(query, each, self._ended) for each in answers)
+        endings = (self._framing.continuation(query, each, self._ended) for each in choices)
         return [Request(context, ending) for ending in endings]
 
     def scored(self, responses: Sequence[float]) -> list[float]:
@@ -146,25 +139,3 @@ class Method:
         summed = np.full(len(self.wording.words), -np.inf)
         np.logaddexp.at(summed, list(self.wording.classes), responses)
         return summed.tolist()
-
-    def read(self, replies: Sequence[Reply]) -> dict[str, Any]:
-        """An item's `pred` or `scores`, and why it is `invalid`, if it is."""
-        row: dict[str, Any]
-        if self._parser:
-            chosen, reasons = zip(*map(self._parser.read, replies), strict=True)
-            flags = [{0: 1, 1: 0}.get(index, INVALID) for index in chosen]
-            own = INVALID if chosen[0] == INVALID else self.wording.classes[chosen[0]]
-            row = {"pred": flags if self._multilabel else own}
-        else:
-            rows, unlisted, reasons = zip(*map(self._first_token.read, replies), strict=True)
-            scores = self.scored([score for each in rows for score in each])
-            failed = reasons if self._multilabel else reasons * len(scores)
-            row = {
-                "scores": [-math.inf if bad else s for s, bad in zip(scores, failed, strict=True)],
-                "unlisted": sum(unlisted) / (len(rows) * len(self.choices)),
-            }
-        return row | {"invalid": int(next(filter(None, reasons), Reason.NONE))}
-
-    def probed(self, reply: Reply) -> list[float]:
-        """A probe that lists no label favours none."""
-        return self._first_token.read(reply).scores

@@ -1,7 +1,7 @@
 """Has a model choose the order of its shots, from texts with no labels (Lu et al. 2022)."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
 import numpy as np
@@ -9,55 +9,64 @@ from scipy.special import entr, softmax
 
 from textclf_tasks.corpora.corpus import Example, Item, normalise
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.prompting.methods import Request
-from textclf_tasks.prompting.plan import PromptPlan
-from textclf_tasks.prompting.shuffles import shuffled
-from textclf_tasks.spec.seams import GLOBAL_ENTROPY, LOCAL_ENTROPY
+from textclf_tasks.prompting.pool import Pool
+from textclf_tasks.prompting.shots import Sample, Score
+from textclf_tasks.prompting.shuffles import in_order, shuffled
 
 CANDIDATES = 24
 PROBING_TEXTS = 32
 
 
 def global_entropy(scores: np.ndarray) -> float:
-    """Of the predicted classes' shares."""
+    """Returns the entropy of the predicted classes' shares."""
     return float(entr(np.bincount(scores.argmax(axis=1)) / len(scores)).sum())
 
 
 def local_entropy(scores: np.ndarray) -> float:
-    """Of each text's class probabilities, on average."""
+    """Returns the mean entropy of the texts' class probabilities."""
     return float(entr(softmax(scores, axis=1)).sum(axis=1).mean())
 
 
-_CRITERIA = {GLOBAL_ENTROPY: global_entropy, LOCAL_ENTROPY: local_entropy}
+_CRITERIA = {each.__name__: each for each in (global_entropy, local_entropy)}
 
 
-def choose_orders(
-    plan: PromptPlan, items: Sequence[Example | Item], score: Callable[[list[Request]], list[float]]
-) -> None:
-    """For each fold of the items, the order with the most entropy; of equals, the first."""
-    shots, criterion = plan.shots, _CRITERIA[plan.options.ordering]
-    for fold in dict.fromkeys(item.fold for item in items if item.fold not in shots.orders):
-        anyone, entropies = Item("", "", "", fold), []
-        texts = probing_texts(plan, fold, shots.for_item(anyone))
-        for number in range(min(CANDIDATES, math.factorial(shots.count))):
-            shots.use_order(fold, number)
-            asked = [
-                r for text in texts for r in plan.method.requests(text, shots.for_item(anyone))
-            ]
-            rows = np.reshape(score(asked), (len(texts), -1))
-            entropies.append(criterion(np.array(list(map(plan.method.scored, rows.tolist())))))
-        shots.use_order(fold, int(np.round(entropies, 9).argmax()))
+class OrderedByEntropy:
+    """A sampler that needs the model. It puts another's shots in the order with most entropy."""
+
+    def __init__(self, sample: Sample, criterion: str, seed: int) -> None:
+        self._sample, self._criterion, self._seed = sample, criterion, seed
+        self._chosen: dict[int | None, int] = {}  # the number of each fold's order
+
+    def __call__(self, pool: Pool, item: Item, score: Score | None) -> Sequence[Example]:
+        """Returns the shots in their fold's order; with no model, as they were sampled."""
+        shots = self._sample(pool, item, score)
+        if score and item.fold not in self._chosen:
+            texts = self._probing_texts(pool, item.fold, shots)
+            orders = (in_order(shots, number) for number in range(_candidates(len(shots))))
+            entropies = [_CRITERIA[self._criterion](score(each, texts)) for each in orders]
+            self._chosen[item.fold] = int(np.round(entropies, 9).argmax())
+        return in_order(shots, self._chosen.get(item.fold, 0))
+
+    def choice_for(self, item: Example | Item) -> int:
+        return self._chosen[item.fold]
+
+    def restore(self, item: Example | Item, choice: int, shots: int) -> None:
+        self._chosen[item.fold] = choice % _candidates(shots)  # A record may hold any number.
+
+    def _probing_texts(self, pool: Pool, fold: int | None, shots: Sequence[Example]) -> list[str]:
+        """Returns training texts that are no copy of a shot, or of a dev or test item."""
+        training = pool.training
+        splits = (training.corpus.items(split) for split in ("dev", "test"))
+        scored = (item for items in splits for item in items if item.fold == fold)
+        barred = {normalise(each.text) for each in (*shots, *scored)}
+        drawn = shuffled(training.examples, f"probing/{self._seed}/{fold}")
+        allowed = (each.text for each in drawn if normalise(each.text) not in barred)
+        if not (texts := list(islice(allowed, PROBING_TEXTS))):
+            raise TextclfError(
+                f"{self._criterion} needs training texts besides the shots; use fewer shots"
+            )
+        return texts
 
 
-def probing_texts(plan: PromptPlan, fold: int | None, shots: Sequence[Example]) -> list[str]:
-    """Training texts, but for the shots and for copies of the fold's dev and test items."""
-    splits = (plan.corpus.items(split) for split in ("dev", "test"))
-    scored = (item for items in splits for item in items if item.fold == fold)
-    barred = {normalise(each.text) for each in (*shots, *scored)}
-    drawn = shuffled(plan.corpus.training(fold), f"probing/{plan.shots.signed_seed}/{fold}")
-    texts = list(islice((e.text for e in drawn if normalise(e.text) not in barred), PROBING_TEXTS))
-    if not texts:
-        raise TextclfError(
-            f"{plan.options.ordering} needs training texts besides the shots; use fewer shots"
-        )
-    return texts
+def _candidates(shots: int) -> int:
+    return min(CANDIDATES, math.factorial(min(shots, CANDIDATES)))

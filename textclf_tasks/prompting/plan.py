@@ -1,21 +1,22 @@
 """All that one run of one task asks of a model, and the signature of that run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from textclf_tasks.corpora.corpus import Corpus, Example, Item
 from textclf_tasks.corpora.registry import load_corpus
-from textclf_tasks.prompting import generation as settings
-from textclf_tasks.prompting.answers import PARSER
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.methods import Method, Request
+from textclf_tasks.prompting.replies import PARSER_VERSION
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.prompting.shuffles import Rng
 from textclf_tasks.prompting.wording import shorten
 from textclf_tasks.spec.catalog import TASK_CONFIGS
 from textclf_tasks.spec.digest import digest
-from textclf_tasks.spec.options import DEFAULT_SEED, Changes, Options
+from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options
 from textclf_tasks.spec.seams import CALIBRATIONS, as_probes
 from textclf_tasks.spec.signature import Description, Signature
 from textclf_tasks.spec.task import TaskSpec
@@ -42,22 +43,34 @@ class PromptPlan:
         self.calibration = CALIBRATIONS.get(self.options.calibration)
         self._made_probes: dict[int | None, tuple[str, ...]] = {}
         self.seed = seed
-        self.generation = self._generation(generation or {})
-        self.samples = self.options.generates and settings.samples(self.generation)
+        self.generation: dict[str, Any] = {}  # the settings that the model writes with
+        self.samples = False  # Its answers are random.
+        if self.options.mode_info.has_replies:
+            self._set_generation(generation or {})
 
-    def _generation(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        mode = self.options.answers
-        if not mode.replies:
-            return {}
-        schema = settings.as_one_of(self.method.choices) if self.options.constrain else {}
+    def _set_generation(self, given: Mapping[str, Any]) -> None:
+        from textclf_tasks.prompting import generation
+
         if self.framing.sends_as_given:
-            return schema | settings.for_the_api(given, mode.lists_tokens)
-        return schema | settings.for_lm_eval(given, self.framing.is_chat)
+            settings = generation.for_the_api(given, self.options.mode_info.lists_tokens)
+        else:
+            settings = generation.for_lm_eval(given, self.framing.is_chat)
+        schema = generation.as_one_of(self.method.choices)
+        self.generation = (schema if self.options.constrain else {}) | settings
+        self.samples = self.options.generates and generation.samples(settings)
+        # Our schema follows from the label words, and would give each task another row.
+        self._signed_settings = {k: v for k, v in settings.items() if (k, v) not in schema.items()}
 
-    def arguments(self, request: Request) -> tuple[Any, Any]:
-        """As lm-eval hands them to a backend."""
-        context, ending = request
-        return context, dict(self.generation) if ending is None else ending
+    def bind_model(self, loglikelihood: Callable[[list[Request]], Sequence[float]]) -> None:
+        """Lets a sampler that needs the model have requests scored, before any item's are built."""
+        method = self.method
+
+        def score(shots: Sequence[Example], texts: Sequence[str]) -> np.ndarray:
+            requests = [each for text in texts for each in method.requests(text, shots)]
+            rows = np.reshape(loglikelihood(requests), (len(texts), -1))
+            return np.array([method.scored(row) for row in rows.tolist()])
+
+        self.shots.bind_model(score)
 
     def requests(self, item: Example | Item) -> list[Request]:
         return self.method.requests(item.text, self.shots.for_item(item))
@@ -88,23 +101,15 @@ class PromptPlan:
             self._made_probes[fold] = as_probes(calibration.name, made)
         return self._made_probes[fold]
 
-    @property
-    def chooses_order(self) -> bool:
-        return self.options.departs_in("ordering") and self.shots.count > 1
-
     def signed(self) -> dict[str, Any]:
         """The signature's fields, but for those of the task and the items."""
-        fields = self.options.signed(self.task, Changes.PROMPT, Changes.DECISION)
+        affected = Affects.TEXTS, Affects.PROMPT, Affects.DECISION
+        fields = self.options.signed(self.task, *affected, shots=self.shots.count)
         fields |= self.shots.signed() | self.framing.signed(
-            self.shots.count, self.options.answers.replies
+            self.shots.count, self.options.mode_info.has_replies
         )
-        if self.options.answers.replies:
-            # Our schema follows from the label words, and would give each task another row.
-            schema = settings.as_one_of(self.method.choices)
-            sent = {k: v for k, v in self.generation.items() if (k, v) not in schema.items()}
-            fields |= {"generation": digest(sent), "parser": PARSER}
-        if not self.chooses_order:
-            fields.pop("ordering", None)
+        if self.options.mode_info.has_replies:
+            fields |= {"generation": digest(self._signed_settings), "parser": PARSER_VERSION}
         if self.samples:
             fields["seed"] = self.seed
         return fields | {"prompt": self.wording_digest()}
@@ -117,7 +122,7 @@ class PromptPlan:
             wording.cue,
             list(wording.word_of.items()),
         ]
-        shown += [task.max_words, task.max_chars, task.answers, task.labels.parents]
+        shown += [task.max_words, task.max_chars, task.yes_no, task.labels.parents]
         if replace(self.options, label_end=None).ends_labels(task):
             shown.append("label_end")  # so that no run from before that option shares its row
         return digest(shown + wording.layout())
@@ -142,7 +147,7 @@ def describe_run(
             "data": corpus.digest,
             "n": len(items),
             "items": digest([item.id for item in items]),
-            **options.signed(task, Changes.ITEMS),
+            **options.signed(task, Affects.ITEMS),
             **fields,
         }
     )

@@ -3,31 +3,56 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from textclf_tasks.corpora.corpus import Corpus, Example, Item, normalise
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.prompting.embeddings import SentenceEncoder
-from textclf_tasks.prompting.neighbours import Neighbours
 from textclf_tasks.prompting.wording import shorten
 from textclf_tasks.spec.task import Limits
 
+if TYPE_CHECKING:
+    from textclf_tasks.prompting.embeddings import SentenceEncoder
 
-def identities(example: Example | Item, limits: Limits) -> frozenset[str]:
+
+class Neighbours:
+    """Ranks training examples by their TF-IDF cosine with a text (Liu et al. 2022)."""
+
+    def __init__(self, examples: Sequence[Example]) -> None:
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        self._examples = examples
+        self._vectorizer = TfidfVectorizer(sublinear_tf=True, token_pattern=r"\w+")
+        try:
+            vectors = self._vectorizer.fit_transform(example.text for example in examples)
+        except ValueError as error:
+            raise TextclfError("the nearest sampler found no words in the training data") from error
+        self._by_word = vectors.T.tocsr()
+
+    def ranked(self, text: str) -> Iterator[Example]:
+        """Nearest first; of equals, the earlier in the pool."""
+        similarity = (self._vectorizer.transform([text]) @ self._by_word).toarray()[0]
+        similarity = similarity.round(9)  # so that rounding error breaks no tie
+        for _ in self._examples:
+            best = int(similarity.argmax())
+            similarity[best] = -1
+            yield self._examples[best]
+
+
+def copy_keys(example: Example | Item, limits: Limits) -> frozenset[str]:
     """Two texts are copies if they share one of these, whole or as a prompt cuts them."""
     return frozenset((normalise(example.text), normalise(shorten(example.text, limits))))
 
 
-class Training:
+class TrainingSet:
     """The training examples of one fold, and indexes of them that are built on first use."""
 
     def __init__(self, corpus: Corpus, fold: int | None, limits: Limits) -> None:
         self.corpus, self.examples, self.limits = corpus, corpus.training(fold), limits
 
     @cached_property
-    def classes(self) -> dict[str | None, list[Example]]:
+    def by_class(self) -> dict[str | None, list[Example]]:
         """The examples of each label; under None, those of a multi-label task that have none."""
         classes: dict[str | None, list[Example]] = defaultdict(list)
         for example in self.examples:
@@ -40,10 +65,10 @@ class Training:
         return {example.id: example for example in self.examples}
 
     @cached_property
-    def ids_by_identity(self) -> dict[str, list[str]]:
+    def ids_by_copy_key(self) -> dict[str, list[str]]:
         ids = defaultdict(list)
         for example in self.examples:
-            for identity in identities(example, self.limits):
+            for identity in copy_keys(example, self.limits):
                 ids[identity].append(example.id)
         return dict(ids)
 
@@ -53,13 +78,13 @@ class Training:
 
 
 @lru_cache(maxsize=32)
-def training_of(corpus: Corpus, fold: int | None, limits: Limits) -> Training:
-    return Training(corpus, fold, limits)
+def training_of(corpus: Corpus, fold: int | None, limits: Limits) -> TrainingSet:
+    return TrainingSet(corpus, fold, limits)
 
 
 @lru_cache(maxsize=2)
 def _embedded(
-    corpus: Corpus, limits: Limits, encoder: SentenceEncoder
+    corpus: Corpus, limits: Limits, encoder: "SentenceEncoder"
 ) -> tuple[list[Example], np.ndarray]:
     """Once for all the folds."""
     examples = corpus.training(None)
@@ -71,11 +96,13 @@ class Pool(Sequence[Example]):
 
     def __init__(
         self,
-        training: Training,
-        excluded: frozenset[str] = frozenset(),
-        encoder: SentenceEncoder | None = None,
+        training: TrainingSet,
+        classes: tuple[str, ...],
+        excluded: frozenset[str],
+        encoder: "SentenceEncoder | None",
     ) -> None:
-        self.training, self._excluded, self._encoder = training, excluded, encoder
+        self.training, self.classes = training, classes
+        self._excluded, self._encoder = excluded, encoder
 
     def by_meaning(self, text: str) -> Iterator[Example]:
         """The pool, nearest to the text first, by the cosine of their embeddings."""
@@ -91,7 +118,7 @@ class Pool(Sequence[Example]):
 
     def allows(self, example: Example | Item) -> bool:
         excluded = self._excluded
-        return not excluded or excluded.isdisjoint(identities(example, self.training.limits))
+        return not excluded or excluded.isdisjoint(copy_keys(example, self.training.limits))
 
     def allowed(self, examples: Iterable[Example]) -> Iterator[Example]:
         """Those of `examples` that are in the pool. It reads no more of them than it must."""
@@ -100,7 +127,7 @@ class Pool(Sequence[Example]):
     @cached_property
     def _examples(self) -> Sequence[Example]:
         training = self.training
-        copies = {id for each in self._excluded for id in training.ids_by_identity.get(each, ())}
+        copies = {id for each in self._excluded for id in training.ids_by_copy_key.get(each, ())}
         if not copies:
             return training.examples
         return [example for example in training.examples if example.id not in copies]

@@ -34,13 +34,17 @@ class Reply:
     seconds: float | None = None
 
 
-class Written(str):
+class ReplyText(str):
     """A reply in the form that lm-eval passes from a backend to a task."""
 
     reply: Reply
 
     @classmethod
-    def of(cls, reply: Reply) -> "Written":
+    def of(cls, reply: Reply) -> "ReplyText":
         text = cls("" if reply.finish == FILTERED else reply.text)
         text.reply = reply
         return text
+
+
+# Signed. Raise it with any change to how answers, or first tokens, are read.
+PARSER_VERSION = 2

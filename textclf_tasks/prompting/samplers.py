@@ -1,4 +1,7 @@
-"""Our samplers. In each, the set for k is part of the set for k + 1."""
+"""Our samplers. In each, the set for k is part of the set for k + 1.
+
+A report shows a sampler's docstring to its reader.
+"""
 
 from collections import deque
 from collections.abc import Iterable
@@ -13,8 +16,8 @@ from textclf_tasks.spec.seams import register_sampler
 
 @register_sampler("balanced", shared=True, balanced=True)
 def balanced(pool: Pool, item: None, k: int, rng: Rng) -> list[Example]:
-    """Takes from each class in turn, while it has examples."""
-    classes = pool.training.classes
+    """The examples in the prompt were taken from each class in turn."""
+    classes = pool.training.by_class
     turns = deque(
         pool.allowed(shuffled(classes[label], f"{rng.key}/{label}"))
         for label in sorted(classes, key=lambda label: stable_fraction(f"{rng.key}/{label}"))
@@ -31,21 +34,25 @@ def balanced(pool: Pool, item: None, k: int, rng: Rng) -> list[Example]:
 
 @register_sampler("random", shared=True)
 def uniform(pool: Pool, item: None, k: int, rng: Rng) -> list[Example]:
+    """The examples in the prompt were drawn whatever their classes."""
     return _mixed(islice(pool.allowed(shuffled(pool.training.examples, rng.key)), k), rng)
 
 
 @register_sampler("per_item", balanced=True)
 def per_item(pool: Pool, item: Item, k: int, rng: Rng) -> list[Example]:
+    """Each item had its own examples in the prompt."""
     return balanced(pool, None, k, rng.for_item(item))
 
 
 @register_sampler("nearest", seeded=False)
 def nearest(pool: Pool, item: Item, k: int, rng: Rng) -> list[Example]:
+    """The examples in the prompt were those most like the item."""
     return list(islice(pool.allowed(pool.training.neighbours.ranked(item.text)), k))[::-1]
 
 
 @register_sampler("embedding", seeded=False, embeds=True)  # Liu et al. 2022
 def embedding(pool: Pool, item: Item, k: int, rng: Rng) -> list[Example]:
+    """The examples in the prompt were those nearest to the item in meaning."""
     return list(islice(pool.by_meaning(item.text), k))[::-1]
 
 

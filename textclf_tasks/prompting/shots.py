@@ -2,41 +2,45 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from textclf_tasks.corpora.corpus import Corpus, Example, Item
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.prompting.embeddings import SentenceEncoder, sentence_encoder
-from textclf_tasks.prompting.pool import Pool, Training, identities, training_of
+from textclf_tasks.prompting.pool import Pool, TrainingSet, copy_keys, training_of
 from textclf_tasks.prompting.relabelling import relabelled
-from textclf_tasks.prompting.shuffles import Rng, permutation
+from textclf_tasks.prompting.shuffles import Rng, in_order
 from textclf_tasks.spec.fields import as_integer
-from textclf_tasks.spec.options import DEFAULT_SEED, Changes, Options
+from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options
 from textclf_tasks.spec.seams import SAMPLERS, SHOT_LABELS
 from textclf_tasks.spec.task import TaskSpec
 
+if TYPE_CHECKING:
+    from textclf_tasks.prompting.embeddings import SentenceEncoder
 
-@dataclass(frozen=True)
-class _SharedSet:
+Score = Callable[[Sequence[Example], Sequence[str]], Any]  # from shots and texts to class scores
+Sample = Callable[[Pool, Item, Score | None], Sequence[Example]]
+ORDER_COLUMN = "shot_order"  # of a run record
+
+
+class _SharedSet(NamedTuple):
     shots: tuple[Example, ...]
-    identities: frozenset[str]
+    copy_keys: frozenset[str]
 
 
 class Shots:
+    """Chooses each item's shots, and checks what the sampler returns."""
+
     def __init__(self, task: TaskSpec, corpus: Corpus, options: Options, k: int, seed: int) -> None:
         self._task, self.corpus, self._options, self.seed = task, corpus, options, seed
-        self._sampler, self._labels = (
-            SAMPLERS.get(options.sampler),
-            SHOT_LABELS[options.shot_labels],
-        )
+        self.sampler = SAMPLERS.get(options.sampler)
         self._limits = options.limits(task)
         self._shared: dict[int | None, _SharedSet] = {}
-        self.orders: dict[int | None, int] = {}
-        self._last: tuple[Item, tuple[Example, ...]] | None = None
-        self._is_vetted = self._sampler.is_ours
+        self._chosen: dict[Item, tuple[Example, ...]] = {}
+        self._score: Score | None = None
+        self._is_vetted = self.sampler.is_ours
         self.count = as_integer("the number of shots", k)
         if self.count:
             self._check_count()
@@ -44,21 +48,44 @@ class Shots:
             self.count *= len(task.labels)
         # k shots have k! orders, after which the numbers start again.
         self._order = (options.order or 0) % math.factorial(min(self.count, 10))
+        self._ordering = None
+        if options.is_set("ordering") and self.count > 1:
+            from textclf_tasks.prompting.ordering import OrderedByEntropy
+
+            self._ordering = OrderedByEntropy(self._sample, options.ordering, self.signed_seed)
+        self.needs_model = bool(self._ordering or (self.count and self.sampler.needs_model))
+
+    def bind_model(self, score: Score) -> None:
+        """Gives a sampler that needs the model the function that asks it."""
+        self._score, self._chosen = score, {}
 
     def for_item(self, item: Example | Item) -> tuple[Example, ...]:
         if not self.count:
             return ()
         item = item.unlabelled if isinstance(item, Example) else item
-        if not self._last or self._last[0] != item:
-            self._last = item, self._choose(item)
-        return self._last[1]
+        if item not in self._chosen:
+            if not self.needs_model:  # Only the model's choices are dear enough to keep.
+                self._chosen.clear()
+            self._chosen[item] = self._choose(item)
+        return self._chosen[item]
+
+    def columns(self, item: Example | Item) -> dict[str, int]:
+        """Returns what a record keeps of the model's choice for an item."""
+        return {ORDER_COLUMN: self._ordering.choice_for(item)} if self._ordering else {}
+
+    def restore(self, items: Sequence[Example], columns: Mapping[str, Any]) -> None:
+        """Takes over the choices in a record's columns, so that the model is not asked again."""
+        if self._ordering:
+            for item, choice in zip(items, columns.get(ORDER_COLUMN, ()), strict=False):
+                if isinstance(choice, Integral):  # A stranger's record may hold anything.
+                    self._ordering.restore(item, int(choice), self.count)
 
     def signed(self) -> dict[str, Any]:
         """The signature's fields, without those that cannot change these shots."""
         if not self.count:
             return {"shots": 0}
-        fields = self._options.signed(self._task, Changes.SHOTS)
-        if self._sampler.embeds:
+        fields = self._options.signed(self._task, Affects.SHOTS)
+        if self.sampler.embeds:
             fields["shot_encoder"] = self._encoder.signed
         seed = self.seed if self._is_seeded else None
         return fields | {"shots": self.count, "seed": seed, "order": self._order or None}
@@ -70,54 +97,79 @@ class Shots:
 
     @property
     def _is_seeded(self) -> bool:
-        return self._sampler.seeded or self._labels.drawn or self._options.percent_correct < 100
+        labels = SHOT_LABELS[self._options.shot_labels]
+        return self.sampler.seeded or labels.drawn or self._options.percent_correct < 100
 
     @cached_property
-    def _encoder(self) -> SentenceEncoder:
+    def _encoder(self) -> "SentenceEncoder":
+        from textclf_tasks.prompting.embeddings import sentence_encoder
+
         return sentence_encoder(self._options.shot_encoder)
 
-    def use_order(self, fold: int | None, number: int) -> None:
-        """For the items of this fold, in place of the option `order`."""
-        self.orders[fold], self._last = number, None
-        self._shared.pop(fold, None)
-
     def _choose(self, item: Item) -> tuple[Example, ...]:
-        own, training = identities(item, self._limits), self._training(item.fold)
-        encoder = self._encoder if self._sampler.embeds else None
-        if self._sampler.shared:
+        own, training = copy_keys(item, self._limits), self._training(item.fold)
+        classes = self._task.labels.names
+        encoder = self._encoder if self.sampler.embeds else None
+        if self.sampler.shared:
             if item.fold not in self._shared:
-                shots = self._draw(Pool(training, frozenset(), encoder), item)
-                copies = frozenset().union(*(identities(shot, self._limits) for shot in shots))
+                shots = self._draw(Pool(training, classes, frozenset(), encoder), item)
+                copies = frozenset().union(*(copy_keys(shot, self._limits) for shot in shots))
                 self._shared[item.fold] = _SharedSet(shots, copies)
-            if own.isdisjoint(self._shared[item.fold].identities):
+            if own.isdisjoint(self._shared[item.fold].copy_keys):
                 return self._shared[item.fold].shots
-        return self._draw(Pool(training, own, encoder), item)
+        return self._draw(Pool(training, classes, own, encoder), item)
 
-    def _training(self, fold: int | None) -> Training:
+    def _training(self, fold: int | None) -> TrainingSet:
         return training_of(self.corpus, fold, self._limits)
 
     def _draw(self, pool: Pool, item: Item) -> tuple[Example, ...]:
-        seed = self.seed if self._sampler.seeded else DEFAULT_SEED  # Another would go unsigned.
+        score = partial(self._scores_after, {}) if self._score else None
+        shots = (self._ordering or self._sample)(pool, item, score)
+        return tuple(in_order(self._relabelled(shots), self._order))
+
+    def _relabelled(self, shots: Sequence[Example]) -> list[Example]:
+        return relabelled(shots, self._task.labels.names, self._options, self.seed)
+
+    def _scores_after(self, known: dict[Any, Any], shots: Any, texts: Any) -> Any:
+        """Returns the model's class scores. `known` gives a repeated question the same answer."""
+        assert self._score
+        key = tuple(shots), () if isinstance(texts, str) else tuple(texts)
+        are_shots = all(isinstance(shot, Example) for shot in key[0])
+        if not (are_shots and key[1] and all(isinstance(text, str) for text in key[1])):
+            raise TextclfError(
+                "score(shots, texts) takes a list of the pool's examples and a list of one text "
+                "or more, as in score(pool[:2], [example.text for example in pool[2:9]])"
+            )
+        if key not in known:
+            known[key] = self._score(self._relabelled(key[0]), key[1])
+        return known[key].copy()
+
+    def _sample(self, pool: Pool, item: Item, score: Score | None) -> list[Example]:
+        sampler = self.sampler
+        if sampler.needs_model and not score:
+            raise TextclfError(
+                f"{sampler} needs a language model's scores, so it runs only with such a model, "
+                "under lm_eval or textclf sweep"
+            )
+        seed = self.seed if sampler.seeded else DEFAULT_SEED  # Another would go unsigned.
 
         def sampled() -> list[Example]:
-            shown = None if self._sampler.shared else item
-            shots = self._sampler(pool, shown, self.count, Rng(seed, item.fold))
+            given = pool, None if sampler.shared else item, self.count, Rng(seed, item.fold)
+            shots = sampler(*given, score) if sampler.needs_model else sampler(*given)
             return self._checked(shots, pool, item)
 
         shots = sampled()
         if not self._is_vetted and sampled() != shots:
             raise TextclfError(
-                f"{self._sampler} chose other shots when asked again for item {item.id}; "
+                f"{sampler} chose other shots when asked again for item {item.id}; "
                 "take all randomness from `rng`, and keep no state"
             )
         self._is_vetted = True
-        shots = relabelled(shots, self._task.labels.names, self._options, self.seed)
-        order = permutation(self.count, self.orders.get(item.fold, self._order))
-        return tuple(shots[place] for place in order)
+        return shots
 
     def _checked(self, returned: object, pool: Pool, item: Item) -> list[Example]:
         def fault(what: str) -> TextclfError:
-            return TextclfError(f"{self._sampler} returned {what} for item {item.id}")
+            return TextclfError(f"{self.sampler} returned {what} for item {item.id}")
 
         if not isinstance(returned, Iterable):
             raise fault(f"{type(returned).__name__}, not a list of examples,")
@@ -137,7 +189,7 @@ class Shots:
             raise fault("one example twice")
         if (
             self._options.per_class
-            and not self._sampler.is_ours
+            and not self.sampler.is_ours
             and not self._task.labels.multilabel
         ):
             sizes = Counter(shot.label for shot in shots)
@@ -150,7 +202,7 @@ class Shots:
         if self._options.per_class:
             total *= len(self._task.labels)
             for name in self._task.labels.names:
-                if (size := len(training.classes.get(name, ()))) < self.count:
+                if (size := len(training.by_class.get(name, ()))) < self.count:
                     raise TextclfError(
                         f"{self.count} shots per class are too many for {self._task.name}: "
                         f"{name!r} has {size} training examples"

@@ -27,9 +27,13 @@ class Rng(random.Random):
         return Rng(self._seed, item.id)
 
 
+def in_order(values: Sequence[Value], number: int) -> list[Value]:
+    """Returns the values in one of a fixed series of distinct orders. Order 0 changes nothing."""
+    return [values[place] for place in _permutation(len(values), number)]
+
+
 @lru_cache(maxsize=64)
-def permutation(size: int, number: int) -> tuple[int, ...]:
-    """One of a fixed series of distinct shuffles, numbered from 0, which changes nothing."""
+def _permutation(size: int, number: int) -> tuple[int, ...]:
     found = {tuple(range(size)): None}
     attempts = count()
     while len(found) <= number:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice, zip_longest
 
-from textclf_tasks.corpora.corpus import Parts
+from textclf_tasks.corpora.corpus import MultiColumnText
 from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.task import Limits, TaskSpec
 from textclf_tasks.spec.template import BETWEEN_SHOTS
@@ -18,8 +18,8 @@ def shorten(text: str, limits: Limits) -> str:
     """The text within the limits, cut alike for every model. Each of its parts is cut alone."""
     if len(text) <= min(limits):
         return text
-    if isinstance(text, Parts):
-        return Parts(shorten(part, limits) for part in text.parts)
+    if isinstance(text, MultiColumnText):
+        return MultiColumnText(shorten(part, limits) for part in text.parts)
     head = text[: limits.max_chars]
     surplus = next(islice(_WORD.finditer(head), limits.max_words, None), None)
     if surplus:
@@ -31,7 +31,7 @@ class Wording:
     def __init__(self, task: TaskSpec, options: Options) -> None:
         self.limits = options.limits(task)
         chosen = self.template = options.wording(task)
-        self.words, self.answers = options.words(task), task.answers
+        self.words, self.yes_no = options.words(task), task.yes_no
         self.word_of = dict(zip(task.labels.names, self.words, strict=True))
         bare = _listed(self.words, chosen.words, ())
         # Every word that is scored, and the class that it counts for.
@@ -41,15 +41,15 @@ class Wording:
         # A last space belongs to the label's first token, and the rest to the prompt.
         self.is_spaced = chosen.before_label.endswith(" ")
         prompt = chosen.prompt + chosen.before_label.removesuffix(" ")
-        pieces = chosen.pieces(prompt)
+        segments = chosen.split_prompt(prompt)
         self._placed = [
-            chosen.columns.index(name) if chosen.columns else 0 for name in pieces[1::2]
+            chosen.columns.index(name) if chosen.columns else 0 for name in segments[1::2]
         ]
-        parts = [chosen.instruction, options.request(task), *pieces[::2]]
-        lists = [bare, ", ".join(task.answers) or bare, *[bare] * (len(parts) - 2)]
+        parts = [chosen.instruction, options.request(task), *segments[::2]]
+        lists = [bare, ", ".join(task.yes_no) or bare, *[bare] * (len(parts) - 2)]
         # Only the first list of the classes describes them.
         for place, part in enumerate(parts):
-            if "{labels}" in part and not (task.answers and place == 1):
+            if "{labels}" in part and not (task.yes_no and place == 1):
                 lists[place] = _listed(self.words, chosen.words, chosen.descriptions)
                 break
         instruction, request, *self._parts = zip(parts, lists, strict=True)
@@ -83,30 +83,19 @@ class Wording:
         cut, columns = shorten(text, self.limits), self.template.columns
         if len(columns) < 2:
             return cut
-        parts = cut.parts if isinstance(cut, Parts) else [cut] * len(columns)  # a probe
+        parts = cut.parts if isinstance(cut, MultiColumnText) else [cut] * len(columns)  # a probe
         pairs = zip(self._placed, [*between, ""], strict=True)
         return "".join(parts[column] + after for column, after in pairs)
-
-
-def first_token_caution(task: TaskSpec, options: Options) -> str | None:
-    """Why a model's first token may be no label."""
-    wording, template = Wording(task, options), f"Template {options.template} of {task.name}"
-    text = f"{wording.instruction} {wording.lead} {wording.cue}".casefold()
-    if not all(word.casefold() in text for word in task.answers or wording.words):
-        return f"{template} does not name the labels, so few may be listed; add --ask_for words."
-    if options.ask_for and task.templates[options.template].generate:
-        return f"{template} adds its own `generate:` line, but top_logprobs reads only one token."
-    return None
 
 
 def _fill(wording: str, listed: str, word: str = "{label}") -> str:
     return _PLACEHOLDER.sub(lambda name: word if name[0] == "{label}" else listed, wording)
 
 
-def _listed(answers: Sequence[str], words: Sequence[str], descriptions: Sequence[str]) -> str:
+def _listed(choices: Sequence[str], words: Sequence[str], descriptions: Sequence[str]) -> str:
     """Each class's answer and, in brackets, what it stands for."""
     entries = []
-    for answer, word, description in zip_longest(answers, words, descriptions):
-        meaning = ": ".join(filter(None, (word if word != answer else "", description)))
-        entries.append(f"{answer} ({meaning})" if meaning else answer)
+    for choice, word, description in zip_longest(choices, words, descriptions):
+        meaning = ": ".join(filter(None, (word if word != choice else "", description)))
+        entries.append(f"{choice} ({meaning})" if meaning else choice)
     return ", ".join(entries)

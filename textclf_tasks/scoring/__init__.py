@@ -1,1 +1,1 @@
-"""Score matrices, turned into predictions, metrics, intervals and paired tests."""
+"""Score matrices, turned into predictions, metrics and their standard errors."""

@@ -1,4 +1,7 @@
-"""Our calibrations, and the checks on what any calibration returns."""
+"""Our calibrations, and the checks on what any calibration returns.
+
+A report shows a calibration's docstring to its reader.
+"""
 
 from collections.abc import Callable, Sequence
 from random import Random
@@ -33,11 +36,21 @@ def in_domain_words(texts: Sequence[str], rng: Random) -> list[str]:
     return [" ".join([*each, "."]) for each in drawn]
 
 
-# Holtzman et al. 2021, Zhao et al. 2021 and Fei et al. 2023.
-@register_calibration("pmi", probes_cue=True, per_item=True)
+@register_calibration("pmi", probes_cue=True, per_item=True)  # Holtzman et al. 2021
+def pmi(scores: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """The model's liking for each label word, with no text before it, was taken out."""
+    return scores - prior
+
+
 @register_calibration("contextual", 2, probes=("N/A", "[MASK]", ""), combine=pooled, per_item=True)
+def contextual(scores: np.ndarray, prior: np.ndarray) -> np.ndarray:  # Zhao et al. 2021
+    """The model's bias was measured on texts with no content, and taken out."""
+    return scores - prior
+
+
 @register_calibration("domain", probes=in_domain_words, combine=pooled, per_item=True)
-def over_the_prior(scores: np.ndarray, prior: np.ndarray) -> np.ndarray:
+def domain(scores: np.ndarray, prior: np.ndarray) -> np.ndarray:  # Fei et al. 2023
+    """The model's bias was measured on random words of the task, and taken out."""
     return scores - prior
 
 
@@ -50,6 +63,7 @@ def less_the_mean_of(scores: np.ndarray, prior: None) -> Callable[[np.ndarray, N
 
 @register_calibration("batch", freeze=less_the_mean_of)
 def batch(scores: np.ndarray, prior: None) -> np.ndarray:
+    """Each class's scores were lowered by how much the model favoured it over all items."""
     return less_the_mean_of(scores, prior)(scores, prior)
 
 

@@ -31,14 +31,14 @@ class Decision:
     @classmethod
     def of(cls, description: Description) -> "Decision":
         signature = description.signature
-        lengths = tuple(map(len, description.words)) if signature.scores.per_char else None
+        lengths = tuple(map(len, description.words)) if signature.scoring_info.per_char else None
         return cls(
             description.labels,
             lengths,
             signature.calibration,
             signature.decoding,
             signature.thresholds,
-            signature.answers.lists_tokens,
+            signature.mode_info.lists_tokens,
         )
 
     @property
@@ -83,7 +83,7 @@ class Decision:
     def columns(self, scores: np.ndarray, prior: np.ndarray | None) -> dict[str, np.ndarray]:
         """What a record keeps of the decision."""
         adjusted = self.adjusted(scores, prior)
-        columns = {"pred": self._answers(adjusted, scores)}
+        columns = {"pred": self._predictions(adjusted, scores)}
         if self.needs_plugin:
             columns["adjusted"] = adjusted.astype(np.float32)
         return columns
@@ -101,7 +101,7 @@ class Decision:
         # Each score moves a little towards the prediction.
         chosen = given == 1 if self.labels.multilabel else given == np.arange(len(self.labels))
         slack = _ROUNDING * (1 + np.abs(np.nan_to_num(adjusted, posinf=0, neginf=0)))
-        expected = self._answers(adjusted + np.where(chosen, slack, -slack), scores)
+        expected = self._predictions(adjusted + np.where(chosen, slack, -slack), scores)
         return int((expected != pred).reshape(len(pred), -1).any(axis=1).sum())
 
     def adjusted(self, scores: np.ndarray, prior: np.ndarray | None) -> np.ndarray:
@@ -121,7 +121,7 @@ class Decision:
     def _per_char(self, scores: np.ndarray) -> np.ndarray:
         return np.asarray(scores, dtype=float) / (self.word_lengths or 1)
 
-    def _answers(self, adjusted: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    def _predictions(self, adjusted: np.ndarray, scores: np.ndarray) -> np.ndarray:
         pred = self.predict_from(adjusted)
         if self.marks_invalid:
             pred[self._unanswered(scores)] = INVALID

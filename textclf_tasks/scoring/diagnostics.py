@@ -28,7 +28,7 @@ def is_collapsed(gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> bool
 def unlikely_labels(description: Description, scores: np.ndarray | None) -> float | None:
     """The labels' median log-probability together, if a prompted model gives them almost none."""
     signature = description.signature
-    are_labels = signature.answers.prompted and not signature.scores.label_first
+    are_labels = signature.mode_info.prompted and not signature.scoring_info.label_first
     if scores is None or description.labels.multilabel or not are_labels:
         return None
     if not len(scores := _answered(scores)):
@@ -98,7 +98,7 @@ def _about_replies(
             "the limit, as with --gen_kwargs max_tokens=2048."
         )
     if share - cut_off > INVALID_ABOVE:
-        lists_tokens = description.signature.answers.lists_tokens
+        lists_tokens = description.signature.mode_info.lists_tokens
         found.append(
             f"{share - cut_off:.0%} of the answers name no label or several, and count as wrong. "
             + ("Try shots, or the option ask_for." if lists_tokens else "Try shots.")

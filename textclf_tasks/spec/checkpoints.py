@@ -67,8 +67,8 @@ class Checkpoint:
         stats += [self._path.lstat()] if stats else []
         return max((max(each.st_mtime, each.st_ctime) for each in stats), default=0)
 
-    def revision_in_format_1(self) -> str:
-        """That format's digest took in documents too."""
+    def digest_of_all_files(self) -> str:
+        """Returns the revision as it would be if documents and logs counted too."""
         return _files_digest(self._files()) if self.revision.startswith(LOCAL) else self.revision
 
     def _revision(self, loaded: bool) -> str:

@@ -16,7 +16,7 @@ def conflict_in(options: "Options", task: TaskSpec) -> str | None:
 
 
 def _in_scoring(options: "Options", task: TaskSpec) -> str | None:
-    rescored = any(map(options.departs_in, ("scoring", "calibration", "decoding")))
+    rescored = any(map(options.is_set, ("scoring", "calibration", "decoding")))
     scoring, calibration = SCORINGS[options.scoring], CALIBRATIONS.get(options.calibration)
     if options.generates and (rescored or options.thresholds):
         return "generate mode has no scores for scoring, calibration, decoding or thresholds"
@@ -31,7 +31,7 @@ def _in_scoring(options: "Options", task: TaskSpec) -> str | None:
         return f"per_class needs a balanced sampler, such as {ours}, not {options.sampler}"
     template = options.wording(task)
     needs_cue = scoring.label_first or (calibration.probes_cue and not template.probe)
-    if needs_cue and not template.pieces(template.prompt)[-1]:
+    if needs_cue and not template.split_prompt(template.prompt)[-1]:
         return "channel scoring and pmi need a template with a cue after {text}"
     return None
 
@@ -46,7 +46,7 @@ def _in_asking(options: "Options", task: TaskSpec) -> str | None:
         return f"{asking} needs a `generate:` line with {{labels}} in the task's YAML file"
     if is_lettered and (task.labels.multilabel or len(task.labels) > len(ascii_uppercase)):
         return "letters need a single-label task of at most 26 classes; use --mode generate"
-    if (is_lettered or options.answers.lists_tokens) and not SCORINGS[options.scoring].is_plain:
+    if (is_lettered or options.mode_info.lists_tokens) and not SCORINGS[options.scoring].is_plain:
         return f"{options.scoring} scoring needs whole label words, in logprob mode"
     if options.constrain and not options.generates:
         return "constrain needs --mode generate"
@@ -54,26 +54,26 @@ def _in_asking(options: "Options", task: TaskSpec) -> str | None:
 
 
 def _in_shots(options: "Options", task: TaskSpec) -> str | None:
-    if options.departs_in("percent_correct") and options.departs_in("shot_labels"):
+    if options.is_set("percent_correct") and options.is_set("shot_labels"):
         return f"percent_correct starts from gold labels, not {options.shot_labels} ones"
-    if not options.departs_in("ordering"):
+    if options.mode_info.has_replies and options.chosen_by_model:
+        return f"{options.chosen_by_model} needs logprob mode"
+    if not options.is_set("ordering"):
         return None
     if options.order:
         return f"{options.ordering} chooses the order itself; drop order"
     if not SAMPLERS.get(options.sampler).shared:
         return f"{options.ordering} needs one set of shots for all items, not {options.sampler}"
-    if options.answers.replies or task.labels.multilabel:
-        return f"{options.ordering} needs logprob mode and a single-label task"
-    return None
+    return f"{options.ordering} needs a single-label task" if task.labels.multilabel else None
 
 
 def _in_wording(options: "Options", task: TaskSpec) -> str | None:
     scoring = SCORINGS[options.scoring]
-    if options.departs_in("label_words") and options.ask_for == LETTERS:
+    if options.is_set("label_words") and options.ask_for == LETTERS:
         return "letters would stand for unrelated words; keep one of the two"
     if options.prompt_format and scoring.label_first:
         return f"{options.scoring} scoring lays the prompt out itself, so it takes no format"
-    if options.synonyms(task) and (options.answers.lists_tokens or not scoring.is_plain):
-        other = options.mode if options.answers.lists_tokens else options.scoring
+    if options.synonyms(task) and (options.mode_info.lists_tokens or not scoring.is_plain):
+        other = options.mode if options.mode_info.lists_tokens else options.scoring
         return f"template {options.template} has several words for a class, and {other} needs one"
     return None

@@ -74,7 +74,7 @@ def is_plain(name: str) -> bool:
     return _folded(name) in _SAFE | {"base_url", "add_bos_token", "seed", "max_gen_toks"}
 
 
-def concealed(value: object) -> str:
+def as_digest(value: object) -> str:
     return f"#{digest(str(value), 10)}"
 
 
@@ -125,16 +125,16 @@ def _storable(name: str, value: str) -> str:
             return _storable_url(value)
     elif _folded(name) in _SAFE or _SAFE_VALUE.fullmatch(value):
         return value
-    return concealed(value)
+    return as_digest(value)
 
 
 def _storable_url(url: str) -> str:
     parts = urlsplit(url)
     segments = parts.path.split("/")
-    path = "/".join(each if _SAFE_SEGMENT.fullmatch(each) else concealed(each) for each in segments)
+    path = "/".join(each if _SAFE_SEGMENT.fullmatch(each) else as_digest(each) for each in segments)
     query = "&".join(
         # A name with no value may itself be a key.
-        f"{name}={_storable(name, value)}" if value else concealed(name)
+        f"{name}={_storable(name, value)}" if value else as_digest(name)
         for name, value in sorted(parse_qsl(parts.query, keep_blank_values=True))
         if not is_credential(name)
     )

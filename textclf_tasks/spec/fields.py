@@ -3,6 +3,7 @@
 Every scalar is read as text, so that labels such as `no`, `1.0` and `010` stay as typed.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -166,3 +167,13 @@ def counted(name: str, value: Any, first: int) -> tuple[int, ...]:
             f"for that one value, write '{count},'"
         )
     return tuple(range(first, first + count))
+
+
+def as_amount(name: str, given: object) -> float:
+    try:
+        amount = float(str(given).strip().lstrip("$€£"))
+    except ValueError:
+        amount = math.nan
+    if not 0 <= amount < math.inf:
+        raise TextclfError(f"{name} must be a number, 0 or more, such as 2.50; not {given!r}")
+    return amount

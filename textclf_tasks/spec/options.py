@@ -1,41 +1,118 @@
 """A run's options, each declared once. Signatures, flags, axes and row names follow from here."""
 
 import difflib
-from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, fields, replace
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, dataclass, field, fields, replace
+from enum import Enum, auto
 from string import ascii_uppercase
 from typing import Any
 
 from textclf_tasks.errors import TextclfError, choose
 from textclf_tasks.spec.conflicts import conflict_in
 from textclf_tasks.spec.fields import as_flag, as_integer
-from textclf_tasks.spec.labels import one_starts_another
-from textclf_tasks.spec.option import Changes, Form, Option, declare
-from textclf_tasks.spec.plugins import Piece, Registry
-from textclf_tasks.spec.rewording import formats_of, with_unrelated_words
+from textclf_tasks.spec.labels import LabelSpace, one_starts_another
+from textclf_tasks.spec.plugins import Plugin, Registry, unversioned
 from textclf_tasks.spec.seams import (
-    AS_SAMPLED,
     CALIBRATIONS,
     DECODINGS,
-    GLOBAL_ENTROPY,
+    IMPORTED,
     LETTERS,
-    LOCAL_ENTROPY,
+    MARGIN,
     MODES,
     OWN_WORDS,
     SAMPLERS,
     SCORINGS,
     SENTENCE_ENCODER,
     SHOT_LABELS,
+    TRAINED,
     UNRELATED,
     WORDS,
     Mode,
 )
 from textclf_tasks.spec.task import ALL, NO_CUT, Limits, TaskSpec, as_limit
-from textclf_tasks.spec.template import Template
+from textclf_tasks.spec.template import Template, formats_of, with_unrelated_words
 
 DEFAULT_SEED = 1234  # lm-eval's own few-shot seed
 MAX_ORDER = 10_000
 PLUGIN_KEY = "plugin"  # in lm-eval's --metadata
+UNSET = "none"  # undoes a task file's value, for an option that has no value by default
+
+
+class Affects(Enum):
+    """The part of a run that an option changes."""
+
+    ITEMS = auto()
+    SHOTS = auto()
+    TEXTS = auto()  # A baseline that learns from shots reads them as the prompt cuts them.
+    PROMPT = auto()
+    DECISION = auto()  # Saved scores serve every value.
+
+
+class Form(Enum):
+    """How a sweep takes an option."""
+
+    LIST = auto()
+    COUNT = auto()  # how many, counted from 0; or a list
+    SWITCH = auto()
+    BLOCK = auto()  # one value, which has no flag
+
+
+@dataclass(frozen=True)
+class Option:
+    """All that is declared of one option."""
+
+    affects: Affects
+    help: str
+    # The choices, each with its meaning or a declaration that has one; or a function that parses.
+    values: Mapping[str, Any] | Registry[Any] | Callable[[TaskSpec, Any], Any]
+    axis: str = ""  # its name in a sweep, if that is another
+    form: Form = Form.LIST
+    per_model: bool = False  # A study may set it for one model, since backends differ in it.
+    rewords: bool = False  # It changes the wording, though the template has not been edited.
+    # How a row's name shows another value than the default. Without it, values share a row.
+    row: str = ""
+    meaning: str = ""  # of that name, where the values have none
+    applies: Callable[["Options", TaskSpec], bool] = lambda *_: True  # Otherwise it is not signed.
+    fewest_shots: int = 0  # With fewer it changes nothing, and is not signed.
+    signs_default: bool = True  # A later option does not, so that earlier signatures stand.
+    # What is signed, if that is not the value as given. None leaves the signature as it was.
+    sign: Callable[["Options", TaskSpec], Any] | None = None
+    restore: Callable[[Any, LabelSpace], Any] | None = None  # the value, from what was signed
+
+    def choices(self) -> list[str]:
+        """Our own values, if they are a fixed set."""
+        if isinstance(self.values, Registry):
+            return list(self.values.ours())
+        return [] if callable(self.values) else list(self.values)
+
+    def parse(self, name: str, task: TaskSpec, given: Any) -> Any:
+        if isinstance(self.values, Registry):
+            return self.values.get(given, f"for {task.name}").name
+        if callable(self.values):
+            return self.values(task, given)
+        return choose(name, given, self.values, f"for {task.name}")
+
+    def signed(self, name: str, options: "Options", task: TaskSpec) -> Any:
+        if self.sign:
+            return self.sign(options, task)
+        value = getattr(options, name)
+        return self.values.get(value).signed if isinstance(self.values, Registry) else value
+
+    def restored(self, signed: Any, labels: LabelSpace) -> Any:
+        """Returns the value that a signature's field stands for, as `parse` takes it."""
+        if self.restore:
+            return self.restore(signed, labels)
+        return unversioned(signed) if isinstance(self.values, Registry) else signed
+
+    def meaning_of(self, value: Any) -> str:
+        """Returns a sentence on a value, if one is declared. It loads no user's plug-in."""
+        known = self.values.ours() if isinstance(self.values, Registry) else self.values
+        declared = known.get(value, "") if isinstance(known, Mapping) else self.meaning
+        return declared if isinstance(declared, str) else declared.meaning
+
+
+def declare(default: Any, *declaration: Any, **details: Any) -> Any:
+    return field(default=default, metadata={"option": Option(*declaration, **details)})
 
 
 class OptionConflict(TextclfError):
@@ -103,7 +180,7 @@ def _limit(name: str, unit: str) -> Any:
 
     return declare(
         None,
-        Changes.PROMPT,
+        Affects.TEXTS,
         f"cut texts at this many {unit}, or all for no cut",
         lambda _, given: as_limit(name, given),
         row=f"{name}={{}}",
@@ -113,32 +190,40 @@ def _limit(name: str, unit: str) -> Any:
 
 @dataclass(frozen=True)
 class Options:
-    template: str = declare(MISSING, Changes.PROMPT, "the wording", _template, axis="templates")
-    split: str = declare("test", Changes.ITEMS, "the items to score", ("test", "dev"))
+    template: str = declare(MISSING, Affects.PROMPT, "the wording", _template, axis="templates")
+    split: str = declare("test", Affects.ITEMS, "the items to score", {"test": "", "dev": ""})
     sampler: str = declare(
-        "balanced", Changes.SHOTS, "how shots are chosen", SAMPLERS, axis="samplers", row="{} shots"
+        "balanced", Affects.SHOTS, "how shots are chosen", SAMPLERS, axis="samplers", row="{} shots"
     )
     per_class: bool = declare(
         False,
-        Changes.SHOTS,
+        Affects.SHOTS,
         "count the shots of each class",
         lambda _, given: as_flag("per_class", given),
         form=Form.SWITCH,
         applies=lambda *_: False,  # The signature has the total.
     )
     order: int | None = declare(
-        None, Changes.SHOTS, "orders of the same shots", _order, axis="orders", form=Form.COUNT
+        None, Affects.SHOTS, "orders of the same shots", _order, axis="orders", form=Form.COUNT
     )
     shot_labels: str = declare(
-        "gold", Changes.SHOTS, "the labels that shots show", SHOT_LABELS, row="{} labels"
+        "gold", Affects.SHOTS, "the labels that shots show", SHOT_LABELS, row="{} labels"
     )
-    mode: str = declare("logprob", Changes.PROMPT, "how the model answers", MODES, row="{}")
+    mode: str = declare(
+        "logprob",
+        Affects.PROMPT,
+        "how the model answers",
+        MODES,
+        per_model=True,
+        rewords=True,
+        row="{}",
+    )
     scoring: str = declare(
-        "direct", Changes.PROMPT, "what is scored", SCORINGS, row="{}", applies=_scores_classes
+        "direct", Affects.PROMPT, "what is scored", SCORINGS, row="{}", applies=_scores_classes
     )
     calibration: str = declare(
         "none",
-        Changes.DECISION,
+        Affects.DECISION,
         "how scores are adjusted",
         CALIBRATIONS,
         row="{}",
@@ -146,18 +231,25 @@ class Options:
     )
     decoding: str = declare(
         "flat",
-        Changes.DECISION,
+        Affects.DECISION,
         "how a class tree is read",
         DECODINGS,
         row="{}",
         applies=lambda options, task: _scores_classes(options, task) and bool(task.labels.parents),
     )
     thresholds: tuple[float, ...] | None = declare(
-        None, Changes.DECISION, "when a label is on", _thresholds, form=Form.BLOCK, row="thresholds"
+        None,
+        Affects.DECISION,
+        "when a label is on",
+        _thresholds,
+        form=Form.BLOCK,
+        row="thresholds",
+        meaning="Each label had its own threshold.",
+        restore=lambda signed, labels: dict(zip(labels.names, signed, strict=False)),
     )
     label_end: bool | None = declare(
         None,
-        Changes.PROMPT,
+        Affects.PROMPT,
         "true or false: also score the answer's end; default: if one label starts another",
         lambda _, given: as_flag("label_end", given),
         row="label_end={}",
@@ -167,71 +259,89 @@ class Options:
     max_chars: int | None = _limit("max_chars", "characters")
     ask_for: str | None = declare(
         None,
-        Changes.PROMPT,
+        Affects.PROMPT,
         "add the task's `generate:` line, which asks for a label's word or for its letter",
-        (WORDS, LETTERS),
+        {
+            WORDS: "The prompt also asked for the label and nothing else.",
+            LETTERS: "The classes were listed under letters, and the model gave a letter.",
+        },
+        per_model=True,
+        rewords=True,
         row="asks for {}",
         applies=lambda options, _: not (options.generates and options.ask_for == WORDS),
     )
     constrain: bool = declare(
         False,
-        Changes.PROMPT,
+        Affects.PROMPT,
         "have a chat API write nothing but a label, by a JSON schema",
         lambda _, given: as_flag("constrain", given),
         form=Form.SWITCH,
+        per_model=True,
         row="constrained",
+        meaning="The server let the model write nothing but a label.",
         signs_default=False,
     )
     shot_encoder: str = declare(
         SENTENCE_ENCODER,
-        Changes.SHOTS,
+        Affects.SHOTS,
         "the sentence encoder of the embedding sampler",
         lambda _, given: str(given).strip(),
         row="shots by {}",
         applies=lambda *_: False,  # The shots sign it, with its revision.
+        restore=lambda signed, _: unversioned(signed),
     )
     percent_correct: int = declare(
         100,
-        Changes.SHOTS,
+        Affects.SHOTS,
         "how many of the shots, in percent, keep their label; the rest get a wrong one",
         _percent,
         row="{}% correct",
         signs_default=False,
     )
     ordering: str = declare(
-        AS_SAMPLED,
-        Changes.PROMPT,
+        "sampled",
+        Affects.PROMPT,
         "have the model choose the order of the shots, with no labels",
-        (AS_SAMPLED, GLOBAL_ENTROPY, LOCAL_ENTROPY),
+        {
+            "sampled": "",
+            "global_entropy": (
+                "The examples stood in the order that spread predictions most evenly."
+            ),
+            "local_entropy": "The examples stood in the order that left the model least certain.",
+        },
+        fewest_shots=2,
         row="{}",
         signs_default=False,
     )
     label_words: str = declare(
         OWN_WORDS,
-        Changes.PROMPT,
+        Affects.PROMPT,
         "the template's words, or unrelated ones such as foo and bar",
-        (OWN_WORDS, UNRELATED),
+        {OWN_WORDS: "", UNRELATED: "Words such as foo and bar stood for the classes."},
+        rewords=True,
         row="{} words",
         signs_default=False,
     )
     prompt_format: int | None = declare(
         None,
-        Changes.PROMPT,
+        Affects.PROMPT,
         "formats of the template, which differ in separators, spacing and case",
         lambda _, given: as_integer("prompt_format", given),
         axis="formats",
         form=Form.COUNT,
+        rewords=True,
         sign=_format_number,
     )
 
     @classmethod
     def parse(cls, task: TaskSpec, metadata: Mapping[str, Any] | None = None) -> "Options":
-        """The options in `metadata`, over the task's own. Other keys are left alone."""
+        """Returns the options in `metadata`, over the task's own. Other keys are left alone."""
         merged = {**task.defaults, **(metadata or {})}
         values = {
             name: option.parse(name, task, merged[name])
             for name, option in OPTIONS.items()
             if merged.get(name) is not None
+            if DEFAULTS[name] is not None or str(merged[name]).casefold() != UNSET
         }
         options = cls(**{"template": task.default_template, **values})
         if conflict := conflict_in(options, task):
@@ -240,13 +350,21 @@ class Options:
 
     @property
     def generates(self) -> bool:
-        return self.answers.writes
+        return self.mode_info.generates
 
     @property
-    def answers(self) -> Mode:
+    def mode_info(self) -> Mode:
         return MODES[self.mode]
 
-    def departs_in(self, name: str) -> bool:
+    @property
+    def chosen_by_model(self) -> str | None:
+        """The name of the sampler or the ordering that needs the model's scores, if one does."""
+        if SAMPLERS.get(self.sampler).needs_model:
+            return self.sampler
+        return self.ordering if self.is_set("ordering") else None
+
+    def is_set(self, name: str) -> bool:
+        """Whether an option is not at its default."""
         return bool(getattr(self, name) != DEFAULTS[name])
 
     def wording(self, task: TaskSpec) -> Template:
@@ -270,13 +388,13 @@ class Options:
         return () if self.ask_for == LETTERS else self.wording(task).synonyms
 
     def ends_labels(self, task: TaskSpec) -> bool:
-        if self.answers.replies or SCORINGS[self.scoring].label_first:
+        if self.mode_info.has_replies or SCORINGS[self.scoring].label_first:
             return False
         for given in (self.label_end, task.defaults.get("label_end")):
             if given is not None:
                 return as_flag("label_end", given)
         others = (word for _, word in self.synonyms(task))
-        return one_starts_another(task.answers or (*self.words(task), *others))
+        return one_starts_another(task.yes_no or (*self.words(task), *others))
 
     def limits(self, task: TaskSpec) -> Limits:
         """A limit that is not given grows with the other, or it would still cut the text."""
@@ -289,16 +407,17 @@ class Options:
 
         return Limits(self.max_words or in_step(words), self.max_chars or in_step(chars))
 
-    def signed(self, task: TaskSpec, *changes: Changes) -> dict[str, Any]:
+    def signed(self, task: TaskSpec, *affects: Affects, shots: int = 0) -> dict[str, Any]:
         """The signature's fields for the options that change these things."""
         return {
             name: option.signed(name, self, task)
             for name, option in OPTIONS.items()
-            if option.changes in changes and option.applies(self, task)
-            if option.signs_default or self.departs_in(name)
+            if option.affects in affects and option.applies(self, task)
+            if shots >= option.fewest_shots
+            if option.signs_default or self.is_set(name)
         }
 
-    def pieces(self) -> dict[str, Piece]:
+    def plugins(self) -> dict[str, Plugin]:
         """The registered functions that these options name, by option."""
         return {
             name: option.values.get(getattr(self, name))
@@ -309,6 +428,28 @@ class Options:
 
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Options)}
 DEFAULTS = {each.name: each.default for each in fields(Options)}
+
+
+def options_signed_in(
+    signed: Mapping[str, Any], labels: LabelSpace, task: TaskSpec | None
+) -> dict[str, Any]:
+    """Returns the options of a run from its signature's fields, as `Options.parse` takes them.
+
+    An option that the task file sets and the run did not sign is put back to its default.
+    """
+    names = [name for name in OPTIONS if signed.get(name) not in (None, TRAINED, IMPORTED, MARGIN)]
+    given = {name: OPTIONS[name].restored(signed[name], labels) for name in names}
+    if task is None:
+        return given
+    undone = {
+        name: UNSET if DEFAULTS[name] is None else DEFAULTS[name]
+        for name in task.defaults
+        if DEFAULTS.get(name, MISSING) is not MISSING
+    }
+    if any(name in given or name in undone for name in Limits._fields):
+        # A limit that is not signed was the task's own, and must not grow with the other.
+        undone |= {name: getattr(task, name) for name in Limits._fields}
+    return undone | given
 
 
 def near_misses(metadata: Mapping[str, Any]) -> dict[str, str]:

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from textclf_tasks.errors import TextclfError, choose
-from textclf_tasks.spec.code_digest import code_digest
 from textclf_tasks.spec.digest import digest
 
 ENTRY_POINTS = "textclf_tasks.plugins"
@@ -25,7 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
-class Piece:
+class Plugin:
     """A registered function."""
 
     kind: ClassVar[str]
@@ -50,14 +49,15 @@ class Piece:
         return self.name if self.is_ours and self.version == 1 else f"{self.name}@{self.version}"
 
     @property
-    def code(self) -> str:
-        return "" if self.is_ours else code_digest(self.function)
+    def meaning(self) -> str:
+        """The first line of its docstring, which a report shows for one of ours."""
+        return (self.function.__doc__ or "").partition("\n")[0]
 
     def __call__(self, *arguments: Any) -> Any:
         return self.call(self.function, *arguments)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Calls one of the piece's functions. A plug-in's error names it."""
+        """Calls one of its functions. An error in a user's code is reworded to name the plug-in."""
         try:
             result = function(*arguments)
             return list(result) if isinstance(result, Iterator) else result
@@ -68,14 +68,14 @@ class Piece:
             raise TextclfError(f"{self} {_raised(error, code and code.co_filename)}") from error
 
 
-Kind = TypeVar("Kind", bound=Piece)
+Kind = TypeVar("Kind", bound=Plugin)
 
 
 class Registry(Generic[Kind]):
     def __init__(self, kind: type[Kind], ours: str) -> None:
         """`ours` is the module that registers our own, loaded on first use as a plug-in is."""
         self._kind, self._ours = kind, ours
-        self._pieces: dict[str, Kind] = {}
+        self._plugins: dict[str, Kind] = {}
 
     def decorator(self, name: str, version: int, *traits: Any) -> Callable[[Function], Function]:
         kind = self._kind.kind
@@ -90,40 +90,40 @@ class Registry(Generic[Kind]):
             )
 
         def register(function: Function) -> Function:
-            piece = self._kind(name, version, function, *traits)
-            if not piece.is_ours:
+            plugin = self._kind(name, version, function, *traits)
+            if not plugin.is_ours:
                 import_module(self._ours)
-            for other in self._pieces.values():
+            for other in self._plugins.values():
                 # One module may register a name again, as a notebook's cell does when it reruns.
-                is_rerun = (other.name, other.module) == (name, piece.module)
-                if other.name == name and other.module in _FILES and piece.module not in _FILES:
+                is_rerun = (other.name, other.module) == (name, plugin.module)
+                if other.name == name and other.module in _FILES and plugin.module not in _FILES:
                     return function  # A file that the user names wins over an installed copy.
                 if other.name.casefold() == name.casefold() and not is_rerun:
                     owner = "textclf-tasks" if other.is_ours else other.module
                     raise TextclfError(f"{owner} already has {other}; choose another name")
-            self._pieces[name] = piece
+            self._plugins[name] = plugin
             return function
 
         return register
 
     def ours(self) -> dict[str, Kind]:
         import_module(self._ours)
-        return {name: piece for name, piece in self._pieces.items() if piece.is_ours}
+        return {name: plugin for name, plugin in self._plugins.items() if plugin.is_ours}
 
     def get(self, asked: object, where: str = "") -> Kind:
-        """The piece that a name stands for, or a name and version as they are signed."""
+        """Returns the plug-in that a name stands for, or a name and version as they are signed."""
         name, _, version = str(asked).strip().partition("@")
-        if name not in self._pieces:
+        if name not in self._plugins:
             name = self._find(name, where)
-        piece = self._pieces[name]
-        if version and version != str(piece.version):
-            raise TextclfError(f"{piece} is at version {piece.version} here, not {version}")
-        return piece
+        plugin = self._plugins[name]
+        if version and version != str(plugin.version):
+            raise TextclfError(f"{plugin} is at version {plugin.version} here, not {version}")
+        return plugin
 
     def _find(self, name: str, where: str) -> str:
         failures = () if name.casefold() in self.ours() else _load_installed()
         try:
-            return choose(self._kind.kind, name, self._pieces, where)
+            return choose(self._kind.kind, name, self._plugins, where)
         except TextclfError as error:
             hint = """For your own, add --plugin FILE (in lm_eval: "plugin" in --metadata)"""
             raise TextclfError(". ".join([str(error), hint, *failures])) from None
@@ -144,7 +144,7 @@ def loaded_files() -> list[Path]:
 
 
 def _load_file(place: str) -> None:
-    """Runs a Python file, once, so that it registers its pieces."""
+    """Runs a Python file, once, so that it registers its functions."""
     path = Path(place).expanduser().resolve()
     if path.suffix != ".py" or not path.is_file():
         raise TextclfError(f"the plug-in {place!r} is not a Python file; give its path")

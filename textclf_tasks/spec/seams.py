@@ -5,22 +5,23 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.spec.plugins import Function, Piece, Registry
+from textclf_tasks.spec.plugins import Function, Plugin, Registry
 
 MakeProbes = Callable[[Sequence[str], Any], Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Sampler(Piece):
+class Sampler(Plugin):
     kind = "sampler"
     shared: bool
     seeded: bool
     balanced: bool
     embeds: bool
+    needs_model: bool
 
 
 @dataclass(frozen=True)
-class Calibration(Piece):
+class Calibration(Plugin):
     kind = "calibration"
     probes: tuple[str, ...] | MakeProbes
     probes_cue: bool
@@ -45,6 +46,7 @@ def register_sampler(
     seeded: bool = True,
     balanced: bool = False,
     embeds: bool = False,
+    needs_model: bool = False,
 ) -> Callable[[Function], Function]:
     """Registers `function(pool, item, k, rng)`, which returns k examples of the pool, in order.
 
@@ -52,8 +54,10 @@ def register_sampler(
     `seeded=False` promises that it ignores `rng`, so that a sweep runs one seed.
     `balanced` promises that it takes from each class alike, which `per_class` needs.
     One that `embeds` may call `pool.by_meaning(text)`, and its runs sign the `shot_encoder`.
+    One that `needs_model` gets a fifth argument, `score(shots, texts)`, which returns the model's
+    log-probabilities after those shots: a row for each text, and a column for each class.
     """
-    return SAMPLERS.decorator(name, version, shared, seeded, balanced, embeds)
+    return SAMPLERS.decorator(name, version, shared, seeded, balanced, embeds, needs_model)
 
 
 def register_calibration(
@@ -87,17 +91,21 @@ def as_probes(name: str, texts: Any) -> tuple[str, ...]:
 
 
 class Mode(NamedTuple):
+    """How a model gives its label. Here and below, `meaning` is a sentence for a report."""
+
+    meaning: str = ""
     prompted: bool = True
-    writes: bool = False  # The model writes an answer, so there are no scores.
+    generates: bool = False  # The model writes an answer, so there are no scores.
     lists_tokens: bool = False  # Scores come from a server's list of likely first tokens.
 
     @property
-    def replies(self) -> bool:
-        """The model is asked to write, and so may give no label."""
-        return self.writes or self.lists_tokens
+    def has_replies(self) -> bool:
+        """Whether the model is asked to write, and so may give no label."""
+        return self.generates or self.lists_tokens
 
 
 class Scoring(NamedTuple):
+    meaning: str = ""
     label_first: bool = False  # The text is scored after the label.
     per_char: bool = False
     reuses: str | None = None  # the scoring whose saved scores this one only decides anew
@@ -110,32 +118,54 @@ class Scoring(NamedTuple):
 
 
 class Decoding(NamedTuple):
+    meaning: str = ""
     by_level: bool = False
 
 
 class ShotLabels(NamedTuple):
+    meaning: str = ""
     drawn: bool = False
     shifted: bool = False
 
 
-MODES = {"logprob": Mode(), "generate": Mode(writes=True), "top_logprobs": Mode(lists_tokens=True)}
-WORDS, LETTERS = "words", "letters"
+MODES = {
+    "logprob": Mode(),
+    "generate": Mode(
+        "The model wrote its answer, and an answer with no label in it counts as wrong.",
+        generates=True,
+    ),
+    "top_logprobs": Mode(
+        "The labels were read from a server's list of its likeliest first tokens.",
+        lists_tokens=True,
+    ),
+}
 SCORINGS = {
     "direct": Scoring(),
-    "per_char": Scoring(per_char=True, reuses="direct"),
-    "per_token": Scoring(per_token=True),
-    "channel": Scoring(label_first=True),
+    "per_char": Scoring(
+        "Each label's score was divided by its length.", per_char=True, reuses="direct"
+    ),
+    "per_token": Scoring("Each label's score was divided by its number of tokens.", per_token=True),
+    "channel": Scoring(
+        "The text was scored after each label, and not the label after the text.", label_first=True
+    ),
 }
-OWN_WORDS, UNRELATED = "own", "unrelated"
-AS_SAMPLED, GLOBAL_ENTROPY, LOCAL_ENTROPY = "sampled", "global_entropy", "local_entropy"
-SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-DECODINGS = {"flat": Decoding(), "top_down": Decoding(by_level=True)}
+DECODINGS = {
+    "flat": Decoding(),
+    "top_down": Decoding("The class was found level by level in the class tree.", by_level=True),
+}
 SHOT_LABELS = {
     "gold": ShotLabels(),
-    "random": ShotLabels(drawn=True),
-    "flipped": ShotLabels(shifted=True),
+    "random": ShotLabels("The examples in the prompt had random labels.", drawn=True),
+    "flipped": ShotLabels("The examples in the prompt had wrong labels.", shifted=True),
 }
+WORDS, LETTERS = "words", "letters"
+OWN_WORDS, UNRELATED = "own", "unrelated"
+SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
 # What a system that reads no prompt signs. No option can ask for these.
 TRAINED, IMPORTED, MARGIN = "trained", "imported", "margin"
-SIGNED_MODES = MODES | {TRAINED: Mode(prompted=False), IMPORTED: Mode(prompted=False)}
+SIGNED_MODES = MODES | {
+    TRAINED: Mode(prompted=False),
+    IMPORTED: Mode("The predictions were made elsewhere, and imported from a file.", False),
+}
 SIGNED_SCORINGS = SCORINGS | {MARGIN: Scoring(is_probability=False)}

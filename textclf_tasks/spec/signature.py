@@ -10,6 +10,21 @@ from textclf_tasks.spec.seams import SIGNED_MODES, SIGNED_SCORINGS, Mode, Scorin
 
 # Of the `Description` that results files and run records store.
 DESCRIPTION_FORMAT = 2
+# The fields that are digests or corrections, and no user's setting, as a message names them.
+DERIVED_FIELDS = {
+    "task": "the task",
+    "version": "the task's version",
+    "data": "the task's labelled data",
+    "n": "the number of items",
+    "items": "the items",
+    "prompt": "the task's wording",
+    "chat": "the chat template",
+    "system": "the --system_instruction",
+    "generation": "the --gen_kwargs",
+    "head": "the precision of the output head",
+    "parser": "the parser of answers",
+    "reads": "the texts that the baseline reads",
+}
 FROM_THE_MODEL = ("chat", "head")  # the fields that are known only once it has loaded
 
 
@@ -57,11 +72,11 @@ class Signature:
         return {key: value for key, value in pairs if value is not None}
 
     @property
-    def answers(self) -> Mode:
+    def mode_info(self) -> Mode:
         return SIGNED_MODES[self.mode]
 
     @property
-    def scores(self) -> Scoring:
+    def scoring_info(self) -> Scoring:
         return SIGNED_SCORINGS[self.scoring] if self.scoring else Scoring()
 
     def __str__(self) -> str:

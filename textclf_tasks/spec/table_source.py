@@ -11,7 +11,7 @@ DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "none": NO_DELIMITER}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
+class FileLayout:
     """What a file may not show of how it is written."""
 
     encoding: str = "utf-8"
@@ -38,7 +38,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class TableSource(Layout):
+class TableSource(FileLayout):
     """`train`, `dev` and `test` are paths, or split names when `hub` names a dataset."""
 
     train: str

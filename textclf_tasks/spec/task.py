@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from textclf_tasks.errors import TextclfError, choose
+from textclf_tasks.spec.encoder_prompts import EncoderPrompt, parse_encoder_prompts
 from textclf_tasks.spec.fields import Fields, as_integer
 from textclf_tasks.spec.labels import MAX_CLASSES, LabelSpace, parse_tree
-from textclf_tasks.spec.rivals import Phrasing, parse_rivals
-from textclf_tasks.spec.table_source import TableSource, parse_table_source
 from textclf_tasks.spec.template import Template, Words, parse_template
+
+if TYPE_CHECKING:
+    from textclf_tasks.spec.table_source import TableSource
 
 TASK_CLASS = "textclf_tasks.harness.task.ClassificationTask"
 HARNESS_KEYS = ("task", "class", "task_alias", "tag", "num_fewshot", "metadata")
@@ -44,7 +46,7 @@ class TaskSpec:
     name: str
     title: str
     version: int
-    dataset: str | TableSource
+    dataset: "str | TableSource"  # the name of a built-in dataset, or the user's own data
     metric: str
     labels: LabelSpace
     templates: Mapping[str, Template]
@@ -52,32 +54,34 @@ class TaskSpec:
     max_words: int
     max_chars: int
     generate: str  # asks for a label in generate mode
-    answers: tuple[str, ...]  # the words for yes and no, in a multi-label task
+    yes_no: tuple[str, ...]  # the words for yes and no, in a multi-label task
     defaults: Mapping[str, Any]  # options set in the file's `metadata`
     path: Path | None = field(default=None, compare=False)
     about: str = ""  # a sentence for a report's reader
-    rivals: Mapping[str, Phrasing] = field(default_factory=dict)
+    encoder_prompts: Mapping[str, EncoderPrompt] = field(default_factory=dict)
 
     @property
     def text_columns(self) -> tuple[str, ...]:
-        return self.dataset.text if isinstance(self.dataset, TableSource) else ("text",)
+        return ("text",) if isinstance(self.dataset, str) else self.dataset.text
 
 
 def parse_task(config: Mapping[str, Any], path: Path | None) -> TaskSpec:
     where = str(path or config.get("task", "the task"))
     fields = Fields(config, HARNESS_KEYS + OWN_KEYS, where)
-    dataset = fields.get("dataset")
+    dataset, multilabel = fields.get("dataset"), False
+    columns: tuple[str, ...] = ()
     if not isinstance(dataset, str):
+        from textclf_tasks.spec.table_source import parse_table_source
+
         dataset = parse_table_source(dataset, path.parent if path else None, where)
+        columns, multilabel = dataset.text, bool(dataset.label_separator)
     words = _label_words(fields)
-    multilabel = isinstance(dataset, TableSource) and bool(dataset.label_separator)
     if multilabel and "tree" in fields:
         raise TextclfError(f"{where} cannot have both a tree and several labels an item")
     names = tuple(words)
     parents = parse_tree(fields.get("tree"), names, where) if "tree" in fields else ()
     labels = LabelSpace(names, parents, multilabel)
     described = _descriptions(fields, names)
-    columns = dataset.text if isinstance(dataset, TableSource) else ()
     templates = {
         name: parse_template(
             block, words, described, columns, multilabel, f"template {name!r} of {where}"
@@ -103,11 +107,11 @@ def parse_task(config: Mapping[str, Any], path: Path | None) -> TaskSpec:
         max_words=as_limit(f"'max_words' in {where}", fields.get("max_words", 200)),
         max_chars=as_limit(f"'max_chars' in {where}", fields.get("max_chars", 1200)),
         generate=fields.text("generate", "").strip(),
-        answers=_answers(fields) if multilabel else (),
+        yes_no=_yes_no(fields) if multilabel else (),
         defaults=metadata,
         path=path,
         about=fields.text("about", "").strip(),
-        rivals=parse_rivals(
+        encoder_prompts=parse_encoder_prompts(
             fields.block("rivals", {}),
             dict(zip(names, templates[default].words, strict=True)),
             where,
@@ -144,8 +148,8 @@ def _descriptions(fields: Fields, names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(texts.values()) if any(texts.values()) else ()
 
 
-def _answers(fields: Fields) -> tuple[str, ...]:
-    answers = tuple(fields.texts("answers"))
-    if len(answers) != 2 or answers[0].casefold() == answers[1].casefold():
+def _yes_no(fields: Fields) -> tuple[str, ...]:
+    words = tuple(fields.texts("answers"))
+    if len(words) != 2 or words[0].casefold() == words[1].casefold():
         raise TextclfError(f"'answers' in {fields.where} must be two words, as in [yes, no]")
-    return answers
+    return words

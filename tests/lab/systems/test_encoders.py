@@ -1,0 +1,260 @@
+"""The encoders, against transformers' pipelines, sentence-transformers and scikit-learn."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from sentence_transformers import SentenceTransformer, util
+from sklearn.linear_model import LogisticRegression
+from support.jobs import job
+from support.tasks import extended
+
+from textclf_tasks import (
+    Options,
+    PromptPlan,
+    TextclfError,
+    load_task,
+    read_run,
+    register_system,
+    sweep,
+)
+from textclf_tasks.lab.report.contents import build_report
+from textclf_tasks.lab.systems.baselines.baseline import BASELINES
+from textclf_tasks.lab.systems.baselines.encoders import sentences
+from textclf_tasks.prompting import embeddings
+
+DEMO = load_task("textclf_demo")
+WORDS = DEMO.labels.names
+ITEMS = PromptPlan(DEMO).items[:20]
+TEXTS = [item.text for item in ITEMS]
+HYPOTHESIS = "This text is about {}."
+
+
+@pytest.fixture
+def run(encoders, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def of(name, shots=0, tasks="textclf_demo", seeds=1, **settings):
+        block = {"baseline": name, "encoder": encoders.get(name, encoders["plain"])} | settings
+        (cell,) = sweep(baselines=[block], tasks=[str(tasks)], shots=shots, seeds=seeds, limit=20)
+        if cell.error:
+            raise TextclfError(cell.error)
+        return read_run(cell.path)
+
+    return of
+
+
+def by_pipeline(encoders, texts, words, **settings):
+    classify = transformers.pipeline("zero-shot-classification", encoders["nli"], device="cpu")
+    answers = classify(texts, list(words), hypothesis_template=HYPOTHESIS, **settings)
+    return [[each["scores"][each["labels"].index(word)] for word in words] for each in answers]
+
+
+def test_nli_equals_the_zero_shot_pipeline(run, encoders):
+    expected = by_pipeline(encoders, TEXTS, WORDS)
+    np.testing.assert_allclose(run("nli").probabilities(), expected, atol=1e-5)
+    assert np.ptp(expected) > 0.01
+
+
+def test_nli_answers_each_label_of_a_multi_label_task(run, encoders, textclf):
+    rows = "".join(f"text {n},{WORDS[n % 3]};travel\n" for n in range(30))
+    Path("own.csv").write_text(f"text,label\n{rows}")
+    textclf("new", "own", "--data", "own.csv", "--multilabel", ";")
+    record = run("nli", tasks="own.yaml")
+    texts = [item.text for item in PromptPlan(load_task("own.yaml")).items]
+    expected = by_pipeline(encoders, texts, record.description.labels.names, multi_label=True)
+    np.testing.assert_allclose(record.probabilities(), expected, atol=1e-5)
+    with pytest.raises(TextclfError, match="only ranks the labels"):
+        run("masked_lm", tasks="own.yaml")
+    assert run("setfit", 4, "own.yaml", pairs=2).scores.shape[1] == 4
+
+
+def test_masked_lm_equals_the_fill_mask_pipeline(run, encoders):
+    fill = transformers.pipeline("fill-mask", encoders["masked_lm"], device="cpu")
+    answers = fill([f"{text} This is about [MASK]." for text in TEXTS], targets=list(WORDS))
+    shares = [{each["token_str"]: each["score"] for each in own} for own in answers]
+    expected = np.log([[own[word] for word in WORDS] for own in shares])
+    np.testing.assert_allclose(run("masked_lm").scores, expected, atol=1e-4)
+
+
+def test_masked_lm_masks_every_token_of_a_word_and_none_of_the_text(encoders, tmp_path):
+    task = extended(
+        tmp_path, "rivals: {masked_lm: {prompt: '{label}: {text}', words: {food: food travel}}}"
+    )
+    texts = ["[MASK] is about", "sports " * 200, "sports " * 300]
+    own = job("masked_lm", [], [], texts, encoder=encoders["masked_lm"])
+    scores = BASELINES.get("masked_lm")(type(own)(**vars(own) | {"task": task}))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(encoders["masked_lm"])
+    model = transformers.AutoModelForMaskedLM.from_pretrained(encoders["masked_lm"])
+    with torch.no_grad():
+        logits = model(**tokenizer("[MASK] [MASK]: [ MASK ] is about", return_tensors="pt")).logits
+    word = tokenizer.convert_tokens_to_ids(["food", "travel"])
+    assert scores[0, 0] == pytest.approx(
+        logits[0].log_softmax(-1)[[1, 2], word].mean().item(), abs=1e-4
+    )
+    np.testing.assert_allclose(scores[1], scores[2], atol=1e-5)
+
+
+def test_embedding_is_the_nearest_label_and_then_a_logistic_regression(run, encoders):
+    model = SentenceTransformer(encoders["plain"])
+    items = model.encode(TEXTS, normalize_embeddings=True)
+    cosines = util.cos_sim(items, model.encode([HYPOTHESIS.format(word) for word in WORDS]))
+    np.testing.assert_allclose(
+        run("embedding").probabilities(), (20 * cosines).softmax(1), atol=1e-4
+    )
+    shots = PromptPlan(DEMO, shots=8).shots.for_item(ITEMS[0])
+    vectors = model.encode([shot.text for shot in shots], normalize_embeddings=True)
+    fitted = LogisticRegression(C=3).fit(vectors, [shot.label for shot in shots])
+    expected = fitted.predict_proba(items)
+    np.testing.assert_allclose(run("embedding", 8, c=3).probabilities(), expected, atol=1e-4)
+
+
+def test_setfit_draws_a_class_together_and_leaves_the_shared_encoder_alone(run, monkeypatch):
+    gaps, regression = [], sentences._regression
+
+    def measuring(job, embed):
+        train = embed(job.train.texts)
+        alike = job.train.gold[:, None] == job.train.gold
+        gaps.append((train @ train.T)[alike].mean() - (train @ train.T)[~alike].mean())
+        return regression(job, embed)
+
+    monkeypatch.setattr(sentences, "_regression", measuring)
+    run("embedding", 8)
+    tuned = run("setfit", 8, learning_rate=0.01)
+    run("embedding", 8, c=2)
+    tuned.path.unlink()
+    np.testing.assert_allclose(run("setfit", 8, learning_rate=0.01).scores, tuned.scores, atol=1e-5)
+    assert gaps[1] > gaps[0] + 0.3
+    assert gaps[2] == gaps[0]
+
+
+def test_each_shot_has_as_many_partners_of_its_class_as_of_others():
+    gold = np.array([0, 0, 1, 2])
+    pairs = np.array(list(sentences.contrasting(gold, 5, np.random.default_rng(0))))
+    assert (pairs[:, 2] == (gold[pairs[:, 0]] == gold[pairs[:, 1]])).all()
+    assert np.bincount(2 * pairs[:, 0] + pairs[:, 2]).tolist() == [5] * 8
+
+
+def test_the_embedding_sampler_takes_the_nearest_and_encodes_the_pool_once(encoders, monkeypatch):
+    def plan():
+        options = {"sampler": "embedding", "shot_encoder": encoders["plain"]}
+        return PromptPlan(DEMO, Options.parse(DEMO, options), 3)
+
+    model, pool = SentenceTransformer(encoders["plain"]), plan().corpus.training(None)
+    hits = util.semantic_search(model.encode(TEXTS), model.encode([e.text for e in pool]), top_k=3)
+    expected = [tuple(pool[hit["corpus_id"]] for hit in reversed(own)) for own in hits]
+    assert list(map(plan().shots.for_item, ITEMS)) == expected
+    assert plan().signed()["shot_encoder"].startswith("plain@files-")
+    sizes, encode = [], embeddings.unit_vectors
+    monkeypatch.setattr(
+        embeddings,
+        "unit_vectors",
+        lambda model, texts: sizes.append(len(texts)) or encode(model, texts),
+    )
+    embeddings._shared.cache_clear()
+    assert plan().shots.for_item(ITEMS[0]) == expected[0]
+    assert sizes == [1]
+
+
+@pytest.mark.parametrize(("name", "other"), [("nli", "masked_lm"), ("masked_lm", "plain")])
+def test_an_encoder_without_that_head_is_refused(run, encoders, name, other):
+    with pytest.raises(TextclfError, match="has no trained head"):
+        run(name, encoder=encoders[other])
+
+
+def test_rivals_rank_with_zero_shot_models_and_an_edited_wording_apart(
+    run, tmp_path, textclf, encoders
+):
+    for prompt in ("About {label}", "On {label}"):
+        task = extended(tmp_path, f"rivals: {{nli: {{prompt: '{prompt}'}}}}")
+        run("nli", tasks=task.path)
+    assert (
+        textclf(
+            "baseline",
+            "embedding",
+            "--encoder",
+            encoders["plain"],
+            "--tasks",
+            task.path,
+            "--limit=20",
+        )[0]
+        == 0
+    )
+    (board,) = build_report(["runs"]).boards
+    assert board.title == "0-shot"
+    assert set(board.systems()) == {
+        "nli nli",
+        "nli nli [earlier wording of nli]",
+        "embedding plain",
+    }
+    assert "--shots 8 --per_class" in textclf("baseline", "setfit", "--tasks=textclf_demo")[1]
+
+
+def test_with_shots_a_baseline_reads_what_a_prompt_shows(real_data, tmp_path):
+    read = []
+
+    @register_system("reader", seeded=False)
+    def reader(job):
+        read.extend([*job.train.texts, *job.test])
+        return [0] * len(job.test)
+
+    def signed(name="reader", tasks="textclf_20ng", shots=4, **options):
+        block = {"baseline": name, "shots": shots}
+        (cell,) = sweep(baselines=[block], tasks=tasks, limit=1, output=tmp_path, **options)
+        return read_run(cell.path).signature.as_dict()
+
+    assert signed(max_words=30).items() >= {"reads": "prompt", "max_words": 30}.items()
+    task = load_task("textclf_20ng")
+    plan = PromptPlan(task, Options.parse(task, {"max_words": 30}), 4)
+    assert len(read) == 5
+    assert all(f"{text}\n" in plan.requests(plan.items[0])[0].context for text in read)
+    for unaffected in (signed(shots="all"), signed("majority"), signed(tasks="textclf_demo")):
+        assert "reads" not in unaffected
+
+
+def test_the_prompts_text_is_named_only_beside_shots_that_read_whole_texts(tmp_path):
+    def names_after(task):
+        sweep(baselines="naive_bayes", tasks=[str(task)], shots=4, output=tmp_path / "runs")
+        return [set(board.systems()) for board in build_report([tmp_path / "runs"]).boards]
+
+    plain, marked = "naive_bayes", "naive_bayes [prompt's text]"
+    assert names_after(extended(tmp_path, "max_words: 3").path) == [{plain}, {plain}]
+    assert names_after("textclf_demo") == [{plain, marked}, {plain}]
+
+
+@pytest.mark.parametrize(
+    ("flags", "note"),
+    [
+        (
+            "baseline embedding --shots=all",
+            "embedding cannot use all the data; it runs with 0 shots",
+        ),
+        (
+            "baseline embedding,setfit --shots=0,3",
+            "setfit cannot use 0 shots; it runs with 3 shots",
+        ),
+        ("sweep --baselines=majority --templates=all", "templates applies to a language model"),
+        ("baseline majority --shots=3 --shot_encoder=other", "add --samplers embedding"),
+    ],
+)
+def test_what_is_asked_and_not_used_is_named(textclf, encoders, tmp_path, flags, note):
+    own = [f"--encoder={encoders['plain']}"] if "embedding" in flags else []
+    common = ["--tasks=textclf_demo", "--dry_run", f"--output={tmp_path}"]
+    status, printed = textclf(*flags.split(), *own, *common)
+    assert status == 0
+    assert note in printed
+    assert printed.count("Left out") <= 1
+
+
+def test_an_encoder_signs_its_reading_alike_whether_or_not_texts_are_cut(run):
+    assert run("embedding").signature.as_dict()["reads"] == "prompt"
+
+
+def test_a_model_that_cannot_pad_is_no_sentence_encoder(encoders, tmp_path):
+    model = SentenceTransformer(str(encoders["plain"]))
+    model.tokenizer.pad_token = None
+    model.save(str(tmp_path))
+    with pytest.raises(TextclfError, match="no sentence encoder"):
+        embeddings.sentence_encoder(str(tmp_path)).load()

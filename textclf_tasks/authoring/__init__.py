@@ -1,1 +1,0 @@
-"""Making, auditing and tuning a task of your own."""

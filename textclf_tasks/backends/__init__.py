@@ -1,0 +1,1 @@
+"""Our two lm-eval models. The tasks run without them."""

@@ -1,0 +1,122 @@
+"""`--model textclf_api`: any OpenAI-compatible chat endpoint, through the `openai` package."""
+
+from textclf_tasks.errors import TextclfError, require_extra
+
+require_extra("api", "--model textclf_api", "openai")
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import openai
+from lm_eval.api.model import LM
+from lm_eval.models.api_models import JsonChatStr
+from tqdm import tqdm
+
+from textclf_tasks.backends.hosted.calls import Call, TokenCounts
+from textclf_tasks.backends.hosted.dispatch import Dispatch
+from textclf_tasks.backends.hosted.settings import ServerSettings
+from textclf_tasks.harness.models import CHAT_ONLY
+from textclf_tasks.harness.responses import (
+    UNAUTHORISED,
+    Failure,
+    FailureKind,
+    error_reply,
+    reply_in,
+)
+from textclf_tasks.prompting import generation
+from textclf_tasks.prompting.replies import Reply, ReplyText
+from textclf_tasks.spec.credentials import scrubbed
+
+
+class OpenAICompatible(LM):
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__()
+        self._address = address = ServerSettings.of(arguments)
+        self.at_once, self.retries = address.num_concurrent, address.max_retries
+        self._key = os.environ.get(address.key_env, "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise TextclfError(f"{address.key_env} holds a character that no key has; set it again")
+        self._client = openai.OpenAI(
+            api_key=self._key or "none",  # A local server needs no key, but the client does.
+            base_url=address.root,
+            default_query=address.query,
+            timeout=address.timeout,
+            max_retries=0,  # Its own would not count against a budget.
+        )
+
+    @property
+    def tokenizer_name(self) -> str:
+        return ""
+
+    def chat_template(self, chat_template: bool | str = False) -> str:
+        return ""
+
+    def apply_chat_template(self, chat_history: Any, add_generation_prompt: bool = True) -> Any:
+        return JsonChatStr(json.dumps(chat_history, ensure_ascii=False))
+
+    def loglikelihood(self, requests: Sequence[Any], **_: Any) -> Any:
+        raise TextclfError(CHAT_ONLY)
+
+    loglikelihood_rolling = loglikelihood
+
+    def generate_until(self, requests: Sequence[Any], disable_tqdm: bool = False) -> list[str]:
+        with tqdm(total=len(requests), desc="Requesting API", disable=disable_tqdm) as bar:
+            answers = _Answers(requests, self.cache_hook, bar)
+            Dispatch(self, answers).run(enumerate(self.call(*each.args) for each in requests))
+        return [answers.texts[index] for index in range(len(requests))]
+
+    def call(self, context: Any, ending: Any, seed: int | None = None) -> Call:
+        is_plain = isinstance(context, str)
+        messages = [{"role": "user", "content": context}] if is_plain else json.loads(context[0])
+        settings = generation.as_sent(generation.for_the_api(ending))
+        body = {"model": self._address.model, "messages": messages, **settings}
+        size = TokenCounts.of(
+            messages, generation.token_limit(body), body.get("response_format", "")
+        )
+        return Call(body, size, partial(self._send, body))
+
+    def _send(self, body: Mapping[str, Any]) -> Reply:
+        try:
+            return self._exchange(body)
+        except Failure as failure:
+            message = scrubbed(str(failure), {"key": self._key, "base_url": self._address.base_url})
+            if message == UNAUTHORISED:
+                name = self._address.key_env
+                message += f"; check {name}" if self._key else f"; set {name} to your key"
+            raise Failure(failure.kind, message, failure.wait, failure.billed) from None
+
+    def _exchange(self, body: Mapping[str, Any]) -> Reply:
+        try:
+            # Not `chat.completions.create`, whose checks of the body take longer than sending it.
+            response = self._client.post("/chat/completions", body=body, cast_to=object)
+        except openai.APIStatusError as error:
+            return error_reply(error.status_code, error.body, error.response.headers, body)
+        except openai.APITimeoutError:
+            late = f"no answer came in {self._address.timeout:g} seconds; raise timeout if need be"
+            raise Failure(FailureKind.TRANSIENT, late, billed=Reply()) from None
+        except openai.APIConnectionError as error:
+            lost = f"the connection to {self._address.host} failed: {error.__cause__ or error}"
+            raise Failure(FailureKind.TRANSIENT, lost) from None
+        except ValueError:
+            raise Failure(FailureKind.TRANSIENT, "the server sent status 200 and no JSON") from None
+        return reply_in(response, body)
+
+
+class _Answers:
+    """Hands each answer to lm-eval's `--use_cache` as it arrives."""
+
+    def __init__(self, requests: Sequence[Any], cache: Any, bar: Any) -> None:
+        self._requests, self._cache, self._bar = requests, cache, bar
+        self.texts: dict[int, str] = {}
+
+    def __contains__(self, index: int) -> bool:
+        return index in self.texts
+
+    def update(self, replies: Mapping[int, Reply]) -> None:
+        for index, reply in replies.items():
+            self.texts[index] = ReplyText.of(reply)
+            self._cache.add_partial("generate_until", self._requests[index].args, self.texts[index])
+        self._bar.update(len(replies))

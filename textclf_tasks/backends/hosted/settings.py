@@ -1,0 +1,77 @@
+"""The `--model_args` of `textclf_api`. A sweep checks them before it runs anything."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from textclf_tasks.errors import TextclfError, unknown
+from textclf_tasks.spec.credentials import is_credential
+from textclf_tasks.spec.fields import as_amount, as_integer
+
+MOST_AT_ONCE = 1000  # connections that the `openai` client opens
+_EXAMPLE = "such as https://api.openai.com/v1 or http://localhost:8080/v1"
+_FOR_ANY_BACKEND = ("batch_size", "max_batch_size", "device")  # lm-eval passes these to each
+
+
+@dataclass(frozen=True, repr=False)  # The URL may hold a key.
+class ServerSettings:
+    model: str = ""
+    base_url: str = ""
+    num_concurrent: int = 4
+    max_retries: int = 4
+    timeout: float = 600
+    key_env: str = "OPENAI_API_KEY"
+    revision: str = ""  # Not sent. It tells apart two models that a server gives one name.
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> "ServerSettings":
+        given = {key: value for key, value in arguments.items() if key not in _FOR_ANY_BACKEND}
+        names = [each.name for each in fields(cls)]
+        for name in sorted(given.keys() - names):
+            if is_credential(name):
+                raise TextclfError(
+                    f"{name} in model_args would be saved with the results; put the key in the "
+                    "environment variable OPENAI_API_KEY, or name another with key_env=NAME"
+                )
+            raise unknown("argument", name, names, "of textclf_api (settings go in --gen_kwargs)")
+        typed = cls(**given)
+        if typed.model in ("", None) or not typed.base_url:
+            raise TextclfError(f"textclf_api needs model=NAME and base_url=URL, {_EXAMPLE}")
+        # A key that was given here by mistake must not be printed or stored.
+        if not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,60}", str(typed.key_env)):
+            raise TextclfError("key_env must name an environment variable, in capitals")
+        at_once = as_integer("num_concurrent", typed.num_concurrent, 1)
+        if at_once > MOST_AT_ONCE:
+            raise TextclfError(f"num_concurrent must be at most {MOST_AT_ONCE:,}, not {at_once:,}")
+        retries = as_integer("max_retries", typed.max_retries)
+        timeout = as_amount("timeout", typed.timeout)
+        return cls(
+            str(typed.model),
+            _checked(str(typed.base_url)),
+            at_once,
+            retries,
+            timeout,
+            typed.key_env,
+        )
+
+    @property
+    def root(self) -> str:
+        return self.base_url.partition("?")[0]
+
+    @property
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(urlsplit(self.base_url).query))
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.base_url).netloc.rpartition("@")[2]
+
+
+def _checked(url: str) -> str:
+    if not re.match(r"https?://[^/?\s]+", url):
+        raise TextclfError(f"base_url must begin with http:// or https://, {_EXAMPLE}")
+    if url.partition("?")[0].rstrip("/").endswith("/completions"):
+        raise TextclfError(f"base_url must end before /chat/completions, {_EXAMPLE}")
+    return url

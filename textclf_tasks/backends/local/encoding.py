@@ -1,0 +1,183 @@
+"""Token ids exactly as `hf` finds them, without tokenising what prompts share more than once.
+
+A text is tokenised from a few words before the place where it departs from a text whose tokens
+are known. The two are joined only if they agree on the tokens of those words.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from textclf_tasks.grouping import grouped
+
+Tokens = tuple[int, ...]
+
+SHORTEST_STEM = 160  # characters
+STEM_OVERLAP = 48
+LABEL_OVERLAP = 10
+_BATCH = 256
+_WORD_START = re.compile(r".*(?=\s\S)", re.DOTALL)  # matches up to the last space before a word
+
+
+class Encoded(NamedTuple):
+    """A request's context is `stem + rest`. Requests that share a stem hold the same object."""
+
+    stem: Tokens
+    rest: Tokens
+    ending: Tokens
+
+    @property
+    def context(self) -> Tokens:
+        return self.stem + self.rest
+
+    @property
+    def context_length(self) -> int:
+        return len(self.stem) + len(self.rest)
+
+
+class _Stem(NamedTuple):
+    tokens: Tokens
+    start: int  # where, in the text, the overlap begins
+    overlap: Tokens  # its first tokens, which `tokens` already ends with
+
+
+def encode_pairs(lm: Any, pairs: Sequence[tuple[str, str]]) -> list[Encoded]:
+    """The context's and the continuation's tokens, for a causal model."""
+    contexts = _encode_contexts(lm, list(dict.fromkeys(text for text, _ in pairs if text)))
+    tails = {text: _tail(text) for text in contexts}
+    tail_tokens = _encode_each(lm, (tail.rstrip() for tail in tails.values()))
+    joined = _encode_each(lm, (tails[text] + ending for text, ending in pairs if text))
+    encoded = []
+    for text, ending in pairs:
+        if not text:
+            encoded.append(_after_nothing(lm, ending))
+            continue
+        (stem, rest), tail = contexts[text], tails[text]
+        own, whole = tail_tokens[tail.rstrip()], joined[tail + ending]
+        # Cutting may change the tail's first token, and joining its last.
+        is_faithful = len(own) > 2 and (stem[-len(own) :] + rest)[1 - len(own) :] == own[1:]
+        if is_faithful and whole[: len(own) - 1] == own[:-1]:
+            encoded.append(Encoded(stem, rest, whole[len(own) :]))
+        else:
+            tokens = _after_a_long_tail(lm, text, stem + rest, ending)
+            encoded.append(Encoded(stem, rest, tokens))
+    return encoded
+
+
+def request_lengths(lm: Any, pairs: Sequence[tuple[str, str]]) -> list[int]:
+    """Returns the number of tokens in each request to a causal model."""
+    return [each.context_length + len(each.ending) for each in encode_pairs(lm, pairs)]
+
+
+def _after_nothing(lm: Any, ending: str) -> Encoded:
+    tokens = tuple(lm.tok_encode(ending, add_special_tokens=False))
+    prefix = (lm.prefix_token_id,)
+    return Encoded((), prefix, tokens[1:] if tokens[:1] == prefix else tokens)
+
+
+def _after_a_long_tail(lm: Any, text: str, context: Tokens, ending: str) -> Tokens:
+    tail = _tail(text, STEM_OVERLAP)
+    own, whole = (
+        tuple(lm.tok_encode(each, add_special_tokens=False))
+        for each in (tail.rstrip(), tail + ending)
+    )
+    if len(own) > 4 and context[1 - len(own) :] == own[1:] and whole[: len(own) - 2] == own[:-2]:
+        return whole[len(own) :]
+    return tuple(lm.tok_encode(text + ending)[len(context) :])
+
+
+def _tail(text: str, overlap: int = LABEL_OVERLAP) -> str:
+    """The last few words, or nothing. Trailing whitespace stays: it belongs to the continuation."""
+    start = _word_start(text, len(text) - overlap)
+    return text[start:] if start else ""
+
+
+def _word_start(text: str, before: int) -> int:
+    """0 if there is none nearby."""
+    found = _WORD_START.match(text, max(before - 200, 0), max(before + 2, 0))
+    return found.end() if found else 0
+
+
+def _encode_contexts(lm: Any, texts: list[str]) -> dict[str, tuple[Tokens, Tokens]]:
+    found: dict[str, tuple[Tokens, Tokens]] = {}
+    for shared, members in _by_shared_start(texts):
+        if stem := _stem(lm, shared):
+            rests = _batches(lm, [text[stem.start :].rstrip() for text in members], special=False)
+            for text, tokens in zip(members, rests, strict=True):
+                if tokens[: len(stem.overlap)] == stem.overlap:
+                    found[text] = stem.tokens, tokens[len(stem.overlap) :]
+    # `hf` adds no second BOS to a text that starts with one.
+    bos = lm.tokenizer.decode(lm.prefix_token_id) if len(found) < len(texts) else ""
+    whole = grouped((text for text in texts if text not in found), lambda t: t.startswith(bos))
+    for members in whole.values():
+        tokenised = _as_tok_encode(lm, [text.rstrip() for text in members])
+        found.update((text, ((), each)) for text, each in zip(members, tokenised, strict=True))
+    return found
+
+
+def _by_shared_start(texts: list[str]) -> Iterator[tuple[str, list[str]]]:
+    """Groups of texts with the start that each shares, where that is worth a pass of its own."""
+    groups = [texts] if len(texts) > 1 else []
+    while groups:
+        members = groups.pop()
+        shared, others = _shared_start(members), []
+        place = slice(len(shared), len(shared) + SHORTEST_STEM)
+        for alike in grouped(members, itemgetter(place)).values():
+            gain = len(_shared_start(alike)) - len(shared) if len(alike) > 2 else 0
+            if gain >= SHORTEST_STEM and gain * (len(alike) - 1) > len(shared):
+                groups.append(alike)
+            else:
+                others += alike
+        if len(others) > 1 and len(shared) >= SHORTEST_STEM:
+            yield shared, others
+
+
+def _shared_start(texts: Sequence[str]) -> str:
+    shared = texts[0]
+    for text in texts:
+        if not text.startswith(shared):
+            low, high = 0, len(shared)
+            while high - low > 1:
+                middle = (low + high) // 2
+                low, high = (middle, high) if text.startswith(shared[:middle]) else (low, middle)
+            shared = shared[:low]
+    return shared
+
+
+def _stem(lm: Any, shared: str) -> _Stem | None:
+    text = shared[: _word_start(shared, len(shared) - 2)].rstrip()
+    start = _word_start(text, len(text) - STEM_OVERLAP)
+    if not start:
+        return None
+    tokens = tuple(lm.tok_encode(text))
+    overlap = tuple(lm.tok_encode(text[start:], add_special_tokens=False))
+    if len(overlap) < 6 or tokens[1 - len(overlap) :] != overlap[1:]:
+        return None
+    return _Stem(tokens[:-2], start, overlap[:-2])  # What follows may change the last tokens.
+
+
+def _encode_each(lm: Any, texts: Iterable[str]) -> dict[str, Tokens]:
+    distinct = list(dict.fromkeys(texts))
+    return dict(zip(distinct, _batches(lm, distinct, special=False), strict=True))
+
+
+def _as_tok_encode(lm: Any, texts: list[str]) -> Iterator[Tokens]:
+    """In batches, with or without special tokens: whichever `hf` does to the first."""
+    first = tuple(lm.tok_encode(texts[0]))
+    for special in (False, True) if len(texts) > 2 else ():
+        if next(_batches(lm, texts[:1], special)) == first:
+            return _batches(lm, texts, special)
+    return chain([first], (tuple(lm.tok_encode(text)) for text in texts[1:]))
+
+
+def _batches(lm: Any, texts: list[str], special: bool) -> Iterator[Tokens]:
+    for start in range(0, len(texts), _BATCH):
+        batch = lm.tokenizer(
+            texts[start : start + _BATCH],
+            add_special_tokens=special,
+            return_attention_mask=False,
+            verbose=False,
+        )
+        yield from map(tuple, batch["input_ids"])

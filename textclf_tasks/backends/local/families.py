@@ -1,0 +1,109 @@
+"""Which paths may serve a model. The tests hold each listed family to a plain forward pass."""
+
+from enum import Enum
+from typing import Any, NamedTuple
+
+from textclf_tasks.backends.local.head import output_head
+
+_ONE_FULL_MASK = {
+    *("gpt2", "llama", "gpt_neox", "opt", "falcon", "cohere", "granite", "gemma"),
+    *("olmo2", "olmoe", "glm4", "glm4_moe", "deepseek_v3"),
+}
+_ONE_WINDOWED_MASK = {"mistral", "mixtral", "phi3", "qwen3_moe", "ministral3"}
+_MASK_PER_LAYER_TYPE = {
+    *("qwen2", "qwen3", "qwen2_moe", "gemma2", "gemma3", "gemma3_text", "gemma4_text", "olmo3"),
+    *("smollm3", "gpt_oss", "ministral", "cohere2", "llama4_text"),
+}
+PROVEN = _ONE_FULL_MASK | _ONE_WINDOWED_MASK | _MASK_PER_LAYER_TYPE
+# They continue from a cache one token at a time only, and are wrong with no error otherwise.
+NEVER_FORKED = {"mamba", "mamba2", "jamba", "falcon_mamba"}
+
+
+class ScoringPath(str, Enum):
+    PACKED = "packed"
+    FORKED = "forked"
+    UNSHARED = "unshared"  # whole inputs, with the head only where it is read
+    HF = "plain"
+
+
+class Reach(NamedTuple):
+    """How far back a layer attends."""
+
+    tokens: int
+    in_chunks: bool = False
+
+
+def needs_hf(model: Any) -> str | None:
+    """Why this causal model must be called just as `hf` calls it, or None."""
+    if any(hasattr(weight, "device_mesh") for weight in model.parameters()):
+        return "a sharded model needs every process to make the same calls"
+    adapters = getattr(model, "peft_config", {}).values()
+    if any(
+        each.peft_type != "LORA" or getattr(each, "alora_invocation_tokens", 0) for each in adapters
+    ):
+        return "of adapters, sharing is proven exact only for plain LoRA"
+    if getattr(_text_config(model), "use_bidirectional_attention", False) in (True, "all"):
+        return "with bidirectional attention, a prefix depends on what follows it"
+    return None if output_head(model) else "the model names no output head"
+
+
+def rotary_limit(model: Any) -> int | None:
+    """The length of input past which the model's rotary embedding changes for all its tokens."""
+    config = _text_config(model)
+    rope = getattr(config, "rope_parameters", None) or {}
+    for each in (rope, *rope.values()):  # one set of parameters, or one per layer type
+        kind = each.get("rope_type") if isinstance(each, dict) else None
+        if kind == "longrope":
+            return (
+                each.get("original_max_position_embeddings")
+                or config.original_max_position_embeddings
+            )
+        if kind == "dynamic":
+            return config.max_position_embeddings
+    return None
+
+
+def sharing_paths(model: Any, slots: int) -> list[ScoringPath]:
+    """The paths to try, best first, where a pack and the tokens before it fill so many slots."""
+    config, family = _text_config(model), model.config.model_type
+    if family in NEVER_FORKED:
+        return []
+    takes_a_mask = config._attn_implementation in ("sdpa", "eager")
+    # Llama 4 scales attention by a token's slot in the cache, which in a pack is not its position.
+    counts_slots = getattr(config, "attn_temperature_tuning", False) and slots >= config.floor_scale
+    if (
+        is_proven(model)
+        and takes_a_mask
+        and not getattr(config, "alibi", False)
+        and not counts_slots
+    ):
+        return [ScoringPath.PACKED, ScoringPath.FORKED]
+    return [ScoringPath.FORKED]
+
+
+def is_proven(model: Any) -> bool:
+    is_remote = type(base_model(model)).__module__.startswith("transformers_modules.")
+    return model.config.model_type in PROVEN and not is_remote
+
+
+def base_model(model: Any) -> Any:
+    return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+
+def attention_reaches(config: Any) -> dict[str | None, Reach | None]:
+    """The reach of each mask that the model takes. The key None stands for a lone mask."""
+    family, config = config.model_type, config.get_text_config()
+    if family in _MASK_PER_LAYER_TYPE:
+        return {kind: _reach(config, kind) for kind in config.layer_types}
+    return {None: _reach(config, "sliding_attention") if family in _ONE_WINDOWED_MASK else None}
+
+
+def _reach(config: Any, layer_type: str) -> Reach | None:
+    if layer_type == "chunked_attention":
+        return Reach(config.attention_chunk_size, in_chunks=True)
+    window = config.sliding_window if layer_type == "sliding_attention" else None
+    return Reach(window) if window else None
+
+
+def _text_config(model: Any) -> Any:
+    return model.config.get_text_config()

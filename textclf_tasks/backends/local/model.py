@@ -1,0 +1,206 @@
+"""The `textclf_hf` backend."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from textclf_tasks.errors import described, require_extra
+
+require_extra("hf", "--model textclf_hf", "torch", "transformers", "accelerate")
+
+import torch
+from lm_eval.models.huggingface import HFLM
+
+from textclf_tasks.backends.local import families
+from textclf_tasks.backends.local.cache_table import use_own_table
+from textclf_tasks.backends.local.encoding import Encoded, encode_pairs, request_lengths
+from textclf_tasks.backends.local.families import ScoringPath
+from textclf_tasks.backends.local.head import reading
+from textclf_tasks.backends.local.runner import InexactPath
+from textclf_tasks.backends.local.sharing import Loglikelihood, Sharing
+from textclf_tasks.grouping import grouped
+from textclf_tasks.harness.models import check_is_a_language_model
+from textclf_tasks.harness.truncation import tokens_lost
+from textclf_tasks.spec.fields import as_integer
+
+logger = logging.getLogger("lm_eval.textclf")
+CPU_TOKEN_BUDGET = 512
+GPU_TOKEN_BUDGET = 2048
+
+
+class PackedHFLM(HFLM):
+    """`HFLM`, plus `token_budget`: the most tokens in one forward pass."""
+
+    textclf_lengths = request_lengths
+
+    def __init__(
+        self, pretrained: Any, *args: Any, token_budget: Any = None, **kwargs: Any
+    ) -> None:
+        self._arguments = {"pretrained": pretrained, "positional": args, **kwargs}
+        self._keeps_head: Any = None
+        if not isinstance(pretrained, str):
+            self._keep_head(pretrained)
+        try:
+            super().__init__(pretrained, *args, **kwargs)
+        finally:
+            if self._keeps_head is not None:
+                del self._keeps_head.tie_weights
+        default = CPU_TOKEN_BUDGET if self.device.type == "cpu" else GPU_TOKEN_BUDGET
+        budget = default if token_budget is None else token_budget
+        self.token_budget = as_integer("token_budget", budget, minimum=1)
+        self.cut_by_task: dict[str, float] = {}  # the share of prompts that were cut
+        self.path: ScoringPath | None = None  # the one that the last requests took
+        self.sharing = Sharing()
+        self._last_encoded: dict[bytes, torch.Tensor] = {}
+        self.plain_reason: str | None = None
+        if self.backend != "causal":
+            self._go_plain("encoder-decoder models share no prefix")
+        elif reason := families.needs_hf(self.model):
+            self._go_plain(reason)
+
+    @property
+    def precisions(self) -> list[torch.dtype]:
+        return [self.model.dtype, *filter(None, [self.mixed_precision_dtype])]
+
+    @property
+    def textclf_signed(self) -> dict[str, str]:
+        """What our tasks add to their signature: in half precision, scores are not quite `hf`'s."""
+        return {"head": "float32"} if any(each.itemsize < 4 for each in self.precisions) else {}
+
+    def set_cache_hook(self, cache_hook: Any) -> None:
+        if cache_hook.dbdict is not None:
+            use_own_table(cache_hook.dbdict, self, self._arguments)
+        super().set_cache_hook(cache_hook)
+
+    def _get_backend(self, config: Any, *args: Any, **kwargs: Any) -> None:
+        """`HFLM` calls this once it has the config, and before it loads the weights."""
+        check_is_a_language_model(config.name_or_path or "the model", config.to_dict())
+        super()._get_backend(config, *args, **kwargs)
+
+    def _create_model(self, *args: Any, **kwargs: Any) -> None:
+        super()._create_model(*args, **kwargs)
+        self._keep_head(self._model)
+
+    def _keep_head(self, model: Any) -> None:
+        """Loading has tied what should be. `HFLM` ties again, which overwrites flan-t5's head."""
+        if hasattr(model, "tie_weights"):
+            model.tie_weights = lambda *_, **__: None
+            self._keeps_head = model
+
+    def _go_plain(self, reason: str) -> None:
+        self.plain_reason = reason
+        logger.warning("textclf_hf takes hf's path, at hf's speed: %s.", reason)
+
+    def loglikelihood(self, requests: list[Any], disable_tqdm: bool = False) -> list[Loglikelihood]:
+        if self.enable_thinking:
+            raise ValueError(
+                "enable_thinking=True is not compatible with loglikelihood tasks: a label is "
+                "scored with no reasoning before it. Drop it, or use generate mode"
+            )
+        pairs = [request.args for request in requests]
+        if self.backend == "causal":
+            encoded = encode_pairs(self, pairs)
+        else:
+            encoded = self._encode_for_seq2seq(pairs)
+        window = self.max_length
+        for each, (_, text) in zip(encoded, pairs, strict=True):
+            if not each.context_length or not 0 < len(each.ending) <= window:
+                raise ValueError(
+                    f"cannot score {text[:60]!r}: it has {len(each.ending)} tokens after a "
+                    f"context of {each.context_length}, and the model reads {window}"
+                )
+        is_causal = self.backend == "causal"
+        lengths = (each.context_length + (len(each.ending) if is_causal else 0) for each in encoded)
+        self._report_truncation(requests, tokens_lost(self, lengths, is_scored=True))
+        if requests and not self.plain_reason and self._keeps_its_rotary_embedding(encoded):
+            try:
+                self.path, results = self.sharing.score(
+                    self, encoded, disable_tqdm or self.rank != 0
+                )
+            except Exception as error:
+                if families.is_proven(self.model) and not isinstance(error, InexactPath):
+                    raise
+                self._go_plain(described(error))  # An unknown family may fail in any way.
+            else:
+                for pair, answer in zip(pairs, results, strict=True):
+                    self.cache_hook.add_partial("loglikelihood", pair, answer)
+                return results
+        return self._score_as_hf(pairs, encoded, disable_tqdm)
+
+    def _score_as_hf(
+        self, pairs: list[Any], encoded: list[Encoded], quiet: bool
+    ) -> list[Loglikelihood]:
+        self.path = ScoringPath.HF
+        contexts = {(id(each.stem), id(each.rest)): each for each in encoded}
+        as_lists = {key: list(each.context) for key, each in contexts.items()}
+        plain = [
+            (pair, as_lists[id(each.stem), id(each.rest)], list(each.ending))
+            for pair, each in zip(pairs, encoded, strict=True)
+        ]
+        with reading(self.model):
+            return self._loglikelihood_tokens(plain, disable_tqdm=quiet)
+
+    def _encode_for_seq2seq(self, pairs: Sequence[tuple[str, str]]) -> list[Encoded]:
+        contexts: dict[str, tuple[int, ...]] = {}
+        encoded: list[Encoded] = []
+        for context, continuation in pairs:
+            if not context:
+                encoded += encode_pairs(self, [(context, continuation)])
+                continue
+            text = context.rstrip()
+            if text not in contexts:
+                contexts[text] = tuple(self.tok_encode(text))
+            label = self.tok_encode(context[len(text) :] + continuation, add_special_tokens=False)
+            encoded.append(Encoded((), contexts[text], tuple(label)))
+        return encoded
+
+    def _report_truncation(self, requests: list[Any], lost: list[int]) -> None:
+        for task, own in grouped(range(len(lost)), lambda n: str(requests[n].task_name)).items():
+            items = len({requests[n].doc_id for n in own})
+            cut = len({requests[n].doc_id for n in own if lost[n]})
+            self.cut_by_task[task] = cut / items
+            if cut:
+                logger.getChild("cuts").warning(
+                    "%s: %d of %d prompts were cut from the left to fit %d tokens.",
+                    *(task, cut, items, self.max_length),
+                )
+
+    def _keeps_its_rotary_embedding(self, encoded: list[Encoded]) -> bool:
+        limit = families.rotary_limit(self.model)
+        longest = max(each.context_length + len(each.ending) - 1 for each in encoded)
+        keeps = not limit or min(longest, self.max_length) <= limit
+        if not keeps and self.path is not ScoringPath.HF:
+            logger.warning(
+                "textclf_hf takes hf's path, at hf's speed, for prompts of over %d tokens: "
+                "there the model's rotary embedding changes with the length of its input.",
+                limit,
+            )
+        return keeps
+
+    def _model_call(self, inps: torch.Tensor, attn_mask: Any = None, labels: Any = None) -> Any:
+        """For an encoder-decoder model, encodes a prompt once for the labels that follow it."""
+        if labels is None or hasattr(self.model, "peft_config"):
+            return super()._model_call(inps, attn_mask, labels)
+        keys = [row.tobytes() for row in torch.cat([inps, attn_mask], dim=1).cpu().numpy()]
+        known = {key: self._last_encoded[key] for key in keys if key in self._last_encoded}
+        new = {key: row for row, key in enumerate(keys) if key not in known}
+        precision = self.mixed_precision_dtype
+        with torch.no_grad(), torch.autocast(self.device.type, precision, precision is not None):
+            if new:
+                rows = list(new.values())
+                states = self.model.get_encoder()(
+                    input_ids=inps[rows], attention_mask=attn_mask[rows]
+                )
+                known.update(zip(new, states[0], strict=True))
+            self._last_encoded = known
+            hidden = torch.stack([known[key] for key in keys])
+            return self.model(
+                encoder_outputs=(hidden,), attention_mask=attn_mask, labels=labels
+            ).logits
+
+    def get_model_info(self) -> dict[str, Any]:
+        path = self.path.value if self.path else None
+        return super().get_model_info() | {
+            "textclf_path": f"plain: {self.plain_reason}" if self.plain_reason else path,
+            "textclf_prompts_cut": dict(self.cut_by_task),
+        }

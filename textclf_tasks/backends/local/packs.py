@@ -1,0 +1,113 @@
+"""The packed path: runs a trie through a model, one run of its nodes at a time."""
+
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import DynamicCache
+
+from textclf_tasks.backends.local.block_attention import BlockAttention
+from textclf_tasks.backends.local.families import Reach, attention_reaches
+from textclf_tasks.backends.local.runner import PathRunner
+from textclf_tasks.backends.local.trie import Trie
+
+
+class PathCache(DynamicCache):
+    def __init__(self, capacity: int) -> None:
+        super().__init__()
+        self._capacity = capacity
+        self._length = 0
+        self._buffers: dict[int, list[torch.Tensor]] = {}
+
+    def update(
+        self, keys: torch.Tensor, values: torch.Tensor, layer_idx: int, *_: Any, **__: Any
+    ) -> tuple[torch.Tensor, ...]:
+        if layer_idx not in self._buffers:
+            self._buffers[layer_idx] = [
+                states.new_empty(*states.shape[:2], self._capacity, states.shape[3])
+                for states in (keys, values)
+            ]
+        stop = self._length + keys.shape[2]
+        for buffer, states in zip(self._buffers[layer_idx], (keys, values), strict=True):
+            buffer[:, :, self._length : stop] = states
+        return tuple(buffer[:, :, :stop] for buffer in self._buffers[layer_idx])
+
+    def get_seq_length(self, *_: Any, **__: Any) -> int:
+        return self._length
+
+    def keep(self, in_place: int, moved: torch.Tensor) -> None:
+        """Keeps the first slots where they are, and behind them the slots `moved`."""
+        self._length = in_place + len(moved)
+        for buffers in self._buffers.values() if len(moved) else ():
+            for buffer in buffers:
+                buffer[:, :, in_place : self._length] = buffer[:, :, moved.to(buffer.device)]
+
+
+_ALIGNMENT = 16  # Attention kernels copy a mask whose rows are not so aligned.
+
+
+class PackRunner(PathRunner):
+    def __init__(self, lm: Any, trie: Trie, keeps_logits: bool = False) -> None:
+        super().__init__(lm, trie, keeps_logits)
+        self.size, longest = len(trie), int(trie.position.max()) + 1
+        # A window that no prompt outgrows hides nothing.
+        self._reaches = {
+            kind: reach if reach and reach.tokens < longest else None
+            for kind, reach in attention_reaches(self._model.config).items()
+        }
+        self._capacity = min(len(trie), longest + lm.token_budget)
+        self._cache = PathCache(self._capacity)
+        self._ancestors = np.zeros(0, dtype=np.int64)  # of the next node; the cache holds them
+        self._mask = torch.zeros(0, 0)
+        self._written = slice(0, 0)
+
+    @torch.no_grad()
+    def advance(self, budget: int) -> None:
+        trie, start = self._trie, self.done
+        stop = min(start + budget, len(trie))
+        visible = np.concatenate([self._ancestors, np.arange(start, stop)])
+        ends = trie.end[visible]
+        reads = np.arange(*np.searchsorted(trie.read_node, [start, stop]))
+        on_cpu = self._lm.device.type == "cpu"
+        with BlockAttention(visible, ends, stop - start) if on_cpu else nullcontext():
+            self._read(
+                trie.token[None, start:stop],
+                reads,
+                trie.read_node[reads] - start,
+                position_ids=self._tensor(trie.position[None, start:stop]),
+                attention_mask=self._masks(visible, ends, stop - start),
+                use_cache=True,
+                **{self._cache_argument: self._cache},
+            )
+        slots = np.flatnonzero(ends > stop)
+        in_place = int((slots == np.arange(len(slots))).sum())
+        self._cache.keep(in_place, self._tensor(slots[in_place:]))
+        self._ancestors, self.done = visible[slots], stop
+
+    def _masks(self, visible: np.ndarray, ends: np.ndarray, pack_size: int) -> Any:
+        tree, masks = self._tree_mask(visible, ends, pack_size), {}
+        for kind, reach in self._reaches.items():
+            masks[kind] = (self._within(reach, tree, visible) if reach else tree)[None, None]
+        return masks.get(None, masks)
+
+    def _tree_mask(self, visible: np.ndarray, ends: np.ndarray, pack_size: int) -> torch.Tensor:
+        """The ancestors of the whole pack, as the shots are, hide from no query and stay zero."""
+        dtype = self._model.dtype
+        if len(self._mask) < pack_size:
+            width = self._capacity + -self._capacity % _ALIGNMENT
+            self._mask = torch.zeros(pack_size, width, dtype=dtype, device=self._lm.device)
+        self._mask[:, self._written] = 0
+        common = int((ends[:-pack_size] > visible[-1]).sum())
+        self._written = slice(common, len(visible))
+        node, end = (self._tensor(each[common:].astype(np.int32)) for each in (visible, ends))
+        query = node[-pack_size:, None]
+        unrelated = (query < node) | (query >= end)
+        self._mask[:pack_size, self._written].masked_fill_(unrelated, torch.finfo(dtype).min)
+        return self._mask[:pack_size, : len(visible)]
+
+    def _within(self, reach: Reach, tree: torch.Tensor, visible: np.ndarray) -> torch.Tensor:
+        position = self._tensor(self._trie.position[visible].astype(np.int32))
+        query = position[-len(tree) :, None]
+        first = query - query % reach.tokens if reach.in_chunks else query - reach.tokens + 1
+        return tree.masked_fill(position < first, torch.finfo(tree.dtype).min)

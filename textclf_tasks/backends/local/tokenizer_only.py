@@ -1,0 +1,24 @@
+"""`hf` with a model's tokenizer, chat template and context length, but without its weights."""
+
+from typing import Any
+
+import torch
+from lm_eval.models.huggingface import HFLM
+
+from textclf_tasks.backends.local.encoding import request_lengths
+
+
+class _NoWeights(torch.nn.Module):
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        self.config = config
+
+    def tie_weights(self) -> None:
+        """`HFLM` calls it."""
+
+
+class TokenizerOnlyLM(HFLM):
+    textclf_lengths = request_lengths
+
+    def _create_model(self, *_: Any, **__: Any) -> None:
+        self._model = _NoWeights(self.config)

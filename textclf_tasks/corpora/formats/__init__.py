@@ -1,1 +1,0 @@
-"""A reader for each kind of file that people bring."""

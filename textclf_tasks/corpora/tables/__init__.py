@@ -1,0 +1,1 @@
+"""Reads users' own data, with a reader for each kind of file."""

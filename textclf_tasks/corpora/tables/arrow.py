@@ -1,0 +1,77 @@
+"""Parquet files and Hugging Face datasets, which may name their classes."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from textclf_tasks.corpora.tables.nested_rows import record_table
+from textclf_tasks.corpora.tables.table import Table, TableQuery, check_row_count, folded, positions
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.spec.table_source import TableSource
+
+_ROWS_AT_ONCE = 10_000
+
+
+@contextmanager
+def parquet_table(query: TableQuery) -> Iterator[Table]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pq.ParquetFile(query.path) as file:
+            if not query.whole:
+                check_row_count(file.metadata.num_rows, query.path)
+            columns = _columns(file.schema_arrow, query)
+            yield _table(
+                file.iter_batches(_ROWS_AT_ONCE, columns=columns), file.schema_arrow, query
+            )
+    except pa.ArrowException as error:
+        raise TextclfError(f"{query.path} is not a readable Parquet file: {error}") from error
+
+
+def hub_table(source: TableSource, query: TableQuery) -> Table:
+    import datasets
+
+    try:
+        if (Path(source.hub) / "dataset_dict.json").is_file():
+            rows = datasets.load_from_disk(source.hub)[query.part]
+        else:
+            revision = source.revision or None
+            rows = datasets.load_dataset(
+                source.hub, source.config or None, split=query.part, revision=revision
+            )
+    except Exception as error:
+        raise TextclfError(
+            f"cannot load split {query.part!r} of {source.hub}: {error!r}"
+        ) from error
+    check_row_count(len(rows), source.hub)
+    schema = rows.features.arrow_schema
+    rows = rows.select_columns(_columns(schema, query))
+    return _table(rows.with_format("arrow").iter(_ROWS_AT_ONCE), schema, query)
+
+
+def _columns(schema: Any, query: TableQuery) -> list[str]:
+    """Those to read: each wanted one, or the one that holds it."""
+    known = set(map(folded, schema.names))
+    tops = [name if folded(name) in known else name.partition(".")[0] for name in query.wanted]
+    found = (schema.names[index] for index in positions(schema.names, tops, query.path))
+    return schema.names if query.whole else list(dict.fromkeys(found))
+
+
+def _table(batches: Iterable[Any], schema: Any, query: TableQuery) -> Table:
+    records = enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+    table = record_table(records, query, "row", classes=_classes(schema, query), schema=schema)
+    return table._replace(names=schema.names)
+
+
+def _classes(schema: Any, query: TableQuery) -> list[str]:
+    """The names that `datasets` stored with the last wanted column."""
+    with suppress(KeyError, TypeError, ValueError, AttributeError):
+        feature = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        by_name = {folded(name): each for name, each in feature.items()}
+        feature = by_name[folded(query.wanted[-1])]
+        member = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        return list(map(str, member["names"]))
+    return []

@@ -1,0 +1,137 @@
+"""CSV and its kin."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any, TextIO
+
+from textclf_tasks.corpora.tables.table import (
+    HEADER_WITHIN,
+    MAX_TEXT_CHARS,
+    Pick,
+    Row,
+    Table,
+    TableQuery,
+    is_header,
+    no_header_in,
+    numbered,
+    picker,
+    warn_once,
+)
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.spec.table_source import DELIMITERS, NO_DELIMITER
+
+_USUAL = ",;\t|"
+_PLAIN = "If quotation marks are plain text here, add --plain_quotes (`plain_quotes: true`)"
+
+
+def read_delimited(stream: TextIO, query: TableQuery) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_CHARS))
+    lines = list(islice(stream, HEADER_WITHIN))
+    stream.seek(0)
+    above, delimiter, names = (_by_number if query.layout.no_header else _header)(lines, query)
+    pick = picker(names, query)
+    rows = _rows(_reader(islice(stream, above, None), delimiter, query), above, names, pick, query)
+    return Table(names, rows, delimiter=delimiter)
+
+
+def _reader(lines: Iterable[str], delimiter: str, query: TableQuery, strict: bool = True) -> Any:
+    quoting: Any = csv.QUOTE_NONE if query.layout.plain_quotes else csv.QUOTE_MINIMAL
+    return csv.reader(
+        lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=strict
+    )
+
+
+def _sample(lines: list[str], delimiter: str, query: TableQuery) -> list[list[str]]:
+    with suppress(csv.Error):
+        return [row for row in _reader(lines, delimiter, query, False) if "".join(row).strip()]
+    return []
+
+
+def _header(lines: list[str], query: TableQuery) -> tuple[int, str, list[str]]:
+    """Its line number, delimiter and names. A title may stand above it."""
+    seen = []
+    for number, line in enumerate(lines, 1):
+        for delimiter in query.layout.separator or [e for e in _USUAL if e in line] or NO_DELIMITER:
+            for names in _sample([line], delimiter, query):
+                if is_header(names, query):
+                    return number, delimiter, names
+                seen.append(names)
+    raise no_header_in(seen, query, "; or else check --delimiter and --encoding")
+
+
+def _by_number(lines: list[str], query: TableQuery) -> tuple[int, str, list[str]]:
+    """The delimiter is the one that gives every row as many columns."""
+    stated, fitting = query.layout.separator, {}
+    for delimiter in stated or _USUAL:
+        widths = list(map(len, _sample(lines, delimiter, query)))
+        # The sample may end inside its last row.
+        whole = widths[:-1] if len(lines) == HEADER_WITHIN and len(widths) > 1 else widths
+        if widths and (stated or (len(set(whole)) == 1 and widths[0] > 1)):
+            fitting[delimiter] = widths[0]
+    if not stated and not set("".join(lines)) & set(_USUAL):
+        return 0, NO_DELIMITER, numbered(1)
+    if "\t" in fitting and ".tsv" in query.path.suffixes:
+        fitting = {"\t": fitting["\t"]}
+    # A comma in each line of prose would pass for a second column.
+    is_doubtful = not stated and list(query.wanted) == ["1"] and ".txt" in query.path.suffixes
+    if len(fitting) != 1 or is_doubtful:
+        raise TextclfError(
+            f"cannot tell what separates the columns of {query.path}; add --delimiter with a "
+            f"character or one of: {', '.join(DELIMITERS)}. {_PLAIN}"
+        )
+    ((delimiter, width),) = fitting.items()
+    return 0, delimiter, numbered(width)
+
+
+def _rows(
+    reader: Any, above: int, names: list[str], pick: Pick, query: TableQuery
+) -> Iterator[Row]:
+    width, line, is_whole = len(names), above + 1, query.whole
+    named = max(index for index, name in enumerate(names) if name.strip()) + 1
+    header = None if query.layout.no_header else pick(names)  # Joined files repeat it.
+    delimiter, suspects = reader.dialect.delimiter, []
+    try:
+        for row in reader:
+            if len(row) != named:
+                if "".join(row[named:width]).strip() and len(row) <= width:
+                    raise csv.Error(
+                        f"column {named + 1} has a value, and needs a name in the header"
+                    )
+                if "".join(row[named:]).strip():
+                    raise csv.Error(f"it has more than the header's {named} columns")
+                row = (row + [""] * width)[:width]
+            values, end = pick(row), above + reader.line_num
+            if end > line and any(_holds_rows(cell, delimiter, named) for cell in row):
+                if delimiter == "\t" and _holds_rows(values[0], delimiter, named):
+                    raise csv.Error("an opening quotation mark swallows the rows below it")
+                suspects.append(f"{line} to {end}")
+            if is_whole or (values != header and "".join(row).strip()):
+                yield line, values, row
+            line = end + 1
+    except csv.Error as error:
+        reason = str(error).replace("\t", "\\t").replace(NO_DELIMITER, "a line's end")
+        advice = (
+            f"Quote any text that holds {delimiter!r} or a quotation mark, and double its marks"
+        )
+        if "field limit" in reason:
+            advice = f"A text may have {MAX_TEXT_CHARS:,} characters; is a quotation mark open?"
+        raise TextclfError(f"{query.path}, line {line}: {reason}. {advice}. {_PLAIN}") from error
+    if suspects:
+        more = f", and so are {len(suspects) - 1:,} more" if len(suspects) > 1 else ""
+        warn_once(
+            f"{query.path.name}: lines {suspects[0]} look like rows, but a quotation mark makes "
+            f"them one text{more}. If it is a stray one, remove it."
+        )
+
+
+def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
+    """Prose puts a space after its commas, and a table does not."""
+    if delimiter == "\t":
+        return 0 < cell.count("\t") == cell.count("\n") * (width - 1)
+    needed = cell.count("\n") * (width - 1)
+    return 0 < needed <= cell.count(delimiter) and (
+        len(re.findall(rf"{re.escape(delimiter)}\S", cell)) >= needed
+    )

@@ -1,0 +1,106 @@
+"""Opens a user's file with the reader of its kind."""
+
+import gzip
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from textclf_tasks.corpora.tables.table import MAX_FILE_BYTES, Table, TableQuery, check_size
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.spec.table_source import FileLayout, file_and_part
+
+_JSON = (".jsonl", ".ndjson", ".json")
+_UNREAD = (".xls", ".ods", ".zip", ".bz2", ".xz", ".tar", ".tgz")
+
+
+def table_query(
+    place: str | Path, wanted: Sequence[str], layout: FileLayout, **more: Any
+) -> TableQuery:
+    return TableQuery(*file_and_part(str(place)), wanted, layout, **more)
+
+
+@contextmanager
+def open_table(query: TableQuery) -> Iterator[Table]:
+    kind = _kind(query.path)
+    if query.part and kind not in (".xlsx", *_JSON):
+        raise TextclfError(
+            f"{query.path} has no part {query.part!r}; if a column names the splits, "
+            "add --split_column"
+        )
+    with _reading(query):
+        if kind == ".parquet":
+            from textclf_tasks.corpora.tables.arrow import parquet_table
+
+            with parquet_table(query) as table:
+                yield table
+        elif kind == ".xlsx":
+            from textclf_tasks.corpora.tables.workbook import opened_workbook, read_workbook
+
+            with opened_workbook(query.path) as book:
+                yield read_workbook(book, query)
+        elif kind in _JSON:
+            from textclf_tasks.corpora.tables.json_files import read_json
+
+            with _as_text(query) as stream:
+                yield read_json(stream, query)
+        else:
+            from textclf_tasks.corpora.tables.delimited import read_delimited
+            from textclf_tasks.corpora.tables.fasttext import is_fasttext, read_fasttext
+
+            with _as_text(query) as stream:
+                read = read_fasttext if is_fasttext(stream, query) else read_delimited
+                yield read(stream, query)
+
+
+def parts_of(query: TableQuery) -> list[str]:
+    """Returns the names of a workbook's sheets, or of a JSON file's lists."""
+    from textclf_tasks.corpora.tables.json_files import parts_of_json
+    from textclf_tasks.corpora.tables.workbook import opened_workbook, sheets_with_the_columns
+
+    with _reading(query):
+        if _kind(query.path) == ".xlsx":
+            with opened_workbook(query.path) as book:
+                return list(sheets_with_the_columns(book, query))
+        if _kind(query.path) in _JSON:
+            with _as_text(query) as stream:
+                return parts_of_json(stream, query)
+    return []
+
+
+def _kind(path: Path) -> str:
+    kind = Path(path.name.lower().removesuffix(".gz")).suffix
+    if kind in _UNREAD or (kind in (".xlsx", ".parquet") and path.suffix.lower() == ".gz"):
+        raise TextclfError(f"cannot read {path}; unpack it, or save it as CSV, JSON or .xlsx")
+    return kind
+
+
+def _as_text(query: TableQuery) -> TextIO:
+    encoding = query.layout.encoding
+    encoding = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
+    # Universal newlines also make the line breaks inside quoted text alike.
+    if query.path.suffix.lower() != ".gz":
+        return query.path.open(encoding=encoding)
+    with gzip.open(query.path) as packed:
+        check_size(packed.seek(MAX_FILE_BYTES + 1), query.path)
+    return gzip.open(query.path, "rt", encoding=encoding)
+
+
+@contextmanager
+def _reading(query: TableQuery) -> Iterator[None]:
+    path = query.path
+    try:
+        with path.open("rb"):
+            check_size(path.stat().st_size, path)
+    except OSError as error:
+        raise TextclfError(f"cannot read {path}: {error.strerror}") from error
+    try:
+        yield
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise TextclfError(f"cannot unpack {path}: {error}") from error
+    except UnicodeError as error:
+        raise TextclfError(
+            f"{path} is not {query.layout.encoding} text ({error}). Save it as UTF-8, or name its "
+            "encoding, such as cp1252 or utf-16, with --encoding or `encoding:` in the task file"
+        ) from error

@@ -1,0 +1,79 @@
+"""JSON: a record on each line, a list of records, or a block of such lists."""
+
+import json
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, TextIO
+
+from textclf_tasks.corpora.tables.nested_rows import record_table
+from textclf_tasks.corpora.tables.table import Table, TableQuery, folded
+from textclf_tasks.errors import TextclfError, choose
+
+_AS_TYPED = json.JSONDecoder(parse_int=str, parse_float=str)  # so that 1.10 is not the label 1.1
+
+
+def read_json(stream: TextIO, query: TableQuery) -> Table:
+    if _is_in_lines(stream):
+        lines = ((number, line) for number, line in enumerate(stream, 1) if line.strip())
+        records = ((number, _decoded(line, query, number)) for number, line in lines)
+        return record_table(_checked(records, query, "line"), query, "line")
+    document = _decoded(stream.read().rstrip() or "[]", query)
+    lists = _lists_in(document, query)
+    if len(lists) > 1 and not query.part:
+        raise TextclfError(
+            f"{query.path} holds the lists {', '.join(lists)}; name one, "
+            f"as in {query.path}#{next(iter(lists))}"
+        )
+    if lists or query.part:
+        document = lists[choose("part", query.part or next(iter(lists)), lists, f"of {query.path}")]
+    rows = enumerate(document if isinstance(document, list) else [document], 1)
+    return record_table(_checked(rows, query, "row"), query, "row")
+
+
+def parts_of_json(stream: TextIO, query: TableQuery) -> list[str]:
+    return (
+        []
+        if _is_in_lines(stream)
+        else list(_lists_in(_decoded(stream.read().rstrip() or "[]", query), query))
+    )
+
+
+def _is_in_lines(stream: TextIO) -> bool:
+    """Whether its first line is a whole record, and is not all."""
+    first = list(islice(filter(str.strip, stream), 2))
+    stream.seek(0)
+    try:
+        return len(first) == 2 and json.loads(first[0]) is not None
+    except (ValueError, RecursionError):
+        return False
+
+
+def _lists_in(document: Any, query: TableQuery) -> dict[str, Any]:
+    """Its lists of records, unless it is itself one record."""
+    tops = {folded(name.partition(".")[0]) for name in query.wanted}
+    if not isinstance(document, dict) or tops & set(map(folded, document)):
+        return {}
+    return {
+        key: value
+        for key, value in document.items()
+        if value and isinstance(value, list) and isinstance(value[0], dict | list)
+    }
+
+
+def _decoded(text: str, query: TableQuery, line: int = 0) -> Any:
+    try:
+        return json.loads(text) if query.whole else _AS_TYPED.decode(text)
+    except (ValueError, RecursionError) as error:
+        raise TextclfError(
+            f"{query.path}, line {line or getattr(error, 'lineno', 1)}: "
+            f"{getattr(error, 'msg', error)}. Write a JSON list of records, or one on each line"
+        ) from error
+
+
+def _checked(
+    records: Iterator[tuple[int, Any]], query: TableQuery, unit: str
+) -> Iterator[tuple[int, Any]]:
+    for number, record in records:
+        if not isinstance(record, dict | list):
+            raise TextclfError(f"{query.path}, {unit} {number}: it is not an object or a list")
+        yield number, record

@@ -1,0 +1,157 @@
+"""The texts and labels in a user's file. No row is dropped in silence."""
+
+from collections.abc import Container, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from textclf_tasks.corpora.corpus import MultiColumnText
+from textclf_tasks.corpora.tables.files import open_table, parts_of, table_query
+from textclf_tasks.corpora.tables.labels import as_typed, labels_in, whole
+from textclf_tasks.corpora.tables.table import (
+    MAX_TEXT_CHARS,
+    Table,
+    TableQuery,
+    check_row_count,
+    folded,
+    warn_once,
+)
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.spec.table_source import TableSource, file_and_part
+
+_HIDDEN = -1  # the label of a row whose class `datasets` withholds
+
+
+def text_of(cells: Sequence[Any]) -> str:
+    """Empty if every cell is. It raises for a value that is no text."""
+    parts = [_plain(cell) for cell in cells]
+    return MultiColumnText(parts) if len(parts) > 1 and any(parts) else parts[0]
+
+
+def _plain(cell: Any) -> str:
+    if not isinstance(cell, str):
+        if isinstance(cell, list | dict | bytes):
+            raise TextclfError("the text must be a plain value")
+        cell = as_typed(cell)
+    if len(cell) > MAX_TEXT_CHARS:
+        raise TextclfError(f"the text is over the limit of {MAX_TEXT_CHARS:,} characters")
+    if not cell.isascii():
+        try:
+            cell.encode()
+        except UnicodeError:
+            raise TextclfError("the text spells half a character") from None
+    return cell.replace("\r\n", "\n").strip()
+
+
+class LabelledRows:
+    """Each row's text and labels. `declared` holds the labels that the task knows, if any."""
+
+    def __init__(self, source: TableSource, place: str, declared: Container[str] | None = None):
+        self._source, self._place, self._declared = source, place, declared
+        self._unit, self._number = "row", 0
+
+    @property
+    def where(self) -> str:
+        """Of the row that was given last."""
+        return f"{self._source.hub} {self._place}, {self._unit} {self._number}".lstrip()
+
+    def __iter__(self) -> Iterator[tuple[str, tuple[str, ...]]]:
+        source, count = self._source, 0
+        incomplete: list[int] = []
+        columns, part = len(source.text), folded(file_and_part(self._place)[1])
+        with _opened(source, self._place) as table:
+            self._unit = table.unit
+            labels_of = lru_cache(maxsize=100_000, typed=True)(partial(self._labels, table.classes))
+            for self._number, values, _ in table.rows:
+                if source.split_column and folded(values[-2]) != part:
+                    continue
+                count += 1
+                check_row_count(count, self._place)
+                try:
+                    text = _plain(values[0]) if columns == 1 else text_of(values[:columns])
+                    label = values[-1]
+                    labels = labels_of(label if isinstance(label, str) else self._hashable(label))
+                except TextclfError as error:
+                    raise TextclfError(f"{self.where}: {error}") from None
+                if text and labels is not None:
+                    yield text, labels
+                elif source.skip_incomplete:
+                    incomplete.append(self._number)
+                elif text or labels:
+                    raise self._incomplete(text, is_hidden=bool(table.classes))
+        if incomplete:
+            name, first = Path(self._place).name, incomplete[0]
+            warn_once(
+                f"Incomplete rows left out of {name}: {len(incomplete):,}. "
+                f"The first is {self._unit} {first}."
+            )
+        if count == len(incomplete):
+            raise TextclfError(f"{self._place} has no rows of data")
+
+    def _hashable(self, label: Any) -> Any:
+        if isinstance(label, list) and not self._source.label_separator:
+            raise TextclfError("the label is a list; make the task with --multilabel")
+        parts = label if isinstance(label, list) else [label]
+        if any(isinstance(each, list | dict | bytes) for each in parts):
+            raise TextclfError("each label must be a plain value")
+        return tuple(label) if isinstance(label, list) else label
+
+    def _labels(self, classes: Sequence[str], cell: Any) -> tuple[str, ...] | None:
+        """None where the label is missing."""
+        if classes:
+            numbers = cell if isinstance(cell, tuple) else (cell,)
+            if _HIDDEN in numbers:
+                return None
+            # A task may list the numbers as its labels.
+            if self._declared is None or any(name in self._declared for name in classes):
+                names = dict(enumerate(classes))
+                cell = tuple(names.get(number, number) for number in numbers)
+        labels = labels_in(self._source.label_separator, cell)
+        flags = set(map(whole, labels))
+        if len(labels) > len(flags) and flags <= {"0", "1", "True", "False"}:
+            raise TextclfError("list the labels that apply, not a 0 or 1 for each")
+        return labels if labels or self._source.label_separator else None
+
+    def _incomplete(self, text: str, is_hidden: bool) -> TextclfError:
+        if text and is_hidden:
+            return TextclfError(
+                f"{self.where}: its label is hidden. Use a split that has labels, or leave such "
+                "rows out with --skip_incomplete (`skip_incomplete: true`)"
+            )
+        column = self._source.label if text else self._source.text[0]
+        return TextclfError(
+            f"{self.where}: {column!r} is empty. Fill it in, or leave such rows out with "
+            "--skip_incomplete (`skip_incomplete: true`)"
+        )
+
+
+def splits_in(source: TableSource) -> list[str]:
+    """The parts of the training file: its sheets, its lists or the values of its split column."""
+    if not source.split_column:
+        return parts_of(_query(source, source.train))
+    with _opened(source, source.train) as table:
+        names = {as_typed(values[-2]): None for _, values, _ in table.rows}
+    return list({folded(name): name for name in names}.values())
+
+
+def column_names(source: TableSource) -> list[str]:
+    with _opened(source, source.train) as table:
+        return table.names
+
+
+def _query(source: TableSource, place: str) -> TableQuery:
+    wanted = [*source.text, *filter(None, [source.split_column]), source.label]
+    if source.hub:
+        return TableQuery(Path(source.hub), place, wanted, source, len(source.text))
+    query = table_query(place, wanted, source, optional=len(source.text))
+    return query._replace(part="") if source.split_column else query
+
+
+def _opened(source: TableSource, place: str) -> AbstractContextManager[Table]:
+    query = _query(source, place)
+    if not source.hub:
+        return open_table(query)
+    from textclf_tasks.corpora.tables.arrow import hub_table
+
+    return nullcontext(hub_table(source, query))

@@ -1,0 +1,108 @@
+"""What every reader is asked, and what it gives."""
+
+import logging
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from textclf_tasks.errors import TextclfError, unknown
+from textclf_tasks.grouping import grouped
+from textclf_tasks.spec.table_source import FileLayout
+
+MAX_FILE_BYTES = 2_000_000_000
+MAX_TEXT_CHARS = 1_000_000
+HEADER_WITHIN = 50  # rows
+
+Pick = Callable[[Any], tuple[Any, ...]]
+Row = tuple[
+    int, tuple[Any, ...], Any
+]  # where it stood, the wanted values, and a list or dict of all
+
+
+class TableQuery(NamedTuple):
+    path: Path
+    part: str  # a sheet, or a key of a JSON file
+    wanted: Sequence[str]
+    layout: FileLayout
+    optional: int = 1  # how many of the first wanted columns a record may lack
+    whole: bool = False  # Every column is read, and every row, even an empty one.
+
+
+class Table(NamedTuple):
+    names: list[str]
+    rows: Iterator[Row]
+    unit: str = "line"
+    delimiter: str = ""
+    classes: Sequence[str] = ()  # that the numbers in the last wanted column stand for
+    schema: Any = None  # Arrow's
+
+
+def folded(name: object) -> str:
+    """A column name or label, without the case and spacing that vary by accident."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def numbered(count: int) -> list[str]:
+    return [str(number) for number in range(1, count + 1)]
+
+
+def check_size(size: int, path: Path) -> None:
+    if size > MAX_FILE_BYTES:
+        raise TextclfError(f"{path} holds over the limit of {MAX_FILE_BYTES:,} bytes")
+
+
+def positions(names: Sequence[str], wanted: Sequence[str], place: object) -> list[int]:
+    found, by_name = [], grouped(range(len(names)), lambda index: folded(names[index]))
+    for name in wanted:
+        own = by_name.get(folded(name))
+        if not own:
+            raise unknown("column", name, filter(None, names), f"in {place}")
+        if len(own) > 1:
+            raise TextclfError(f"{place} has {len(own)} columns named {name!r}; rename one")
+        found += own
+    return found
+
+
+def picker(names: Sequence[str], query: TableQuery) -> Pick:
+    first, *others = positions(names, query.wanted, query.path)
+    return itemgetter(first, *others) if others else lambda row: (row[first],)
+
+
+def is_header(names: Sequence[str], query: TableQuery) -> bool:
+    return set(map(folded, query.wanted)) <= set(map(folded, names))
+
+
+def no_header_in(
+    rows: Iterable[Sequence[str]], query: TableQuery, otherwise: str = ""
+) -> TextclfError:
+    wanted = set(map(folded, query.wanted))
+    likeliest = max(
+        rows, key=lambda row: (len(wanted & set(map(folded, row))), len(row)), default=[]
+    )
+    names = [name.strip()[:40] for name in likeliest]
+    missing = " and ".join(query.wanted)
+    cause = f"none of the first {HEADER_WITHIN} lines of {query.path} names {missing}"
+    if any(names) and "\0" not in "".join(names):
+        missing = next(name for name in query.wanted if folded(name) not in map(folded, likeliest))
+        cause = str(unknown("column", missing, filter(None, names), f"in {query.path}"))
+    return TextclfError(
+        f"{cause}. If it has no header, add --no_header and name its columns by number, from 1"
+        f"{otherwise}"
+    )
+
+
+@cache
+def warn_once(message: str) -> None:
+    """One command may read a file several times."""
+    logging.getLogger("lm_eval.textclf").warning(message)
+
+
+MAX_ROWS = 2_000_000
+
+
+def check_row_count(count: int, place: object) -> None:
+    if count > MAX_ROWS:
+        raise TextclfError(f"{place} is over the limit of {MAX_ROWS:,} rows; use a sample")

@@ -1,0 +1,90 @@
+"""What a plan asks about each item, and the row that the responses make."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from textclf_tasks.corpora.corpus import Example, Item
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.harness.models import tokens_in_label
+from textclf_tasks.prompting.plan import PromptPlan
+from textclf_tasks.prompting.replies import USAGE, Reply
+from textclf_tasks.scoring.calibrations import prior_from_probes
+from textclf_tasks.spec.seams import SCORINGS
+
+
+class RequestBuilder:
+    """Builds each item's requests, and then its row from the replies.
+
+    The first item to need a set of probes carries it for the rest, so rows come in order.
+    """
+
+    def __init__(self, plan: PromptPlan, probes_only: bool = False, lm: Any = None) -> None:
+        self._plan, self._probes_only, self._lm = plan, probes_only, lm
+        self._per_token = SCORINGS[plan.options.scoring].per_token
+        self._lengths: dict[str, list[int]] = {}
+        self._probe_keys: dict[str, str] = {}
+        self._priors: dict[str, list[float] | None] = {}
+
+    def arguments(self, item: Example | Item) -> list[tuple[Any, Any]]:
+        """Returns the arguments of the item's requests, as lm-eval hands them to a backend."""
+        plan = self._plan
+        requests = [] if self._probes_only else plan.requests(item)
+        if self._per_token:
+            self._lengths[item.id] = [tokens_in_label(self._lm, *each) for each in requests]
+        if plan.calibration.is_probed:
+            key = self._probe_keys[item.id] = plan.probe_key(item)
+            if key not in self._priors:
+                self._priors[key] = None
+                requests += plan.probes(item)
+        return [(text, dict(plan.generation) if end is None else end) for text, end in requests]
+
+    def row(self, item: Example | Item, replies: Sequence[Reply]) -> dict[str, Any]:
+        """Returns `pred`, or `scores` and `prior`, and what else is known of the item's replies."""
+        plan = self._plan
+        row: dict[str, Any] = {}
+        is_written = plan.options.mode_info.has_replies
+        if plan.calibration.is_probed:
+            own = 0 if self._probes_only else 1 if is_written else len(plan.method.wording.scored)
+            replies, probes = replies[:own], replies[own:]
+            row["prior"] = self._prior(item.id, probes)
+        if self._probes_only:
+            return row
+        if is_written:
+            row |= plan.method.reader.read(replies)
+        else:
+            scores = np.divide(_scores(replies), self._lengths.pop(item.id, 1))
+            row["scores"] = self._checked(plan.method.scored(scores.tolist()), item.id)
+        row |= plan.shots.columns(item)
+        if "scores" in row:  # As records keep them, so that deciding again gives the same answer.
+            row["scores"] = np.asarray(row["scores"], dtype=np.float32).tolist()
+        for name in USAGE:
+            if None not in (values := [getattr(reply, name) for reply in replies]):
+                row[name] = sum(values)
+        return row
+
+    def _prior(self, item: str, replies: Sequence[Reply]) -> list[float] | None:
+        plan, key = self._plan, self._probe_keys[item]
+        if replies:
+            if plan.options.mode_info.has_replies:
+                probes = np.array([plan.method.reader.probe_scores(reply) for reply in replies])
+            else:
+                by_word = np.reshape(_scores(replies), (-1, len(plan.method.wording.scored)))
+                probes = np.array(list(map(plan.method.scored, by_word.tolist())))
+            self._checked(probes, item)
+            self._priors[key] = self._checked(prior_from_probes(plan.calibration, probes), item)
+        return self._priors[key]
+
+    def _checked(self, scores: Any, item: str) -> list[float]:
+        row = np.asarray(scores, dtype=np.float32)
+        if np.isnan(row).any() or np.isinf(row).all():
+            raise TextclfError(
+                f"the model's scores for item {item} of {self._plan.task.name} are {row.tolist()}; "
+                "half precision has probably overflowed, so use dtype=float32"
+            )
+        return row.tolist()
+
+
+def _scores(replies: Sequence[Reply]) -> list[float]:
+    return [np.nan if reply.score is None else reply.score for reply in replies]

@@ -1,0 +1,1 @@
+"""All that is built on the tasks: run records, systems, sweeps, reports and users' own data."""

@@ -1,0 +1,89 @@
+"""Which saved run the user means, and the threshold that its dev run gives."""
+
+import shlex
+from pathlib import Path
+
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.records.formatting import points
+from textclf_tasks.lab.records.loading import load_runs
+from textclf_tasks.lab.records.lookup import TaskLookup
+from textclf_tasks.lab.records.naming import system_key, system_names
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.records.triage import Triage, fewest_items, largest, setup_key, triage
+from textclf_tasks.lab.sweeps.rerun import Rerun, rerun_of
+
+_RUNS_LISTED = 20
+
+
+def run_at(place: Path, lookup: TaskLookup) -> Run:
+    """A record, or a folder whose records are all of one system, task and seed."""
+    runs, _ = load_runs([place], lookup, check_all=True)
+    runs = [run for run in runs if lookup.of(run)] or runs  # those on today's data
+    found = (
+        largest(own, "test") or largest(own, "dev") for own in grouped(runs, setup_key).values()
+    )
+    distinct = sorted(filter(None, found), key=lambda run: (run.signature.task, -run.headline[0]))
+    if len(distinct) == 1:
+        return distinct[0]
+    names = system_names(runs)
+    lines = [f"  {_worded(run, names[system_key(run)])}\n    {run.path}" for run in distinct]
+    more = ["  ..."] if len(lines) > _RUNS_LISTED else []
+    lead = f"{place} holds {len(lines):,} different runs; name one record:"
+    raise TextclfError("\n".join([lead, *lines[:_RUNS_LISTED], *more]))
+
+
+def _worded(run: Run, name: str) -> str:
+    signature = run.signature
+    shots = "all the data" if signature.shots is None else f"{signature.shots} shots"
+    seed = "" if signature.seed is None else f"seed {signature.seed}"
+    setting = ", ".join(filter(None, [name, shots, run.template_name, seed]))
+    return f"{points(run.headline[0])} on {signature.task} ({signature.split}): {setting}"
+
+
+def dev_run_of(run: Run, place: Path | None, lookup: TaskLookup) -> Run:
+    """From that place, or else from beside the run."""
+    assert run.path
+    if run.scores is None:
+        raise TextclfError("--target_accuracy needs scores, and this run has only answers")
+    if run.signature.split == "dev" and not place:
+        return run
+    runs, _ = load_runs([place or run.path.parent], lookup, check_all=True)
+    if dev := largest((each for each in runs if setup_key(each) == setup_key(run)), "dev"):
+        return dev
+    instead = {"limit": None, "split": "dev", "output": run.path.parent.parent}
+    command, missing = rerun_of([run], lookup.task_at_hand(run), **instead) or Rerun("", [])
+    lacking = f"; also give it {' and '.join(missing)}" if missing else ""
+    raise TextclfError(
+        f"--target_accuracy needs a run of this system on the dev split, and there is none in "
+        f"{shlex.quote(str(place or run.path.parent))}. Name one with --dev_run, or make it"
+        f"{lacking}:\n  {command}"
+    )
+
+
+def threshold_of(dev: Run, target: float) -> Triage:
+    confidences = dev.confidences()
+    found = None if confidences is None else triage(confidences, dev.is_right, target)
+    if found is None:
+        raise TextclfError(
+            f"the dev run has too few items, {len(dev.ids):,}: an accuracy of {target:g} can be "
+            f"shown only with {fewest_items(target):,} valid answers or more. Score or label more, "
+            "or lower the target"
+        )
+    if not found.is_met:
+        raise TextclfError(
+            f"no threshold can be shown to give an accuracy of {target:g}: of the "
+            f"{found.taken:,} surest dev items, this system gets {found.wrong:,} wrong. Lower the "
+            f"target{_within_reach(dev, target)}, give `new` a larger --dev file, "
+            "or use another system"
+        )
+    return found
+
+
+def _within_reach(dev: Run, target: float) -> str:
+    confidences = dev.confidences()
+    assert confidences is not None
+    for lower in (each for each in (0.95, 0.9, 0.85, 0.8, 0.7, 0.6) if each < target):
+        if (found := triage(confidences, dev.is_right, lower)) and found.is_met:
+            return f" ({lower:g} can be shown)"
+    return ""

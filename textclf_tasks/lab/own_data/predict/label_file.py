@@ -1,0 +1,84 @@
+"""Labels a file in three passes: it checks the rows, predicts into a journal, and writes."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.lab.own_data.predict.columns import Columns
+from textclf_tasks.lab.own_data.predict.journal import Journal, work_folder
+from textclf_tasks.lab.own_data.predict.labeller import Labeller
+from textclf_tasks.lab.own_data.predict.unlabelled import Line, Unlabelled
+from textclf_tasks.lab.own_data.predict.writers import LabelledTable, Writer
+from textclf_tasks.lab.records.run import Run, package_versions
+from textclf_tasks.lab.sweeps.cell import Cell
+from textclf_tasks.spec.table_source import TableSource, file_and_part
+from textclf_tasks.spec.task import TaskSpec
+
+_FIRST_ROWS, _MOST_ROWS, _MOST_CHARS = 32, 10_000, 5_000_000  # of a batch
+_SECONDS = 5  # A batch grows until it takes about this long.
+_IF_IT_TRAINS = 10  # times as large
+
+
+def check_output(output: Path, file: Path, run: Run, task: TaskSpec, replacing: bool) -> None:
+    if not output.exists():
+        return
+    data = task.dataset.parts.values() if isinstance(task.dataset, TableSource) else ()
+    inputs = [file, run.path, task.path, *(file_and_part(place)[0] for place in data)]
+    if any(each and each.exists() and output.samefile(each) for each in inputs):
+        raise TextclfError(f"{output} is an input of this command; name another --output")
+    if output.is_dir():
+        raise TextclfError(f"{output} is a folder; name a file")
+    if not replacing:
+        raise TextclfError(f"{output} exists; name another --output, or replace it with --force")
+
+
+def journal_for(output: Path, source: Unlabelled, run: Run, cell: Cell) -> Journal:
+    """Make it before the system loads, which adds to its identity."""
+    query = source.query
+    file = [str(query.path.resolve()), query.part, query.wanted, asdict(query.layout), source.stamp]
+    system = [cell.system.identity.key, str(cell.planned.signature), cell.code, run.created]
+    return Journal(output, [file, system, package_versions()], cell.task.labels)
+
+
+def fill(
+    journal: Journal, source: Unlabelled, labeller: Labeller, check: Callable[[], None]
+) -> Iterator[int]:
+    """Gives the size of each batch as it is done. `check` runs once the system has loaded."""
+    scale, is_checked = _IF_IT_TRAINS if labeller.trains_again else 1, False
+    size = scale * _MOST_ROWS if labeller.trains_again else _FIRST_ROWS
+    lines = islice(source, journal.count, None)
+    while texts := list(_batch(lines, size, scale * _MOST_CHARS)):
+        rows, start = journal.blank(len(texts)), time.monotonic()
+        if filled := [number for number, text in enumerate(texts) if text]:
+            predictions = labeller([texts[number] for number in filled])
+            rows["pred"][filled], rows["confidence"][filled] = predictions
+            if not is_checked:
+                check()
+                is_checked = True
+            if time.monotonic() - start < _SECONDS / 2:
+                size = min(2 * size, scale * _MOST_ROWS)
+        journal.append(rows)
+        yield len(texts)
+
+
+def _batch(lines: Iterator[Line], most_rows: int, most_chars: int) -> Iterator[str]:
+    for line in islice(lines, most_rows):
+        yield line.text
+        if (most_chars := most_chars - len(line.text)) < 0:
+            return
+
+
+def write_output(
+    output: Path, writer: Writer, source: Unlabelled, journal: Journal, columns: Columns
+) -> Sequence[str]:
+    """Whole or not at all. It gives the names of our columns."""
+    partial, added = work_folder(output) / "output", columns.beside(source.names)
+    writer.write(partial, LabelledTable(source, added, columns.rows(source, journal)))
+    with partial.open("ab") as file:
+        os.fsync(file.fileno())
+    partial.replace(output)
+    return list(added)

@@ -1,0 +1,85 @@
+"""A run's system, answering for any texts as it did for the run's items."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from textclf_tasks.corpora.corpus import Example
+from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.records.run import Run, confidence
+from textclf_tasks.lab.sweeps.cell import Cell
+from textclf_tasks.lab.systems.baselines.baseline import Baseline
+from textclf_tasks.lab.systems.baselines.training_data import as_shown
+from textclf_tasks.lab.systems.interface import Predictions
+from textclf_tasks.scoring.decisions import Decision
+from textclf_tasks.spec.digest import digest
+
+NEW_FOLD = 0  # of MR and Subj: the dev fold, so that a dev run speaks for new texts
+_MODELS_KEPT = 12
+
+
+class Labeller:
+    def __init__(self, run: Run, cell: Cell) -> None:
+        self._cell, self._job = cell, cell.job()
+        self._is_probability = run.states_probabilities
+        self._decision = Decision.of(cell.planned).frozen_at(run.scores, run.prior)
+        self._fitted: dict[Hashable, Callable[[Sequence[str]], Predictions]] = {}
+        self._fold = NEW_FOLD if cell.corpus.cross_validated else None
+        self.warnings: dict[str, None] = {}
+        items = cell.corpus.items(cell.options.split)
+        # A text of the run keeps its fold, so that it is never among its own training data.
+        self._known = {text: item for item in items[::-1] for text in (item.text, item.original)}
+        if self._job.shots:
+            self._job.shots.restore(items, run.columns)
+
+    @property
+    def trains_again(self) -> bool:
+        """For each batch of texts."""
+        system = self._cell.system
+        return isinstance(system, Baseline) and not system.plugin.fits and self._cell.shots != 0
+
+    def __call__(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The prediction and the confidence of each text. Without scores that is NaN."""
+        examples = {text: self._known.get(text) or self._new(text) for text in texts}
+        distinct = list({example.id: example for example in examples.values()}.values())
+        ids, parts = [], []
+        for own, predictions in self._predictions(distinct):
+            ids += [example.id for example in own]
+            parts.append(self._decided(predictions))
+        self._cell.check_weights()
+        row_of = {item: row for row, item in enumerate(ids)}
+        rows = [row_of[examples[text].id] for text in texts]
+        pred, sure = (np.concatenate(each)[rows] for each in zip(*parts, strict=True))
+        return pred, sure
+
+    def _new(self, text: str) -> Example:
+        return Example(f"new-{digest(text, 24)}", text, (), text, self._fold)
+
+    def _predictions(self, examples: list[Example]) -> Iterator[tuple[list[Example], Predictions]]:
+        cell, system, shots = self._cell, self._cell.system, self._job.shots
+        if not isinstance(system, Baseline):
+            items = [example.unlabelled for example in examples]
+            yield examples, system.predict(replace(self._job, items=items))
+            return
+        for key, own in grouped(examples, shots.for_item if shots else lambda e: e.fold).items():
+            if not system.plugin.fits:
+                yield own, system.predict(next(cell.folds(system, own)))
+                continue
+            classify = self._fitted.pop(key, None) or system.fit(next(cell.folds(system, own)))
+            self._fitted[key] = classify
+            if len(self._fitted) > _MODELS_KEPT:
+                del self._fitted[next(iter(self._fitted))]
+            read = as_shown(own, cell.options.limits(cell.task)) if shots else own
+            yield own, classify([example.original for example in read])
+
+    def _decided(self, predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
+        self.warnings |= dict.fromkeys(predictions.warnings)
+        if predictions.share_cut:
+            self.warnings["Some prompts were cut to fit the model, and lost their start."] = None
+        if predictions.scores is None:
+            return predictions.answers, np.full(len(predictions.answers), np.nan)
+        scores, prior = predictions.as_recorded()
+        pred = self._decision.predict(scores, prior)
+        adjusted = self._decision.adjusted(scores, prior)
+        return pred, confidence(adjusted, pred, self._is_probability)

@@ -1,0 +1,157 @@
+"""Writes the user's rows with our columns, in the format that the output's name asks for."""
+
+import csv
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from textclf_tasks.errors import TextclfError, choose, require_extra
+from textclf_tasks.lab.own_data.predict.unlabelled import Cells, Unlabelled
+from textclf_tasks.lab.records.formatting import inert
+from textclf_tasks.spec.table_source import NO_DELIMITER
+
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_SHEET_ROWS, _CELL_CHARS = 1_048_575, 32_767
+_ROWS_AT_ONCE = 10_000
+
+
+class LabelledTable(NamedTuple):
+    source: Unlabelled
+    added: Mapping[str, type]  # our columns
+    rows: Iterator[tuple[Cells, list[Any]]]  # the user's cells, and ours
+
+
+class Writer(NamedTuple):
+    write: Callable[[Path, LabelledTable], None]
+    has_lists: bool = False
+    check: Callable[[Cells, int], None] = lambda cells, count: None
+
+
+def writer_for(output: Path) -> Writer:
+    ending = choose("ending", output.suffix, _WRITERS, "for --output")
+    if ending == ".xlsx":
+        require_extra("excel", "An .xlsx file", "openpyxl")
+    return _WRITERS[ending]
+
+
+def _flat(value: Any) -> Any:
+    return _as_json(value) if isinstance(value, list | dict) else value
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _as_text(value: Any) -> Any:
+    return value if isinstance(value, str) and _NUMBER.fullmatch(value) else inert(_flat(value))
+
+
+def _delimited(delimiter: str, path: Path, table: LabelledTable) -> None:
+    """Cells that come from such a file stay as they were; no others may become a formula."""
+    source, was_delimited = table.source, bool(table.source.delimiter)
+    if delimiter == "," and source.delimiter not in ("", "\t", NO_DELIMITER):
+        delimiter = source.delimiter
+    # Excel needs the mark to read UTF-8, and other programs may trip on it.
+    with source.query.path.open("rb") as original:
+        is_for_excel = original.read(3).startswith((b"\xef\xbb\xbf", b"PK\x03"))
+    is_for_excel |= source.query.layout.encoding.lower() not in ("utf-8", "utf8")
+    encoding = "utf-8-sig" if is_for_excel else "utf-8"
+    with path.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file, delimiter=delimiter)
+        writer.writerow(
+            [*(source.names if was_delimited else map(_as_text, source.names)), *table.added]
+        )
+        for cells, ours in table.rows:
+            own = source.in_order(cells)
+            writer.writerow([*(own if was_delimited else map(_as_text, own)), *map(_as_text, ours)])
+
+
+def _json(is_a_list: bool, path: Path, table: LabelledTable) -> None:
+    names = _distinct(table.source.names)
+    with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        for number, (cells, ours) in enumerate(table.rows):
+            own = cells if isinstance(cells, dict) else dict(zip(names, cells, strict=False))
+            line = _as_json(own | dict(zip(table.added, ours, strict=True)))
+            file.write(f"{',' if number else '['}\n{line}" if is_a_list else f"{line}\n")
+        file.write("\n]\n" if is_a_list else "")
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A repeated name gets its column's number."""
+    first = {name: number for number, name in reversed(list(enumerate(names, 1)))}
+    return [name if first[name] == n else f"{name}#{n}" for n, name in enumerate(names, 1)]
+
+
+def _parquet(path: Path, table: LabelledTable) -> None:
+    """The columns of any other kind of file become text."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    source, kinds = (
+        table.source,
+        {str: pa.string(), float: pa.float64(), list: pa.list_(pa.string())},
+    )
+    schema = source.schema or pa.schema((name, pa.string()) for name in _distinct(source.names))
+    for name, kind in table.added.items():
+        schema = schema.append(pa.field(name, kinds[kind]))
+
+    def own(cells: Cells) -> list[Any]:
+        values = source.in_order(cells)
+        if source.schema:
+            return values
+        return [v if v is None else str(_flat(v)).encode(errors="backslashreplace") for v in values]
+
+    rows = ([*own(cells), *ours] for cells, ours in table.rows)
+    with pq.ParquetWriter(path, schema) as writer:
+        while batch := list(islice(rows, _ROWS_AT_ONCE)):
+            writer.write_table(pa.table(list(zip(*batch, strict=True)), schema=schema))
+
+
+def _workbook(path: Path, table: LabelledTable) -> None:
+    import openpyxl
+
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+
+    def cell(value: Any) -> Any:
+        has_a_zone = isinstance(value, datetime) and value.tzinfo
+        is_too_long = isinstance(value, int) and abs(value) >= 10**15  # Excel would round it.
+        if not (isinstance(value, str | bytes | list | dict) or has_a_zone or is_too_long):
+            return value
+        text = openpyxl.cell.WriteOnlyCell(sheet, str(_flat(value)))
+        text.data_type = "s"  # and never a formula
+        return text
+
+    sheet.append(list(map(cell, [*table.source.names, *table.added])))
+    for cells, ours in table.rows:
+        sheet.append(list(map(cell, [*table.source.in_order(cells), *ours])))
+    book.save(path)
+
+
+def _fits_a_sheet(cells: Cells, count: int) -> None:
+    texts = [str(_flat(each)) for each in (cells.values() if isinstance(cells, dict) else cells)]
+    if count > _SHEET_ROWS:
+        fault = f"more than {_SHEET_ROWS:,} rows"
+    elif max(map(len, texts), default=0) > _CELL_CHARS:
+        fault = f"a cell of more than {_CELL_CHARS:,} characters"
+    elif found := _NOT_IN_XML.search("".join(texts)):
+        fault = f"the character {found[0]!r}"
+    else:
+        return
+    raise TextclfError(f"an .xlsx file cannot hold {fault}; name an --output that ends in .csv")
+
+
+_WRITERS = {
+    ".csv": Writer(partial(_delimited, ",")),
+    ".tsv": Writer(partial(_delimited, "\t")),
+    ".jsonl": Writer(partial(_json, False), has_lists=True),
+    ".json": Writer(partial(_json, True), has_lists=True),
+    ".parquet": Writer(_parquet, has_lists=True),
+    ".xlsx": Writer(_workbook, check=_fits_a_sheet),
+}

@@ -1,0 +1,48 @@
+"""Tunes a multi-label task's thresholds on a dev run."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.metrics import precision_recall_curve
+
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.scoring.decisions import Decision
+from textclf_tasks.scoring.metrics import ratio
+
+
+def dev_run(runs: Sequence[Run]) -> Run:
+    usable = [
+        run
+        for run in runs
+        if run.description.labels.multilabel
+        and run.signature.split == "dev"
+        and run.scores is not None
+    ]
+    if not usable:
+        raise TextclfError(
+            "thresholds are tuned on the scores of a multi-label task's dev split, never on test; "
+            "make such a run with `textclf sweep --split dev`"
+        )
+    if len(usable) > 1:
+        files = "".join(f"\n  {run.path} ({run.signature})" for run in usable[:10])
+        raise TextclfError(f"there are {len(usable)} dev runs; name the file of one:{files}")
+    return usable[0]
+
+
+def tuned_thresholds(run: Run) -> dict[str, float]:
+    """Per label, the threshold with the best F1; 0.5 for a label that no dev item has."""
+    assert run.scores is not None
+    probabilities = Decision.of(run.description).probabilities(run.scores)
+    columns = zip(run.description.labels.names, run.gold.T, probabilities.T, strict=True)
+    return {name: _best(gold, scores) if gold.any() else 0.5 for name, gold, scores in columns}
+
+
+def _best(gold: np.ndarray, probabilities: np.ndarray) -> float:
+    precision, recall, cuts = precision_recall_curve(gold, probabilities)
+    lowest_kept = cuts[ratio(2 * precision * recall, precision + recall)[:-1].argmax()]
+    highest_left = probabilities[probabilities < lowest_kept].max(initial=0)
+    # The midpoint, in as few digits as still separate the two.
+    middle = (lowest_kept + highest_left) / 2
+    rounded = (float(f"{middle:.{digits}g}") for digits in range(3, 18))
+    return next((each for each in rounded if highest_left < each < lowest_kept), float(middle))

@@ -1,0 +1,97 @@
+"""What a reader of some runs' mean should know."""
+
+from collections.abc import Sequence
+from enum import Enum
+from statistics import fmean
+from typing import NamedTuple
+
+from textclf_tasks.harness.truncation import SHORT_ABOVE, ShotsFit
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.prompting.generation import LIMITS
+from textclf_tasks.prompting.replies import Reason
+from textclf_tasks.scoring.diagnostics import CUT_OFF_ABOVE, is_collapsed, unlikely_labels
+
+
+class FlagKind(Enum):
+    CUT = "{share} of prompts cut"
+    SHORT = "{fit} shots fit"
+    COLLAPSED = "collapsed"
+    UNLIKELY = "labels improbable"
+    INVALID = "{share} invalid"
+    CUT_OFF = "{share} cut off: raise {limit}"
+    REFUSED = "{share} refused"
+    UNLISTED = "{share} of labels unlisted"
+    DISPUTED = "gold labels disputed"
+    NO_SAMPLES = "no samples"
+
+
+_OF_RUNS = (FlagKind.COLLAPSED, FlagKind.UNLIKELY)
+
+
+class Flag(NamedTuple):
+    kind: FlagKind
+    share: float = 1  # of the items, or of the runs
+    runs: int = 1
+    fit: ShotsFit | None = None
+    limit: str = LIMITS[0]  # the setting, as the user spells it
+
+    def __str__(self) -> str:
+        if self.kind in _OF_RUNS and self.runs > 1:
+            return f"{round(self.share * self.runs)} of {self.runs} {self.kind.value}"
+        share = "<1%" if self.share < 0.01 else f"{self.share:.0%}"
+        return self.kind.value.format(
+            share=share, fit=f"only {self.fit}" if self.fit else "not all", limit=self.limit
+        )
+
+
+def collapsed(run: Run) -> bool:
+    return run.has_items and is_collapsed(run.gold, run.pred, run.description.labels)
+
+
+def flags_of(runs: Sequence[Run]) -> list[Flag]:
+    short, fit = max(map(_share_short, runs)), None
+    if fits := [run.shots_fit for run in runs if run.shots_fit]:
+        fit = ShotsFit(min(each.fewest for each in fits), max(each.most for each in fits), short)
+    cut_off = fmean(_share_for(run, Reason.CUT_OFF) for run in runs)
+    given = (key for run in runs for key in run.details.get("gen_kwargs", ()) if key in LIMITS)
+    limit = next(given, LIMITS[0])
+    shares = {
+        FlagKind.CUT: fmean(run.share_cut or 0 for run in runs),
+        FlagKind.SHORT: short if short > SHORT_ABOVE else 0,
+        FlagKind.COLLAPSED: fmean(map(collapsed, runs)),
+        FlagKind.UNLIKELY: fmean(
+            bool(unlikely_labels(run.description, run.scores)) for run in runs
+        ),
+        FlagKind.INVALID: fmean(map(_share_invalid, runs)),
+        FlagKind.CUT_OFF: cut_off if cut_off > CUT_OFF_ABOVE else 0,
+        FlagKind.REFUSED: fmean(_share_for(run, Reason.REFUSED) for run in runs),
+        FlagKind.UNLISTED: fmean(map(_share_unlisted, runs)),
+        FlagKind.DISPUTED: fmean(run.is_disputed for run in runs),
+        FlagKind.NO_SAMPLES: fmean(not run.has_items for run in runs),
+    }
+    return [Flag(kind, share, len(runs), fit, limit) for kind, share in shares.items() if share]
+
+
+def worded(flags: Sequence[Flag]) -> str:
+    return "; ".join(map(str, flags))
+
+
+def _share_short(run: Run) -> float:
+    if run.shots_fit:
+        return run.shots_fit.share_short
+    return (run.share_cut or 0) if run.signature.shots else 0  # Older runs counted only cuts.
+
+
+def _share_invalid(run: Run) -> float:
+    has_invalid = (run.pred < 0).any() or "invalid_rate" in run.reported
+    return run.value_and_error("invalid_rate")[0] if has_invalid else 0
+
+
+def _share_for(run: Run, reason: Reason) -> float:
+    reasons = run.of_replies("invalid")
+    return 0 if reasons is None else float((reasons == reason).mean())
+
+
+def _share_unlisted(run: Run) -> float:
+    shares = run.of_replies("unlisted")
+    return 0 if shares is None else float(shares.mean())

@@ -1,0 +1,77 @@
+"""Text for a reader or another program: rounded scores, and safe CSV, JSON and command lines."""
+
+import csv
+import io
+import json
+import math
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def points(value: float) -> str:
+    """In percent, to one decimal. A half goes away from zero, whatever the float's last bits."""
+    if not math.isfinite(value):
+        return "nan"
+    tenths = math.floor(round(abs(value) * 1000, 6) + 0.5)
+    return f"{math.copysign(tenths, value) / 10 if tenths else 0:.1f}"
+
+
+def span(low: float, high: float) -> str:
+    return "" if math.isnan(low) else f"[{points(low)}, {points(high)}]"
+
+
+def p_value(p: float) -> str:
+    """Never rounded across the 5% level."""
+    if p < 0.001:
+        return "p < 0.001"
+    return "p = 0.049" if 0.0495 <= p < 0.05 else f"p = {p:.2g}"
+
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
+    writer.writeheader()
+    writer.writerows({key: inert(_finite(value)) for key, value in row.items()} for row in rows)
+    return text.getvalue()
+
+
+def as_json(value: Any, indent: int | None = 1) -> str:
+    """With no indent it is many times faster."""
+    return json.dumps(_finite(value), indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def as_flags(flags: Mapping[str, Any], *command: str) -> str:
+    """Returns a quoted command line. True is a switch, a list repeats, and None is left out."""
+    words = list(command)
+    for name, given in flags.items():
+        for value in given if isinstance(given, list) else [] if given is None else [given]:
+            words.append(f"--{name}" if value is True else f"--{name}={_as_typed(value)}")
+    return shlex.join(words)
+
+
+def _as_typed(value: Any) -> str:
+    if not isinstance(value, dict):
+        return str(value)
+    pairs = [f"{key}={each}" for key, each in value.items()]
+    # A comma in a value would start another argument.
+    return json.dumps(value) if any("," in pair for pair in pairs) else ",".join(pairs)
+
+
+def inert(value: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{value}" if is_formula else value
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, str | int):
+        return value
+    if isinstance(value, Mapping):
+        return {key: _finite(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

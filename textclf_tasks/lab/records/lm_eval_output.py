@@ -1,0 +1,134 @@
+"""Reads the folders that `lm_eval --output_path` writes."""
+
+import json
+import math
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from textclf_tasks.lab.records import format_1
+from textclf_tasks.lab.records.answers import reply_columns
+from textclf_tasks.lab.records.identity import Model, Weights, identify
+from textclf_tasks.lab.records.record import DAMAGE
+from textclf_tasks.lab.records.run import COLUMNS, Run, validated
+from textclf_tasks.scoring.decisions import Decision
+from textclf_tasks.scoring.metrics import metric_names
+from textclf_tasks.spec.checkpoints import needs_revision
+from textclf_tasks.spec.credentials import storable
+from textclf_tasks.spec.signature import Description
+
+_UNKNOWN_WEIGHTS = "unknown weights"
+
+
+def read_results(path: Path, notes: list[str]) -> Iterator[Run]:
+    """Yields a run for each of our tasks in a results file, with any samples that lie beside it."""
+    results = json.loads(path.read_bytes())
+    if not isinstance(results, dict) or not {"configs", "results", "config"} <= results.keys():
+        raise ValueError("it is not an lm-eval results file")
+    ours = {
+        task: Description.from_json(config["metadata"]["textclf"])
+        for task, config in results["configs"].items()
+        if "textclf" in (config.get("metadata") or {})
+    }
+    if not ours:
+        raise ValueError("it holds no textclf task")
+    created = datetime.fromtimestamp(results["date"], timezone.utc)
+    as_loaded = results["configs"][next(iter(ours))]["metadata"].get("textclf_model")
+    model = _model(results, as_loaded)
+    if model.doubt == _UNKNOWN_WEIGHTS:
+        model = replace(model, doubt=f"run at {created:%Y-%m-%d %H:%M:%S.%f}"[:-3])
+        notes.append(
+            f"{path} does not say which weights {model.name} had, so it shares a row with no "
+            "other run. A new run of the lm_eval command, or of a sweep, records them."
+        )
+    versions = {name: results.get(f"{name}_version") for name in ("lm_eval", "transformers")}
+    for task, description in ours.items():
+        truncation = results["configs"][task]["metadata"].get("textclf_cuts", {})
+        by_backend = results["config"].get("textclf_prompts_cut", {}).get(task)
+        header = {"shots_fit": truncation.get("shots_fit")}
+        if description.signature.mode_info.has_replies:
+            header["gen_kwargs"] = storable(results["config"].get("gen_kwargs") or {})
+        details: dict[str, Any] = {
+            "share_cut": by_backend if truncation.get("share") is None else truncation["share"],
+            "details": {key: value for key, value in header.items() if value},
+            "created": created.isoformat(),
+            "packages": {name: version for name, version in versions.items() if version},
+            "path": path,
+        }
+        samples = path.with_name(f"samples_{task}_{path.stem.rpartition('_')[2]}.jsonl")
+        run = None
+        if samples.is_file():
+            try:
+                run = _run(description, model, _outcomes(samples), **details)
+            except DAMAGE as error:
+                notes.append(f"Skipped {samples}: {error}.")
+        run = run or _without_samples(description, model, results["results"][task], **details)
+        yield run if as_loaded else format_1.upgraded_result(run)
+
+
+def _without_samples(
+    description: Description, model: Model, scores: Mapping[str, Any], **details: Any
+) -> Run:
+    reported = {}
+    for name in metric_names(description.labels, description.signature.mode):
+        error = scores.get(f"{name}_stderr,none")
+        reported[name] = (
+            float(scores[f"{name},none"]),
+            error if isinstance(error, float) else math.nan,
+        )
+    return Run(description, model, [], np.zeros(0), np.zeros(0), reported=reported, **details)
+
+
+def _outcomes(path: Path) -> list[dict[str, Any]]:
+    with path.open("rb") as lines:
+        samples = (json.loads(line) for line in lines if line.strip())
+        by_position = {sample["doc_id"]: sample["score"] for sample in samples}
+    return [by_position[position] for position in sorted(by_position)]
+
+
+def _run(
+    description: Description, model: Model, outcomes: list[dict[str, Any]], **details: Any
+) -> Run:
+    columns: dict[str, Any] = {
+        name: np.array([outcome[name] for outcome in outcomes], dtype=dtype)
+        for name, dtype in COLUMNS.items()
+        if outcomes[0].get(name) is not None
+    }
+    if "pred" not in columns:  # Several processes log their samples before all items are in.
+        decision = Decision.of(description)
+        if decision.needs_plugin:
+            raise ValueError(f"it was logged before {decision.calibration} adjusted its scores")
+        columns["pred"] = decision.predict(columns["scores"])
+    ids = [sys.intern(outcome["id"]) for outcome in outcomes]
+    return validated(
+        Run(description, model, ids, **columns, columns=reply_columns(outcomes), **details)
+    )
+
+
+def _model(results: Mapping[str, Any], as_loaded: Mapping[str, Any] | None) -> Model:
+    """From what the run itself wrote down. Today's files say nothing of what it loaded."""
+    config = results["config"]
+    arguments = config.get("model_args") or {}
+    if isinstance(arguments, str):
+        arguments = dict(pair.strip().split("=", 1) for pair in arguments.split(",") if "=" in pair)
+    weights = {
+        key: Weights(str(value), config.get("model_sha" if key == "pretrained" else f"{key}_sha"))
+        for key, value in arguments.items()
+    }
+    if as_loaded:
+        arguments = {key: as_loaded["spellings"].get(key, arguments[key]) for key in arguments}
+        for key, each in as_loaded["checkpoints"].items():
+            is_as_loaded = each["changed"] < results["date"]
+            weights[key] = Weights(each["name"], each["revision"] if is_as_loaded else "")
+    dtype = config.get("model_dtype") or arguments.get("dtype", "")
+    model = identify(str(config["model"]), arguments, weights, str(dtype))
+    was_in_memory = config.get("model_args") is None
+    needed = (key for key in arguments if needs_revision(arguments, key))
+    if was_in_memory or not all(weights[key].revision for key in needed):
+        return replace(model, doubt=_UNKNOWN_WEIGHTS)
+    return model

@@ -1,0 +1,73 @@
+"""Looks up a run's task and data, since its record holds only ids and digests."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from textclf_tasks.corpora.corpus import Corpus, Example
+from textclf_tasks.corpora.registry import load_corpus
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.spec.catalog import load_task
+from textclf_tasks.spec.task import TaskSpec
+
+
+class TaskData(NamedTuple):
+    task: TaskSpec
+    corpus: Corpus
+    items: dict[str, Example]  # of the run's split, by id
+
+
+class TaskLookup:
+    def __init__(self, include_path: str | Path | None = None) -> None:
+        self._include_path = include_path
+        self._found: dict[tuple[object, ...], TaskData | None] = {}
+        self._gold: dict[tuple[object, ...], np.ndarray] = {}
+        self.missing: dict[str, str] = {}  # why, by task
+
+    def of(self, run: Run) -> TaskData | None:
+        """None, if the run's very data is not at hand."""
+        signature = run.signature
+        key = run.own_task, run.description.task_file, signature.data, signature.split
+        if key not in self._found:
+            try:
+                self._found[key] = self._look_up(run)
+            except (TextclfError, OSError) as error:
+                self._found[key] = None
+                self.missing[run.own_task] = str(error).partition("\n")[0]
+        return self._found[key]
+
+    def task_at_hand(self, run: Run) -> TaskSpec | None:
+        return data.task if (data := self.of(run)) else None
+
+    def items(self, run: Run) -> dict[str, Example]:
+        return data.items if (data := self.of(run)) else {}
+
+    def wrong_gold(self, run: Run, guide: Run) -> int:
+        """How many of the run's items have other labels in the guide's data, or are not in it."""
+        items, labels = self.items(guide), run.description.labels
+        key = run.signature.data, run.signature.split, run.signature.items, labels
+        if key not in self._gold:
+            given = [items[i].labels if i in items else None for i in run.ids]
+            index = {name: number for number, name in enumerate(labels.names)}
+            self._gold[key] = np.array(
+                [[name in each if each is not None else -1 for name in index] for each in given]
+                if labels.multilabel
+                else [index.get(each[0], -1) if each else -1 for each in given]
+            )
+        return int((self._gold[key] != run.gold).reshape(len(run.ids), -1).any(axis=1).sum())
+
+    def task_of(self, run: Run) -> TaskSpec:
+        """As it is today."""
+        place = None if self._include_path else run.description.task_file
+        if place and not Path(place).is_file():
+            raise TextclfError(f"the task file {place} is missing; give its --include_path FOLDER")
+        return load_task(place or run.own_task, self._include_path)
+
+    def _look_up(self, run: Run) -> TaskData:
+        task = self.task_of(run)
+        corpus = load_corpus(task)
+        if corpus.digest != run.signature.data:
+            raise TextclfError("its data has changed since the run")
+        return TaskData(task, corpus, {item.id: item for item in corpus.items(run.signature.split)})

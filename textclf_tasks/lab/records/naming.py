@@ -1,0 +1,255 @@
+"""Sorts runs into systems (a model, used one way) and item sets, and names them."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.prompting.framing import CORRECTED
+from textclf_tasks.spec.checkpoints import LOCAL
+from textclf_tasks.spec.labels import LabelSpace, one_starts_another
+from textclf_tasks.spec.options import DEFAULTS, OPTIONS
+from textclf_tasks.spec.plugins import unversioned
+from textclf_tasks.spec.seams import MARGIN, TRAINED
+from textclf_tasks.spec.signature import DERIVED_FIELDS, FIELDS
+
+Names = dict[Hashable, str]  # by system
+# The options that make another row. A row's name starts with its mode.
+_IN_ROWS = sorted((name for name in OPTIONS if OPTIONS[name].row), key=lambda name: name != "mode")
+
+
+class ItemSet(NamedTuple):
+    """Runs can be compared item by item only within one of these."""
+
+    task: str
+    version: int
+    data: str
+    split: str
+    n: int
+    items: str
+    metric: str
+    labels: LabelSpace
+
+    @classmethod
+    def of(cls, run: Run) -> "ItemSet":
+        signed = (getattr(run.signature, name) for name in cls._fields[:-2])
+        return cls._make([*signed, run.description.metric, run.description.labels])
+
+
+def non_default_options(run: Run) -> dict[str, object]:
+    """The options that are not at their defaults, apart from the shots, seed and template."""
+    signed = run.signature.as_dict()
+    if one_starts_another(run.description.words) and signed.get("label_end"):
+        del signed["label_end"]  # It is this task's default.
+    known = {*FIELDS, *OPTIONS, *DERIVED_FIELDS}
+    names = [*_IN_ROWS, *(key for key in signed if key not in known)]
+    return {
+        name: signed[name]
+        for name in names
+        if name in signed and signed[name] not in (DEFAULTS.get(name), TRAINED, MARGIN)
+    }
+
+
+def variant(run: Run) -> list[str]:
+    signature = run.signature
+    words = [
+        OPTIONS[name].row.format(unversioned(str(value))) if name in OPTIONS else f"{name}={value}"
+        for name, value in non_default_options(run).items()
+    ]
+    flags = {
+        "chat": signature.chat,
+        "single turn": signature.multiturn is False,
+        "system": signature.system,
+    }
+    return [
+        *words,
+        *(word for word, is_set in flags.items() if is_set),
+        *filter(None, [run.wording]),
+    ]
+
+
+def system_key(run: Run) -> Hashable:
+    return (*_but_for_its_reading(run), _reads(run))
+
+
+def _but_for_its_reading(run: Run) -> tuple[object, ...]:
+    single_turn = run.signature.multiturn is False
+    return (run.model.key, *non_default_options(run).items(), single_turn, *_wording_details(run))
+
+
+def _wording_details(run: Run) -> tuple[object, ...]:
+    signature = run.signature
+    wording = signature.chat, signature.system, signature.generation, signature.thresholds
+    return (*wording, _head(run), _parser(run), run.wording)
+
+
+def _head(run: Run) -> str:
+    head = run.signature.as_dict().get("head")
+    return f"{head} head" if head else ""
+
+
+def _reads(run: Run) -> str:
+    return "prompt's text" if "reads" in run.signature.as_dict() else ""
+
+
+def _parser(run: Run) -> str:
+    return (
+        f"parser {run.signature.as_dict().get('parser', 1)}"
+        if run.signature.mode_info.has_replies
+        else ""
+    )
+
+
+def _generation(run: Run) -> str:
+    return ", ".join(f"{key}={value}" for key, value in run.details.get("gen_kwargs", {}).items())
+
+
+def _chat_correction(run: Run) -> str:
+    return "corrected" if (run.signature.chat or "").endswith(CORRECTED) else ""
+
+
+def _versions(run: Run) -> str:
+    signed = (str(value).partition("@")[2] for value in non_default_options(run).values())
+    versions = " and ".join(filter(None, signed))
+    return versions and f"version {versions}"
+
+
+def _naming_order(run: Run) -> tuple[bool, str]:
+    """Of a system's runs, the last to be given a name names them all."""
+    return bool(run.model.display_name), str(run.details.get("renamed", run.created))
+
+
+def _telling_arguments(run: Run) -> list[str]:
+    """Such as an adapter or a shorter context, unless the user has named the model."""
+    return [
+        f"{key}={value.partition('@')[0]}"
+        for key, value in run.model.arguments.items()
+        if not (run.model.display_name or run.stage or key.startswith(("base_url", "tokenize")))
+    ]
+
+
+def _model_name(run: Run, renamed: Sequence[Run]) -> str:
+    """A new name also reaches the model's other rows that still have the old one."""
+    name = run.model.display_name
+    for other in renamed:
+        is_later = _naming_order(other) > _naming_order(run)
+        if is_later and (other.model.key, other.details["was"]) == (run.model.key, name):
+            name = other.model.display_name
+    if not name and run.stage:
+        return run.stage.label
+    return name or run.model.name.rstrip("/").rpartition("/")[2]
+
+
+def _revision(run: Run) -> str:
+    return f"revision {run.model.revision.removeprefix(LOCAL)[:8] or 'unknown'}"
+
+
+def _argument(key: str, run: Run) -> str:
+    return f"{key}={run.model.arguments[key]}" if key in run.model.arguments else ""
+
+
+def _thresholds(run: Run) -> str:
+    return "/".join(f"{each:g}" for each in (run.signature.thresholds or ())[:6])
+
+
+_OF_SETTINGS = (_head, _chat_correction, _versions, _parser, _reads, _generation, _thresholds)
+
+
+def plain_name(run: Run) -> str:
+    return _model_name(run, ())
+
+
+def model_names(runs: Sequence[Run]) -> Names:
+    """By system, the name of its model alone, however that is used."""
+    names = _names({run.model.key: run for run in sorted(runs, key=_naming_order)}, lambda _: [])
+    return {system_key(run): names[run.model.key] for run in runs}
+
+
+def system_names(runs: Sequence[Run]) -> Names:
+    # All the data is always read whole, so only runs with shots can differ in their reading.
+    with_shots = (run for run in runs if run.signature.shots is not None)
+    whole = {_but_for_its_reading(run) for run in with_shots if not _reads(run)}
+
+    def row(run: Run) -> Hashable:
+        key = _but_for_its_reading(run)
+        return key, _reads(run) if key in whole else ""
+
+    rows: dict[Hashable, Run] = {row(run): run for run in sorted(runs, key=_naming_order)}
+    names = _names(rows, variant, _OF_SETTINGS)
+    return {system_key(run): names[row(run)] for run in runs}
+
+
+def _names(
+    systems: dict[Hashable, Run],
+    tags: Callable[[Run], list[str]],
+    others: Sequence[Callable[[Run], str]] = (),
+) -> Names:
+    """Short names, lengthened only where two systems would share one."""
+    renamed = [run for run in systems.values() if run.details.get("was")]
+    models = {key: _model_name(run, renamed) for key, run in systems.items()}
+    details = {key: [*_telling_arguments(run), *tags(run)] for key, run in systems.items()}
+
+    # Or a change of weights could pass for the effect of an option.
+    for namesakes in grouped(systems, lambda key: (models[key], systems[key].model.name)).values():
+        if len({systems[key].model.revision for key in namesakes} - {""}) > 1:
+            for key in namesakes:
+                details[key].append(_revision(systems[key]))
+
+    def name(key: Hashable) -> str:
+        return models[key] + (f" [{', '.join(details[key])}]" if details[key] else "")
+
+    def numbered(noun: str, value_of: Callable[[Run], object]) -> Callable[[Run], str]:
+        """A digest would tell a reader nothing. The first to be run is number 1."""
+        ordered = sorted(systems.values(), key=lambda run: run.created)
+        values = list(dict.fromkeys(map(value_of, ordered)))
+        return lambda run: f"{noun} {values.index(value_of(run)) + 1}"
+
+    distinctions: tuple[Callable[[Run], str], ...] = (
+        lambda run: run.model.name,
+        lambda run: run.model.backend,
+        lambda run: run.model.dtype,
+        lambda run: run.model.doubt,
+        *(
+            partial(_argument, key)
+            for key in sorted({k for r in systems.values() for k in r.model.arguments})
+        ),
+        _revision,
+        *others,
+        numbered("system instruction", lambda run: run.signature.system),
+        numbered("chat template", lambda run: run.signature.chat),
+        numbered("generation settings", lambda run: run.signature.generation),
+        numbered("variant", system_key),
+    )
+    for distinction in distinctions:
+        for namesakes in grouped(systems, name).values():
+            values = {key: distinction(systems[key]) for key in namesakes}
+            if len(set(values.values())) > 1:
+                for key in filter(values.get, namesakes):
+                    details[key].append(values[key])
+    return {key: name(key) for key in systems}
+
+
+def wording_key(run: Run) -> Hashable:
+    """Runs with one of these have one prompt, unless their template was edited."""
+    signature, signed = run.signature, run.signature.as_dict()
+    asked = (signed.get(name) for name, option in OPTIONS.items() if option.rewords)
+    whose = signature.template or (run.model.name, signature.shots)
+    return (
+        signature.task,
+        signature.version,
+        signature.data,
+        whose,
+        *asked,
+        signature.scoring_info.label_first,
+    )
+
+
+def template_namer(runs: Sequence[Run]) -> Callable[[Run], str]:
+    """Names a run's template, with its digest where a template was edited between runs."""
+    wordings = Counter(key for key, _ in {(wording_key(run), run.signature.prompt) for run in runs})
+    return lambda run: (
+        run.template_name
+        + (f"@{run.signature.prompt}"[:7] if wordings[wording_key(run)] > 1 else "")
+    )

@@ -1,0 +1,251 @@
+"""A run: one system's predictions for some items, with all that says how they were made."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from functools import cache, cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from textclf_tasks.backends.hosted.budget import Prices
+from textclf_tasks.harness.truncation import ShotsFit
+from textclf_tasks.lab.records.identity import Model
+from textclf_tasks.scoring.decisions import Decision
+from textclf_tasks.scoring.metrics import METRICS, Estimate, measure, total_counts
+from textclf_tasks.spec.digest import digest
+from textclf_tasks.spec.signature import Description, Signature
+
+_STEP = re.compile(
+    r"(?<![a-z])(?:checkpoint|ckpt|step|iter)s?[-_=]?(\d{1,15})(?!\d)", re.IGNORECASE
+)
+
+
+class TrainingStage(NamedTuple):
+    series: str  # the training run
+    label: str  # what tables call this checkpoint
+    step: int | None
+
+    @classmethod
+    def of(cls, series: str, checkpoint: str, joint: str = "/") -> "TrainingStage":
+        found = _STEP.search(checkpoint)
+        return cls(series, f"{series}{joint}{checkpoint}", int(found[1]) if found else None)
+
+    def check(self) -> None:
+        if not (isinstance(self.series, str) and isinstance(self.label, str)) or not is_count(
+            self.step
+        ):
+            raise ValueError("its training stage is damaged")
+
+
+def is_count(value: object) -> bool:
+    return value is None or (type(value) is int and 0 <= value < 10**16)
+
+
+def stage_in(arguments: Mapping[str, Any]) -> TrainingStage | None:
+    """As far as the name of a folder or a revision says."""
+    for key in ("peft", "pretrained"):
+        place = arguments.get(key)
+        if (
+            isinstance(place, str | Path)
+            and _STEP.search((path := Path(place).expanduser()).name)
+            and path.is_dir()
+        ):
+            return TrainingStage.of(path.resolve().parent.name, path.name)
+    if _STEP.search(revision := str(arguments.get("revision", ""))):
+        return TrainingStage.of(Path(str(arguments.get("pretrained", "model"))).name, revision, "@")
+    return None
+
+
+COLUMNS = {
+    **dict.fromkeys(("gold", "pred"), np.int16),
+    **dict.fromkeys(("scores", "prior", "adjusted"), np.float32),
+}
+_PACKAGES = ("textclf-tasks", "lm_eval", "transformers", "torch", "numpy", "scikit-learn")
+
+
+@cache
+def package_versions() -> dict[str, str]:
+    found = (next(iter(metadata.distributions(name=name)), None) for name in _PACKAGES)
+    return {name: each.version for name, each in zip(_PACKAGES, found, strict=True) if each}
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="microseconds")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    description: Description
+    model: Model
+    ids: Sequence[str]
+    gold: np.ndarray
+    pred: np.ndarray
+    scores: np.ndarray | None = None
+    prior: np.ndarray | None = None
+    share_cut: float | None = None  # of the prompts; None where it is not known
+    created: str = field(default_factory=now)
+    packages: Mapping[str, str] = field(default_factory=package_versions)
+    # All that an lm-eval result without samples has: the value and error of each metric.
+    reported: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    path: Path | None = None
+    adjusted: np.ndarray | None = None  # the scores after a plug-in's calibration
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # any others, a row an item
+    details: Mapping[str, Any] = field(default_factory=dict)  # any other header fields
+    # Found when it is loaded beside other runs, and never stored.
+    is_disputed: bool = False  # Others give its items other gold labels, and the data is missing.
+    caveat: str = ""  # what a reader should be told of how it was stored
+    wording: str = ""  # what tells it from other wordings of its template
+    made_as: tuple[str, str] | None = None  # its own task and template, if shown under another task
+
+    @property
+    def signature(self) -> Signature:
+        return self.description.signature
+
+    @property
+    def own_task(self) -> str:
+        return self.made_as[0] if self.made_as else self.signature.task
+
+    @property
+    def own_template(self) -> str | None:
+        return (self.made_as[1] or None) if self.made_as else self.signature.template
+
+    @property
+    def template_name(self) -> str:
+        number = self.signature.as_dict().get("prompt_format")
+        return (self.signature.template or "") + (f", format {number}" if number else "")
+
+    @property
+    def has_items(self) -> bool:
+        return len(self.ids) > 0
+
+    @property
+    def shots_fit(self) -> ShotsFit | None:
+        """Known only where a prompt with shots was cut."""
+        return ShotsFit(**self.details["shots_fit"]) if "shots_fit" in self.details else None
+
+    @property
+    def stage(self) -> TrainingStage | None:
+        return TrainingStage(**self.details["stage"]) if "stage" in self.details else None
+
+    @property
+    def parameters(self) -> int | None:
+        return self.details.get("parameters")
+
+    def of_replies(self, name: str) -> np.ndarray | None:
+        """A column about a prompted model's replies. Another system's may mean anything."""
+        values = self.columns.get(name) if self.signature.mode_info.prompted else None
+        return values if values is not None and values.dtype.kind in "iuf" else None
+
+    def estimate(self, metric: str) -> Estimate:
+        return measure(metric, self.gold, self.pred, self.description.labels)
+
+    def totals(self, metric: str) -> np.ndarray:
+        return total_counts(METRICS[metric], self.gold, self.pred, self.description.labels)
+
+    def value(self, metric: str) -> float:
+        return float(METRICS[metric].value(self.totals(metric)))
+
+    def value_and_error(self, metric: str) -> tuple[float, float]:
+        if not self.has_items:
+            return self.reported[metric]
+        estimate = self.estimate(metric)
+        return estimate.value, estimate.stderr
+
+    @cached_property
+    def headline(self) -> tuple[float, float]:
+        return self.value_and_error(self.description.metric)
+
+    @property
+    def states_probabilities(self) -> bool:
+        """Margins rank the classes, and say no more."""
+        return self.signature.scoring_info.is_probability and not self.details.get("margins")
+
+    def probabilities(self) -> np.ndarray | None:
+        """Of each class, after calibration. It needs no plug-in's code."""
+        adjusted = self._calibrated()
+        decision = Decision.of(self.description)
+        return None if adjusted is None else decision.probabilities_from(adjusted)
+
+    def confidences(self) -> np.ndarray | None:
+        if (adjusted := self._calibrated()) is None:
+            return None
+        return confidence(adjusted, self.pred, self.states_probabilities)
+
+    def _calibrated(self) -> np.ndarray | None:
+        if self.adjusted is not None:
+            return self.adjusted.astype(float)
+        decision = Decision.of(self.description)
+        return None if self.scores is None else decision.adjusted(self.scores, self.prior)
+
+    @property
+    def is_right(self) -> np.ndarray:
+        """Of each item; in a multi-label task, on every label."""
+        return np.asarray((self.pred == self.gold).reshape(len(self.ids), -1).all(axis=1))
+
+
+def validated(run: Run) -> Run:
+    """The run, unless its parts contradict one another: then a `ValueError`."""
+    signature, labels = run.signature, run.description.labels
+    if digest(list(run.ids)) != signature.items:
+        raise ValueError(f"its {len(run.ids):,} items are not the {signature.n:,} that it signs")
+    matrix = (signature.n, len(labels))
+    shape, top = (matrix, 1) if labels.multilabel else (matrix[:1], len(labels) - 1)
+    for name, values, lowest in (("gold", run.gold, 0), ("pred", run.pred, -1)):
+        if values.shape != shape or values.min() < lowest or values.max() > top:
+            raise ValueError(f"its {name} column does not fit its classes")
+    for scores in (run.scores, run.prior, run.adjusted):
+        if scores is not None and (scores.shape != matrix or np.isnan(scores).any()):
+            raise ValueError("its scores do not fit its classes")
+    if run.adjusted is None and Decision.of(run.description).needs_plugin:
+        raise ValueError(f"it lacks the scores as {signature.calibration} adjusted them")
+    _check_predictions(run)
+    Prices.parse(run.details.get("prices", (0, 0)))
+    for key in ("gen_kwargs", "hub_names"):
+        if not isinstance(run.details.get(key, {}), Mapping):
+            raise ValueError(f"its {key} are damaged")
+    if run.stage:
+        run.stage.check()
+    if not is_count(run.parameters):
+        raise ValueError("its count of parameters is damaged")
+    code = run.details.get("code", {})
+    if not all(isinstance(each, str) for each in code.values()):
+        raise ValueError("its digests of code are not text")
+    if run.description.metric not in labels.metrics:
+        raise ValueError(f"its metric {run.description.metric!r} does not fit its classes")
+    return run
+
+
+def _check_predictions(run: Run) -> None:
+    mode, decision = run.signature.mode_info, Decision.of(run.description)
+    if run.scores is None:
+        if mode.prompted and not mode.generates:
+            raise ValueError("it lacks the scores that its predictions came from")
+        return
+    if run.adjusted is not None and not decision.needs_plugin:
+        raise ValueError("it has adjusted scores, and no plug-in that adjusted them")
+    if run.prior is None and not decision.needs_plugin and decision.is_probed:
+        raise ValueError("it lacks the prior that its calibration used")
+    if wrong := decision.contradicted(run.pred, run.scores, run.prior, run.adjusted):
+        raise ValueError(f"{wrong:,} of its predictions do not follow from its scores")
+
+
+def confidence(adjusted: np.ndarray, pred: np.ndarray, is_probability: bool) -> np.ndarray:
+    """The prediction's probability, or else its lead; of several labels, the least sure one's."""
+    from scipy.special import expit, softmax  # which reading a record should not wait for
+
+    if pred.ndim == 2:
+        lead = np.where(pred == 1, adjusted, -adjusted).min(axis=1)
+        return np.where((pred < 0).any(axis=1), np.nan, expit(lead) if is_probability else lead)
+    chosen = np.arange(adjusted.shape[1]) == pred[:, None]
+    if is_probability:
+        values = np.where(chosen, softmax(adjusted, axis=1), 0).sum(axis=1)
+    else:
+        own, others = (
+            np.where(which, adjusted, -np.inf).max(axis=1) for which in (chosen, ~chosen)
+        )
+        values = own - others
+    return np.where(pred < 0, np.nan, values)

@@ -1,0 +1,49 @@
+"""What some runs' items took to answer, where a server said so."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from textclf_tasks.backends.hosted.budget import Prices, money
+from textclf_tasks.lab.records.run import Run
+
+_HEADINGS = ("Cost per 1,000 items", "Seconds per item")
+
+
+class Spending(NamedTuple):
+    cost_per_1000: float | None
+    seconds_per_item: float | None  # the median wait for an item's requests, summed
+    tokens_in_per_item: float | None
+    tokens_out_per_item: float | None
+
+    def worded(self) -> tuple[str, str]:
+        cost, seconds = self[:2]
+        return "" if cost is None else money(cost), "" if seconds is None else f"{seconds:.2f}"
+
+
+def spending_of(runs: Sequence[Run]) -> Spending:
+    """Each run counts alike. A figure that one of them lacks is not known."""
+    each = [_of_one(run) for run in runs]
+    return Spending._make(
+        None if None in figures else float(np.mean(figures)) for figures in zip(*each, strict=True)
+    )
+
+
+def shown_for(rows: Sequence[Spending]) -> dict[int, str]:
+    """The headings of the figures that some row has, by their place in `worded`."""
+    numbered = enumerate(_HEADINGS)
+    return {index: text for index, text in numbered if any(row[index] is not None for row in rows)}
+
+
+def _of_one(run: Run) -> Spending:
+    tokens = [_known(run, name, np.mean) for name in ("tokens_in", "tokens_out")]
+    is_priced = "prices" in run.details and None not in tokens
+    cost = 1000 * Prices.parse(run.details["prices"]).of(*tokens) if is_priced else None
+    return Spending(cost, _known(run, "seconds", np.median), *tokens)
+
+
+def _known(run: Run, name: str, average: Callable[[np.ndarray], Any]) -> float | None:
+    values = run.of_replies(name)
+    known = np.zeros(0) if values is None else values[np.isfinite(values)].astype(float)
+    return float(average(known)) if known.size else None

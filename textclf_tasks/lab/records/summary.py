@@ -1,0 +1,146 @@
+"""What a folder of runs shows: means and spreads, their sources, and warning signs."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.records.flags import Flag, collapsed, flags_of, worded
+from textclf_tasks.lab.records.identity import BASELINE, Model
+from textclf_tasks.lab.records.naming import (
+    ItemSet,
+    Names,
+    system_key,
+    system_names,
+    template_namer,
+)
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.records.spending import Spending, spending_of
+from textclf_tasks.lab.records.variation import majority_predictions, variance_components
+from textclf_tasks.scoring.metrics import metric_names
+from textclf_tasks.spec.signature import FIELDS
+
+
+@dataclass(frozen=True)
+class Row:
+    system: str
+    shots: int | None
+    template: str
+    scores: list[float]  # one per seed and order
+    flags: list[Flag]
+    spending: Spending
+
+
+@dataclass(frozen=True)
+class TaskSummary:
+    items: ItemSet
+    majority: float | None
+    rows: list[Row]
+    variation: dict[tuple[str, int | None], dict[str, float]]  # by system and shots
+    formats: dict[
+        tuple[str, int | None, str], list[float]
+    ]  # by those and template: each one's mean
+
+
+def shots_order(shots: int | None) -> float:
+    return np.inf if shots is None else shots
+
+
+def majority_run(runs: Sequence[Run]) -> Run | None:
+    """A run that always gives the majority class of these runs' items, if that is known."""
+    for run in runs:
+        if run.has_items and not run.is_disputed:
+            pred = majority_predictions(run.description.metric, run.gold, run.description.labels)
+            signed = replace(run.description, signature=replace(run.signature, seed=None))
+            return Run(signed, Model("majority class", BASELINE), run.ids, run.gold, pred)
+    return None
+
+
+def majority_of(runs: Sequence[Run]) -> float | None:
+    return run.headline[0] if (run := majority_run(runs)) else None
+
+
+def summarise(runs: Sequence[Run]) -> list[TaskSummary]:
+    names, template_of = system_names(runs), template_namer(runs)
+
+    def setting(run: Run) -> tuple[str, int | None]:
+        return names[system_key(run)], run.signature.shots
+
+    def position(run: Run) -> tuple[Any, ...]:
+        shots = shots_order(run.signature.shots)
+        return run.signature.task, places[system_key(run)], shots, template_of(run)
+
+    places = _places(runs, names)
+    summaries = []
+    for items, same_items in grouped(sorted(runs, key=position), ItemSet.of).items():
+        rows, variation = [], {}
+        formats: dict[tuple[str, int | None, str], list[float]] = {}
+        for key, same_setting in grouped(same_items, setting).items():
+            for template, repeats in grouped(same_setting, template_of).items():
+                scores = [run.headline[0] for run in repeats]
+                rows.append(Row(*key, template, scores, flags_of(repeats), spending_of(repeats)))
+            formats |= {(*key, name): means for name, means in _by_format(same_setting).items()}
+            variation[key] = variance_components(
+                {
+                    (template_of(run), run.signature.seed, run.signature.order): run.headline[0]
+                    for run in same_setting
+                },
+                [run.headline[1] for run in same_setting],
+            )
+        summaries.append(TaskSummary(items, majority_of(same_items), rows, variation, formats))
+    return summaries
+
+
+def _places(runs: Sequence[Run], names: Names) -> dict[Hashable, tuple[Any, ...]]:
+    """Systems sort by size, and then by training run and step."""
+    sizes = {run.model.key: run.parameters for run in runs if run.parameters}
+    places = {}
+    for run in sorted(runs, key=lambda run: bool(run.stage)):
+        name = names[system_key(run)]
+        series, _, step = run.stage or (name, name, None)
+        size = sizes.get(run.model.key, np.inf)
+        places[system_key(run)] = size, series, np.inf if step is None else step, name
+    return places
+
+
+def _by_format(runs: Sequence[Run]) -> dict[str, list[float]]:
+    """For each template that was run in several formats, their mean scores."""
+    found = {}
+    for template, own in grouped(runs, lambda run: str(run.signature.template)).items():
+        if len(formats := grouped(own, lambda run: run.template_name)) > 1:
+            found[template] = [fmean(run.headline[0] for run in each) for each in formats.values()]
+    return found
+
+
+def tidy_rows(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    """A row per run."""
+    names = system_names(runs)
+    rows = []
+    for run in runs:
+        model, description = run.model, run.description
+        row: dict[str, Any] = {"name": names[system_key(run)], "model": model.name}
+        row |= {"revision": model.revision, "dtype": model.dtype, "backend": model.backend}
+        row |= dict.fromkeys(FIELDS) | run.signature.as_dict()
+        row |= {"metric": description.metric, "score": run.headline[0], "stderr": run.headline[1]}
+        for metric in metric_names(description.labels, run.signature.mode):
+            row[metric] = run.value_and_error(metric)[0]
+        row |= {"majority": majority_of([run]), "collapsed": collapsed(run)}
+        row |= {
+            "share_cut": run.share_cut,
+            "signature": str(run.signature),
+            "file": run.path and str(run.path),
+        }
+        row |= {
+            "shots_fit": run.shots_fit and run.shots_fit.fewest,
+            "flags": worded(flags_of([run])),
+        }
+        rows.append(row | spending_of([run])._asdict() | scaling_columns(run))
+    return rows
+
+
+def scaling_columns(run: Run) -> dict[str, Any]:
+    series, _, step = run.stage or (None, None, None)
+    return {"series": series, "step": step, "parameters": run.parameters}

@@ -1,0 +1,83 @@
+"""Which predictions are sure enough to take without review, at a target accuracy."""
+
+import math
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.lab.records.run import Run
+
+RISK = 0.05  # that the automatic rows' true accuracy is under the target
+_STEADY = 4  # A test that allows fewer mistakes fails too often by chance.
+
+
+class Triage(NamedTuple):
+    """A row is automatic if its confidence is above the threshold."""
+
+    threshold: float  # infinite, if the first test failed
+    taken: int  # the items above it; or else those of that test
+    wrong: int
+
+    @property
+    def is_met(self) -> bool:
+        return self.threshold < math.inf
+
+
+def as_target(given: object) -> float:
+    try:
+        target = float(str(given))
+    except ValueError:
+        target = math.nan
+    if not 0 < target < 1:
+        raise TextclfError(
+            f"--target_accuracy must be above 0 and under 1, such as 0.95, not {given!r}"
+        )
+    return target
+
+
+def fewest_items(target: float) -> int:
+    """That can show the target, if all are right."""
+    return math.ceil(math.log(RISK) / math.log(target))
+
+
+def triage(confidences: np.ndarray, is_right: np.ndarray, target: float) -> Triage | None:
+    """Tests ever larger sets of the surest items, and stops at the first that fails.
+
+    The sets and their order do not depend on the labels, so the risk holds for the whole search
+    (Angelopoulos et al. 2021). With too few items it gives None.
+    """
+    from scipy.stats import binom  # which takes most of a second
+
+    known = np.flatnonzero(~np.isnan(confidences))
+    if len(known) < fewest_items(target):
+        return None
+    order = known[np.argsort(-confidences[known], kind="stable")]
+    ranked, wrong = confidences[order], np.cumsum(~is_right[order])
+    # The most mistakes in n items that keep the Clopper-Pearson bound at the target.
+    allowed = binom.ppf(RISK, np.arange(1, len(order) + 1), 1 - target) - 1
+    sizes = np.searchsorted(-ranked, -ranked[_sizes(allowed) - 1], side="right")  # with their ties
+    failed = np.flatnonzero(wrong[sizes - 1] > allowed[sizes - 1])
+    if len(failed) and not failed[0]:
+        return Triage(math.inf, int(sizes[0]), int(wrong[sizes[0] - 1]))
+    size = int(sizes[failed[0] - 1 if len(failed) else -1])
+    return Triage(float(np.append(ranked, -np.inf)[size]), size, int(wrong[size - 1]))
+
+
+def _sizes(allowed: np.ndarray) -> np.ndarray:
+    """The smallest set that allows each number of mistakes, and then all the items."""
+    count, sizes = len(allowed), np.flatnonzero(np.diff(allowed, prepend=-1)) + 1
+    sizes = np.append(sizes, count)
+    start = max(count / 10, min(count / 5, sizes[: _STEADY + 1][-1]))
+    return sizes[max(int(np.searchsorted(sizes, start, side="right")) - 1, 0) :]
+
+
+def setup_key(run: Run) -> Hashable:
+    signed = run.signature.as_dict().items()
+    return run.model.key, *(pair for pair in signed if pair[0] not in ("split", "n", "items"))
+
+
+def largest(runs: Iterable[Run], split: str) -> Run | None:
+    own = (run for run in runs if run.signature.split == split)
+    return max(own, key=lambda run: (len(run.ids), run.created), default=None)

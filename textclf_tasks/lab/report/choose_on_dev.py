@@ -1,0 +1,115 @@
+"""`--choose_on_dev`. No test score is read here."""
+
+from collections.abc import Hashable, Sequence
+from statistics import fmean
+
+from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.records.flags import FlagKind, flags_of
+from textclf_tasks.lab.records.loading import newest_of_each
+from textclf_tasks.lab.records.naming import Names, system_key, variant
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.records.subset import on_calibration, shared_ids, subset_of
+
+_NO_CHOICE = ("split", "n", "items", "seed", "order")
+
+
+def setting_in_words(run: Run) -> str:
+    shots, template = run.signature.shots, run.template_name
+    parts = ["all the data" if shots is None else f"{shots}-shot", template, *variant(run)]
+    return ", ".join(filter(None, parts))
+
+
+def _setting(run: Run) -> Hashable:
+    return tuple(pair for pair in run.signature.as_dict().items() if pair[0] not in _NO_CHOICE)
+
+
+def _task(run: Run) -> Hashable:
+    return run.signature.task, run.signature.version, run.signature.data
+
+
+def at_their_best(runs: Sequence[Run], names: Names, notes: list[str]) -> list[Run]:
+    """Each model's test runs of the setting that did best on dev, on the items that all share."""
+    usable = [run for run in runs if run.has_items]
+    chosen = []
+    for own in grouped(usable, lambda run: (run.model.key, _task(run))).values():
+        who = f"{names[system_key(own[0])]} on {own[0].description.title}"
+        chosen += _best(own, who, notes)
+    best = []
+    for alike in grouped(chosen, _task).values():
+        if not (ids := shared_ids(alike)):
+            continue
+        if larger := [run for run in alike if len(run.ids) > len(ids)]:
+            notes.append(
+                f"At their best, all are scored on the {len(ids):,} items of "
+                f"{alike[0].description.title} that they share.{on_calibration(larger)}"
+            )
+        best += newest_of_each([subset_of(run, ids) for run in alike])
+    return best
+
+
+def _best(runs: Sequence[Run], who: str, notes: list[str]) -> list[Run]:
+    test, dev = (
+        grouped(_largest([run for run in runs if run.signature.split == split]), _setting)
+        for split in ("test", "dev")
+    )
+    whole = {key: own for key, own in test.items() if FlagKind.SHORT not in _kinds(own)}
+    test = whole or test
+    if len(test) < 2 and dev.keys() <= test.keys():
+        return [run for own in test.values() for run in own]
+    ids = shared_ids([run for own in dev.values() for run in own]) if dev else []
+    scores = {
+        key: fmean(subset_of(r, ids).headline[0] for r in own) for key, own in dev.items() if ids
+    }
+    if not (offered := [key for key in scores if key in test]):
+        if test:
+            notes.append(f"{who} is not ranked at its best: run its settings with --split dev too.")
+        return []
+    # A tie goes the same way whatever order the files are read in.
+    best, overall = (
+        max(sorted(each, key=str), key=scores.__getitem__) for each in (offered, scores)
+    )
+    if scores[overall] > scores[best]:
+        words = setting_in_words(dev[overall][0])
+        notes.append(f"{who} did better on dev with {words}, which has no usable test run.")
+    if untried := len(test.keys() - dev.keys()):
+        notes.append(f"{who}: {untried} of its settings have no dev run, and were not considered.")
+    return test[best]
+
+
+def _kinds(runs: Sequence[Run]) -> set[FlagKind]:
+    return {flag.kind for flag in flags_of(runs)}
+
+
+def _largest(runs: Sequence[Run]) -> list[Run]:
+    """Of each setting, the runs with the most items, so that a small trial cuts nothing down."""
+    most = {_setting(run): run.signature.n for run in sorted(runs, key=lambda r: r.signature.n)}
+    return [run for run in runs if run.signature.n == most[_setting(run)]]
+
+
+def _choice(run: Run) -> Hashable:
+    return system_key(run), run.signature.task, run.signature.data, run.signature.shots
+
+
+def with_the_best_template(runs: Sequence[Run], names: Names, notes: list[str]) -> list[Run]:
+    """Of each system's test runs, only those with the template that did best on dev."""
+    kept = []
+    for alike in grouped(runs, _choice).values():
+        dev = [run for run in alike if run.signature.split == "dev"]
+        test = [run for run in alike if run.signature.split == "test"]
+        first, offered = alike[0].signature, {run.signature.prompt for run in test}
+        who = f"{names[system_key(alike[0])]} on {first.task} at {first.shots} shots"
+        # Templates compete on one set of dev items: the largest.
+        items = max(((run.signature.n, run.signature.items) for run in dev), default=(0, ""))[1]
+        tried = grouped(
+            (run for run in dev if run.signature.items == items), lambda r: r.signature.prompt
+        )
+        best = max(
+            tried, key=lambda key: fmean(run.headline[0] for run in tried[key]), default=None
+        )
+        if len(offered) > 1 and best in offered and len(tried) > 1:
+            test = [run for run in test if run.signature.prompt == best]
+            notes.append(f"{who}: template {test[0].template_name} was chosen on dev.")
+        elif len(offered) > 1:
+            notes.append(f"{who}: the dev runs choose none of its templates, so they are averaged.")
+        kept += dev + test
+    return kept

@@ -1,0 +1,195 @@
+"""Two systems, or two settings of one, on the items that they share."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from textclf_tasks.errors import TextclfError, unknown
+from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.records.consistency import with_true_gold
+from textclf_tasks.lab.records.loading import newest_of_each
+from textclf_tasks.lab.records.lookup import TaskLookup
+from textclf_tasks.lab.records.naming import (
+    ItemSet,
+    Names,
+    plain_name,
+    system_key,
+    system_names,
+    wording_key,
+)
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.records.subset import on_calibration, shared_ids, subset_of
+from textclf_tasks.lab.report.entries import Entry, entry_for
+from textclf_tasks.lab.report.leaderboard import BoardKey, differences
+from textclf_tasks.lab.report.ranking import Comparison, compare_all
+from textclf_tasks.lab.report.selection import wordings_apart
+
+Filters = Mapping[str, str]  # by model, task, shots, template, seed or split
+
+
+@dataclass(frozen=True)
+class TaskComparison:
+    items: ItemSet
+    first: Entry
+    second: Entry
+    comparison: Comparison
+
+
+def compare(
+    sides: Sequence[Sequence[Run]],
+    filters: Sequence[Filters],
+    lookup: TaskLookup,
+    notes: list[str],
+    is_gate: bool = False,
+) -> list[TaskComparison]:
+    """A gate must not pass for want of a test, so there that is an error, and not a note."""
+    kept = with_true_gold([*sides[0], *sides[1]], lookup, notes)
+    if disputed := next((run for run in kept if run.is_disputed), None):
+        raise TextclfError(
+            f"the runs disagree on the gold labels of {disputed.signature.task}, and its data is "
+            "not at hand to say which are right; add --include_path"
+        )
+    sides = [wordings_apart([run for run in side if run in kept], lookup, []) for side in sides]
+    if not all(sides):
+        raise TextclfError("\n".join(["one side has no run left", *notes]))
+    names = system_names([*sides[0], *sides[1]])
+    first, second = (
+        grouped(_one_wording(_select(side, runs, own, names), notes), _data)
+        for side, runs, own in zip("AB", sides, filters, strict=True)
+    )
+    pairs = [
+        pair
+        for data in first
+        for own, others in _by_task(first[data], second.get(data, []))
+        if (pair := _on_shared_items(own, others, filters, names, notes))
+    ]
+    if not pairs:
+        every = [
+            ItemSet.of(run) for side in (first, second) for own in side.values() for run in own
+        ]
+        reasons = " and ".join(differences(list(dict.fromkeys(every))))
+        raise TextclfError(f"the two share no items: they have different {reasons}")
+    untested = [
+        f"Only one side has the {run.signature.split} items of {run.signature.task}."
+        for run, *_ in map((first | second).__getitem__, first.keys() ^ second.keys())
+    ] + [
+        f"Both sides are the same runs of {a.runs[0].signature.task}."
+        for a, b in pairs
+        if {run.path for run in a.runs} == {run.path for run in b.runs}
+    ]
+    notes += sorted(untested)
+    if untested and is_gate:
+        fix = "so --fail_if_worse cannot pass; check both paths, or narrow them with --task"
+        raise TextclfError("\n".join([f"something was not tested, {fix}", *dict.fromkeys(notes)]))
+    tests = compare_all(pairs)
+    return [
+        TaskComparison(ItemSet.of(a.runs[0]), a, b, t)
+        for (a, b), t in zip(pairs, tests, strict=True)
+    ]
+
+
+def _data(run: Run) -> Hashable:
+    """A task that only rewords another has its items."""
+    return ItemSet.of(run)._replace(task="", version=0, n=0, items="")
+
+
+def _select(side: str, runs: Sequence[Run], filters: Filters, names: Names) -> list[Run]:
+    for key, wanted in filters.items():
+        values = grouped(runs, partial(_value, key=key, names=names))
+        if wanted in values:
+            runs = values[wanted]
+        elif key == "model":
+            runs = [r for r in runs if wanted.casefold() in _plain_names(r, names)]
+        else:  # A run with no seed or no template is the same under every one.
+            runs = values.get("none", []) if key in ("seed", "template") else []
+        if not runs:
+            raise unknown(
+                key, wanted, values, f"for side {side} (write --{key} A B for one on each side)"
+            )
+    return sorted(runs, key=lambda run: run.signature.task)
+
+
+def _plain_names(run: Run, names: Names) -> set[str]:
+    spellings = names[system_key(run)].partition(" [")[0], plain_name(run), run.model.name
+    return {each.casefold() for each in (*spellings, run.model.name.rpartition("/")[2])}
+
+
+def _one_wording(runs: Sequence[Run], notes: list[str]) -> list[Run]:
+    """Of an edited template, the task file's wording, or else the newest."""
+
+    def template(run: Run) -> Hashable:
+        return system_key(replace(run, wording="")), wording_key(run), run.signature.shots
+
+    ordered = sorted(runs, key=lambda run: (not run.wording, run.created))
+    best = {template(run): run.wording for run in ordered}
+    for name in sorted({run.wording for run in runs if run.wording != best[template(run)]}):
+        notes.append(f"Left out: the {name}. To test it, give its row's name to --model.")
+    return [run for run in runs if run.wording == best[template(run)]]
+
+
+def _by_task(first: list[Run], second: list[Run]) -> list[tuple[list[Run], list[Run]]]:
+    """Tasks of one name pair with each other. If none do, each pairs with all the other side's."""
+    own, others = (
+        grouped(runs, lambda r: (r.signature.task, r.signature.version)) for runs in (first, second)
+    )
+    namesakes = [(own[task], others[task]) for task in own if task in others]
+    return namesakes or [(a, b) for a in own.values() for b in others.values()]
+
+
+def _on_shared_items(
+    first: list[Run], second: list[Run], filters: Sequence[Filters], names: Names, notes: list[str]
+) -> tuple[Entry, Entry] | None:
+    sides = [_largest(_checked(runs, names), notes) for runs in (first, second)]
+    runs = [*sides[0], *sides[1]]
+    if not (ids := shared_ids(runs)):
+        return None
+    if larger := [run for run in runs if len(run.ids) > len(ids)]:
+        notes.append(
+            f"{first[0].signature.task}: the sides have {len(sides[0][0].ids):,} and "
+            f"{len(sides[1][0].ids):,} items, and are tested on the {len(ids):,} that they share."
+            + on_calibration(larger)
+        )
+    shown = {key for key in ("template", "seed") if key in filters[0]}
+    if first[0].signature.task != second[0].signature.task:
+        shown.add("task")
+    a, b = (
+        _entry(newest_of_each([subset_of(run, ids) for run in own]), shown, names) for own in sides
+    )
+    if a.wordings and b.wordings and a.wordings != b.wordings:
+        notes.append(f"{first[0].signature.task}: the two sides ran different wording.")
+    return a, b
+
+
+def _largest(runs: list[Run], notes: list[str]) -> list[Run]:
+    most = max(runs, key=lambda run: run.signature.n).signature
+    kept = [run for run in runs if run.signature.items == most.items]
+    if len(kept) < len(runs):
+        notes.append(f"{most.task}: one side's runs on fewer than {most.n:,} items are left out.")
+    return kept
+
+
+def _value(run: Run, key: str, names: Names) -> str:
+    if key == "model":
+        return names[system_key(run)]
+    value = getattr(run.signature, key)
+    return ("all" if key == "shots" else "none") if value is None else str(value)
+
+
+def _checked(runs: list[Run], names: Names) -> list[Run]:
+    for key in ("model", "shots"):
+        values = sorted({_value(run, key, names) for run in runs})
+        if len(values) > 1:
+            raise TextclfError(
+                f"one side holds several runs of {runs[0].signature.task}; pick with --{key} A or "
+                f"--{key} A B, from: {'; '.join(values)}"
+            )
+    for run in runs:
+        if not run.has_items:
+            raise TextclfError(f"{run.path} has no samples to pair; run lm_eval with --log_samples")
+    return runs
+
+
+def _entry(runs: Sequence[Run], shown: set[str], names: Names) -> Entry:
+    parts = [names[system_key(runs[0])], str(BoardKey.of(runs[0])).lower()]
+    parts += [f"{key} {_value(runs[0], key, names)}" for key in sorted(shown)]
+    return entry_for(", ".join(parts), runs)

@@ -1,0 +1,89 @@
+"""Everything that a report says, before any format."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from textclf_tasks.lab.records.loading import load_runs
+from textclf_tasks.lab.records.lookup import TaskLookup
+from textclf_tasks.lab.records.naming import model_names, system_names
+from textclf_tasks.lab.records.subset import limited
+from textclf_tasks.lab.report.ablations import ShotCurves, shot_curves, template_tables
+from textclf_tasks.lab.report.automation import Automation, automation, automation_tables
+from textclf_tasks.lab.report.choose_on_dev import at_their_best, with_the_best_template
+from textclf_tasks.lab.report.details import Details, details_of
+from textclf_tasks.lab.report.leaderboard import AT_ITS_BEST, Board, build_boards
+from textclf_tasks.lab.report.published import REFERENCES
+from textclf_tasks.lab.report.scaling import ScalingCurves, scaling_curves
+from textclf_tasks.lab.report.selection import as_templates, with_headline, wordings_apart
+from textclf_tasks.lab.report.tables import ReportTable, board_table
+
+
+@dataclass(frozen=True)
+class Report:
+    boards: list[Board]
+    tables: list[ReportTable]  # one per board
+    by_template: list[ReportTable]
+    curves: list[ShotCurves]
+    details: list[Details]
+    notes: list[str]
+    lookup: TaskLookup
+    automation: list[Automation]
+    growth: list[ScalingCurves]
+
+    @property
+    def at_the_target(self) -> list[ReportTable]:
+        return automation_tables(self.automation)
+
+    @property
+    def references(self) -> dict[str, str]:
+        """The sources of the published figures that the tables show."""
+        names = " ".join(name for t in self.tables for part in t.sections for name, _ in part.rows)
+        return {who: what for who, what in REFERENCES.items() if who in names}
+
+
+def build_report(
+    paths: Sequence[str | Path],
+    include_path: str | None = None,
+    choose_on_dev: bool = False,
+    metric: str | None = None,
+    limit: int | None = None,
+    reworded_as_templates: bool = False,
+    target_accuracy: float | None = None,
+) -> Report:
+    lookup = TaskLookup(include_path)
+    runs, notes = load_runs(paths, lookup, check_all=True)
+    if metric:
+        runs = with_headline(runs, metric)
+    if reworded_as_templates:
+        runs = as_templates(runs, lookup, notes)
+    shares = []
+    if target_accuracy:  # From whole runs, as `predict` takes its thresholds.
+        whole = wordings_apart(runs, lookup, [])
+        shares = automation(whole, system_names(whole), target_accuracy)
+    if limit:
+        runs = limited(runs, limit, notes)
+    runs = wordings_apart(runs, lookup, notes)
+    names, boards = system_names(runs), []
+    if choose_on_dev:
+        models = model_names(runs)
+        remarks: list[str] = []
+        best = at_their_best(runs, models, remarks)
+        boards = build_boards(best, models, lookup, [], lambda _: AT_ITS_BEST)
+        (boards[0].notes if boards else notes).extend(remarks)
+        runs = with_the_best_template(runs, names, notes)
+    boards += build_boards(runs, names, lookup, notes)
+    shown = {
+        run: entry.system
+        for board in boards
+        for column in board.tasks.values()
+        for entry in column.entries.values()
+        for run in entry.runs
+        if run.has_items
+    }
+    details = [details_of(system, run, lookup) for run, system in shown.items()]
+    notes += (f"The texts of {task} are not shown: {why}" for task, why in lookup.missing.items())
+    tables = list(map(board_table, boards))
+    views = template_tables(boards), shot_curves(boards)
+    growth = scaling_curves(boards, notes)
+    return Report(boards, tables, *views, details, notes, lookup, shares, growth)

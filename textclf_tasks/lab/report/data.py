@@ -1,0 +1,131 @@
+"""The report as plain data, for its CSV and JSON files."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from textclf_tasks.lab.records.flags import worded
+from textclf_tasks.lab.records.spending import spending_of
+from textclf_tasks.lab.records.summary import scaling_columns
+from textclf_tasks.lab.report.compare import TaskComparison
+from textclf_tasks.lab.report.contents import Report
+from textclf_tasks.lab.report.details import Details
+from textclf_tasks.lab.report.entries import Entry
+from textclf_tasks.lab.report.leaderboard import Board
+from textclf_tasks.lab.report.published import PUBLISHED, REFERENCES
+from textclf_tasks.lab.report.ranking import Comparison, Ranking
+
+REPORT_FORMAT = COMPARISON_FORMAT = 1
+
+
+def score_rows(report: Report) -> list[dict[str, Any]]:
+    return [
+        _place(board, column) | _score(entry, supervised)
+        for board in report.boards
+        for column in board.columns
+        for supervised, entries in ((False, column.entries), (True, column.supervised))
+        for entry in entries.values()
+    ]
+
+
+def as_data(report: Report, plots: list[str]) -> dict[str, Any]:
+    return {
+        "format": REPORT_FORMAT,
+        "notes": [*(note for board in report.boards for note in board.notes), *report.notes],
+        "verdicts": {table.title: table.verdict for table in report.tables},
+        "scores": score_rows(report),
+        "comparisons": [
+            {"board": board.title, "task": column.task, **_test(each)}
+            for board in report.boards
+            for column in board.columns
+            for each in column.comparisons
+        ],
+        "runs": list(map(_run, report.details)),
+        "automation": [each._asdict() for each in report.automation],
+        "published": [each._asdict() | {"supervised": True} for each in PUBLISHED],
+        "references": REFERENCES,
+        "plots": plots,
+    }
+
+
+def comparison_data(
+    verdicts: Sequence[TaskComparison], worse: Sequence[TaskComparison], notes: list[str]
+) -> dict[str, Any]:
+    tests = [
+        {name: getattr(each.items, name) for name in ("task", "split", "metric", "n")}
+        | {"first_score": each.first.value, "second_score": each.second.value}
+        | _test(each.comparison)
+        | {"failed": each in worse}
+        for each in verdicts
+    ]
+    return {
+        "format": COMPARISON_FORMAT,
+        "failed": bool(worse),
+        "comparisons": tests,
+        "notes": notes,
+    }
+
+
+def _test(pair: Comparison) -> dict[str, Any]:
+    return (
+        {"first": pair.first, "second": pair.second}
+        | {"difference": pair.gap.value, "low": pair.gap.low, "high": pair.gap.high}
+        | {"test": pair.test, "p": pair.gap.p, "p_holm": pair.p_holm, "differs": pair.differs}
+    )
+
+
+def _place(board: Board, column: Ranking) -> dict[str, Any]:
+    items = column.items
+    return {
+        "board": board.title,
+        "task": column.task,
+        **board.setting._asdict(),
+        "metric": items.metric if items else "score",
+        "n": items.n if items else None,
+        "data": items.data if items else None,
+        "majority": column.majority,
+    }
+
+
+def _score(entry: Entry, supervised: bool) -> dict[str, Any]:
+    model = entry.runs[0].model
+    return {
+        "name": entry.system,
+        "model": model.name,
+        "revision": model.revision,
+        "dtype": model.dtype,
+        "supervised_reference": supervised,
+        "score": entry.value,
+        "low": entry.interval[0],
+        "high": entry.interval[1],
+        "stderr": entry.error,
+        "seed_sd": entry.seed_sd,
+        "runs": len(entry.runs),
+        "rank": entry.rank,
+        "best_or_tied": entry.is_top,
+        "tied_with": "; ".join(entry.tied_with),
+        "flags": worded(entry.flags),
+        **spending_of(entry.runs)._asdict(),
+        **scaling_columns(entry.runs[0]),
+    }
+
+
+def _run(details: Details) -> dict[str, Any]:
+    names = details.run.description.labels.names
+    return {
+        "name": details.system,
+        "model": asdict(details.run.model),
+        "signature": str(details.run.signature),
+        "metrics": details.metrics,
+        "classes": {
+            name: score._asdict()
+            | {"auc": details.roc[index].auc if index in details.roc else None}
+            for index, (name, score) in enumerate(zip(names, details.classes, strict=True))
+        },
+        "averages": {name: score._asdict() for name, score in details.averages.items()},
+        "confusion": details.confusion.tolist(),
+        "confused": [each._asdict() for each in details.confused],
+        "macro_auc": details.macro_auc,
+        "calibration_error": details.reliability.error if details.reliability else None,
+        "mistakes": [mistake._asdict() for mistake in details.mistakes],
+    }

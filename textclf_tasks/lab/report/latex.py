@@ -1,0 +1,77 @@
+"""The leaderboard as booktabs tables."""
+
+import math
+
+from textclf_tasks.lab.records.flags import FlagKind
+from textclf_tasks.lab.records.formatting import points
+from textclf_tasks.lab.report.contents import Report
+from textclf_tasks.lab.report.tables import MARKS, TIES, ReportTable, TableCell
+from textclf_tasks.lab.report.verdict import UNDECIDED
+
+_ESCAPES = str.maketrans(
+    {
+        **{special: f"\\{special}" for special in "&%$#_{}"},
+        # Braced, or they would be read as arguments of the \\ before them.
+        **{special: f"{{{special}}}" for special in "[]*"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        MARKS[FlagKind.CUT]: r"$^\dagger$",
+        MARKS[FlagKind.SHORT]: r"$^\S$",
+        MARKS[FlagKind.UNLIKELY]: r"$^\P$",
+        MARKS[FlagKind.COLLAPSED]: r"$^\ddagger$",
+    }
+)
+
+
+def escape(text: str) -> str:
+    return " ".join(text.split()).translate(_ESCAPES).replace("--", "-{}-")
+
+
+def as_latex(report: Report) -> str:
+    tables = (_table(table, number) for number, table in enumerate(report.tables, 1))
+    return "\n\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *tables]) + "\n"
+
+
+def _table(table: ReportTable, number: int) -> str:
+    ranked = [cell.entry for _, cells in table.sections[0].rows for cell in cells if cell.entry]
+    over_seeds = all(entry.seed_sd is not None for entry in ranked)
+    spread = "the standard deviation over seeds" if over_seeds else "the standard error"
+    legend = (
+        f"Small figures give {spread}. Bold marks the best and those {UNDECIDED} from it. {TIES}"
+    )
+    caption = " ".join([f"{table.title}.", table.protocol, legend, *table.footnotes])
+    lines = [
+        r"\begin{table*}[t]",
+        r"\centering\small",
+        rf"\caption{{{escape(caption)}}}",
+        rf"\label{{tab:textclf-{number}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
+        r"\toprule",
+        " & ".join(map(escape, table.header)) + r" \\",
+    ]
+    for section in table.sections:
+        lines.append(r"\midrule")
+        if section.heading:
+            lines.append(
+                rf"\multicolumn{{{len(table.header)}}}{{l}}{{\emph{{{section.heading}}}}} \\"
+            )
+        for name, cells in section.rows:
+            lines.append(
+                " & ".join([escape(name), *(_cell(c, over_seeds) for c in cells)]) + r" \\"
+            )
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", r"\end{table*}"])
+
+
+def _cell(cell: TableCell, over_seeds: bool) -> str:
+    if not cell.entry:
+        return cell.text or "--"
+    text = rf"\textbf{{{cell.text}}}" if cell.entry.is_top else cell.text
+    spread = cell.entry.seed_sd if over_seeds else cell.entry.error
+    if spread is not None and math.isfinite(spread):
+        text += rf"{{\scriptsize$\,\pm${points(spread)}}}"
+    return text + escape(cell.marks)

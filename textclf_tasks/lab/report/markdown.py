@@ -1,0 +1,45 @@
+"""The leaderboard as Markdown."""
+
+import re
+
+from textclf_tasks.lab.report.contents import Report
+from textclf_tasks.lab.report.tables import ReportTable, TableCell, legend
+
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+# Also what would start a bare link or a mention.
+_SPECIAL = re.compile(r"[\\`*_\[\]|~$#!@<>&]|:(?=/)|(?<=www)\.")
+
+
+def escape(text: str) -> str:
+    return _SPECIAL.sub(lambda m: _ENTITIES.get(m[0], f"\\{m[0]}"), " ".join(text.split()))
+
+
+def as_markdown(report: Report) -> str:
+    blocks = ["# Leaderboard"]
+    for table in (*report.tables, *report.at_the_target, *report.by_template):
+        blocks += [f"## {escape(table.title)}", escape(table.verdict), _grid(table)]
+        blocks += map(escape, [table.protocol, *table.footnotes])
+    blocks += ["## Method", legend("bold")]
+    if report.notes:
+        blocks += ["## Notes", "\n".join(f"- {escape(note)}" for note in report.notes)]
+    cited = [f"- {who}. {what}" for who, what in report.references.items()]
+    if cited:
+        blocks += ["## Published sources", "\n".join(cited)]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _grid(table: ReportTable) -> str:
+    width = len(table.header) - 1
+    rows = [list(map(escape, table.header)), ["---", *["--:"] * width]]
+    for section in table.sections:
+        if section.heading:
+            rows.append([f"*{section.heading}*", *[""] * width])
+        rows += [[escape(name), *map(_cell, cells)] for name, cells in section.rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _cell(cell: TableCell) -> str:
+    if not cell.entry:
+        return cell.text
+    score = f"**{cell.text}**" if cell.entry.is_top else cell.text
+    return " ".join(filter(None, (score + cell.marks, cell.interval, cell.entry.letters)))

@@ -1,0 +1,101 @@
+"""The report as one self-contained page, with a glossary of its tasks and its rows' tags."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from textclf_tasks.lab.records.lookup import TaskLookup
+from textclf_tasks.lab.records.naming import non_default_options
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.report.contents import Report
+from textclf_tasks.lab.report.page_data import page_data
+from textclf_tasks.lab.report.tables import METRIC_NAMES, TIES
+from textclf_tasks.spec.options import OPTIONS
+from textclf_tasks.spec.plugins import unversioned
+
+_ASSETS = Path(__file__).parent / "assets"
+_SCRIPTS = ("parts.js", "score.js", "page.js")
+
+
+def as_html(report: Report, plots: Sequence[str]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_ASSETS),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    script = "\n".join((_ASSETS / name).read_text("utf-8") for name in _SCRIPTS)
+    columns = [column for board in report.boards for column in board.tasks.values()]
+    runs = [run for each in columns for entry in each.entries.values() for run in entry.runs]
+    titles = [board.title for board in report.boards]  # in the order of the plots
+    titles += (f"Score against shots: {each.title}" for each in report.curves)
+    titles += (each.title for each in report.growth)
+    return environment.get_template("page.html").render(
+        report=report,
+        data=page_data(report),
+        plots=dict(zip(plots, titles, strict=False)),
+        published=_published(report),
+        tasks=tasks_explained(runs, report.lookup),
+        tags=tags_explained(runs),
+        ties=TIES,
+        script=Markup(script),
+        script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
+        style=Markup((_ASSETS / "page.css").read_text("utf-8")),
+    )
+
+
+def _published(report: Report) -> dict[str, dict[str, str]]:
+    """By system and task, from all the tables."""
+    found: dict[str, dict[str, str]] = {}
+    for table in report.tables:
+        for name, cells in (
+            row for part in table.sections if part.is_published for row in part.rows
+        ):
+            figures = zip(table.header[1:], (cell.text for cell in cells), strict=True)
+            found.setdefault(name, {}).update(pair for pair in figures if pair[1])
+    return found
+
+
+_CLASSES_NAMED = 8
+
+
+def tasks_explained(runs: Sequence[Run], lookup: TaskLookup) -> dict[str, str]:
+    explained = {}
+    for title, run in {run.description.title: run for run in runs}.items():
+        labels, metric = run.description.labels, run.description.metric
+        named = ", ".join(labels.names[:_CLASSES_NAMED])
+        more = " and others" if len(labels) > _CLASSES_NAMED else ""
+        kind = "labels, any number to an item" if labels.multilabel else "classes"
+        about = data.task.about if (data := lookup.of(run)) else ""
+        scored = f"Scored by {METRIC_NAMES.get(metric, metric)}."
+        explained[title] = f"{about} It has {len(labels)} {kind}: {named}{more}. {scored}".strip()
+    return explained
+
+
+def tags_explained(runs: Sequence[Run]) -> dict[str, str]:
+    explained = {}
+    for run in runs:
+        signature = run.signature
+        for name, value in non_default_options(run).items():
+            if name in OPTIONS:
+                option, plain = OPTIONS[name], unversioned(str(value))
+                meaning = (
+                    signature.mode_info.meaning if name == "mode" else option.meaning_of(plain)
+                )
+                generic = f"The option {name} ({option.help}) was {value}."
+                explained[option.row.format(plain)] = meaning or generic
+        if signature.chat:
+            explained["chat"] = "The prompt was a conversation, with each example as a turn."
+        if signature.multiturn is False:
+            explained["single turn"] = "All the examples were in one message."
+        if signature.system:
+            explained["system"] = "A system instruction came before the prompt."
+        if run.wording:
+            explained[run.wording] = "The template was edited between runs; this is one version."
+    return dict(sorted(explained.items()))

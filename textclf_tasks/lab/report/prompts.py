@@ -1,0 +1,78 @@
+"""A run's exact prompt for its first item, made again from its task."""
+
+from typing import Any, NamedTuple
+
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.lab.records.lookup import TaskLookup
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.sweeps.replay import Replay
+from textclf_tasks.prompting.chat import Messages
+from textclf_tasks.prompting.framing import Framing
+from textclf_tasks.prompting.shots import ORDER_COLUMN
+
+_MOST_CHARACTERS = 8000
+_MOST_ENDINGS = 30
+
+
+class Prompt(NamedTuple):
+    text: str
+    note: str
+
+
+class Prompts:
+    """Most runs of a report share theirs."""
+
+    def __init__(self, lookup: TaskLookup) -> None:
+        self._sources = lookup
+        self._made: dict[str, Prompt] = {}
+
+    def of(self, run: Run) -> Prompt | None:
+        signature = run.signature
+        if not signature.mode_info.prompted:
+            return None
+        shots = signature.data, signature.shots, signature.seed, run.ids[0]
+        framing = bool(signature.chat), signature.multiturn, bool(signature.system)
+        chosen = list(run.columns.get(ORDER_COLUMN, ())[:1])  # by the model
+        options = Replay(run, None).options
+        key = repr((run.own_task, signature.prompt, options, shots, framing, chosen))
+        if key not in self._made:
+            try:
+                self._made[key] = self._prompt(run)
+            except TextclfError as error:
+                self._made[key] = Prompt("", f"It cannot be shown: {error}.")
+        return self._made[key]
+
+    def _prompt(self, run: Run) -> Prompt:
+        if not (data := self._sources.of(run)):
+            raise TextclfError("the task's data is not at hand")
+        if (replay := Replay(run, data.task)).has_users_sampler:
+            raise TextclfError("a plug-in chose its shots; `textclf show` prints it")
+        signature = run.signature
+        framing = Framing(_as_turns if signature.chat else None, signature.multiturn is not False)
+        plan, item = replay.plan(data.corpus, framing), data.items[run.ids[0]]
+        if "shot_encoder" in signature.as_dict():  # A record must not make us load a model.
+            raise TextclfError("an encoder chose its shots; `textclf show` prints it")
+        plan.shots.restore([item], run.columns)
+        requests = plan.requests(item)
+        text = requests[0].context
+        endings = [repr(ending) for context, ending in requests if context == text and ending]
+        notes = [f"For item {run.ids[0]}."]
+        if endings:
+            notes.append(f"Scored after it: {', '.join(endings[:_MOST_ENDINGS])}.")
+        if len({request.context for request in requests}) > 1:
+            notes.append("The item has a prompt like it for each other label.")
+        if signature.chat:
+            notes.append("The model's own chat template stands in place of the roles in brackets.")
+        if signature.system:
+            notes.append("A system instruction came first, of which the record has only a digest.")
+        if (extra := len(text) - _MOST_CHARACTERS) > 0:
+            half = _MOST_CHARACTERS // 2
+            text = (
+                f"{text[:half]}\n[... {extra:,} characters; see textclf show ...]\n{text[-half:]}"
+            )
+        return Prompt(text, " ".join(notes))
+
+
+def _as_turns(messages: Messages, add_generation_prompt: bool = True, **_: Any) -> str:
+    turns = "".join(f"[{each['role']}]\n{each['content']}\n\n" for each in messages)
+    return f"{turns}[assistant]\n" if add_generation_prompt else turns

@@ -1,0 +1,107 @@
+"""Under which wording, task and metric a report shows each run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from textclf_tasks.errors import TextclfError, unknown
+from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.records.lookup import TaskLookup
+from textclf_tasks.lab.records.naming import wording_key
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.sweeps.replay import Replay
+from textclf_tasks.spec.catalog import builtin_paths, load_task, suite
+from textclf_tasks.spec.task import TaskSpec
+
+
+def wordings_apart(runs: Sequence[Run], lookup: TaskLookup, notes: list[str]) -> list[Run]:
+    """Where a template was edited between runs, names each wording but the task file's own."""
+    named: dict[Run, Run] = {}
+    for alike in grouped(sorted(runs, key=lambda run: run.created), wording_key).values():
+        wordings = list(grouped(alike, lambda run: run.signature.prompt).values())
+        if len(wordings) == 1:
+            continue
+        others = [own for own in wordings if not any(_is_current(run, lookup) for run in own)]
+        template, task = alike[0].signature.template or alike[0].model.name, alike[0].signature.task
+        for number, own in enumerate(others, 1):
+            kind = "earlier wording" if len(others) < len(wordings) else "wording"
+            name = f"{kind}{f' {number}' if len(others) > 1 else ''} of {template}"
+            named |= {run: replace(run, wording=name) for run in own}
+        notes.append(
+            f"Template {template} of {task} was edited between runs. Each wording has its own row"
+            + (
+                ", and the task file's is the one with no tag."
+                if len(others) < len(wordings)
+                else "."
+            )
+        )
+    return [named.get(run, run) for run in runs]
+
+
+def _is_current(run: Run, lookup: TaskLookup) -> bool:
+    try:
+        data = lookup.of(run)
+        if (
+            data
+            and (wording := data.task.encoder_prompts.get(run.model.name))
+            and not run.own_template
+        ):
+            return wording.signed == run.signature.prompt
+        return bool(data and Replay(run, data.task).plan(data.corpus))
+    except TextclfError:
+        return False
+
+
+def as_templates(runs: Sequence[Run], lookup: TaskLookup, notes: list[str]) -> list[Run]:
+    """Shows a task that only rewords a built-in one as more templates of that one."""
+    ours = [load_task(name) for name in builtin_paths()]
+    shown: dict[Run, Run] = {}
+    for (name, *_), own in grouped(runs, lambda r: (r.signature.task, r.signature.data)).items():
+        if name not in builtin_paths() and (base := _base_of(own[0], ours, runs, lookup)):
+            notes.append(f"{name} has the items of {base.name}, and is shown as its templates.")
+            shown |= {run: _under(base, run) for run in own}
+    return [shown.get(run, run) for run in runs]
+
+
+def _base_of(
+    run: Run, ours: list[TaskSpec], runs: Sequence[Run], lookup: TaskLookup
+) -> TaskSpec | None:
+    with_its_data = {
+        each.signature.task for each in runs if each.signature.data == run.signature.data
+    }
+    for task in ours:
+        if (task.labels, task.metric) == (run.description.labels, run.description.metric):
+            data = None if task.name in with_its_data else lookup.of(run)
+            if task.name in with_its_data or (data and data.task.dataset == task.dataset):
+                return task
+    return None
+
+
+def _under(base: TaskSpec, run: Run) -> Run:
+    task, template = run.signature.task, run.signature.template
+    signature = replace(
+        run.signature,
+        task=base.name,
+        version=base.version,
+        template=template and f"{task}/{template}",
+    )
+    description = replace(run.description, signature=signature, title=base.title)
+    return replace(run, description=description, made_as=(task, template or ""))
+
+
+def with_headline(runs: Sequence[Run], metric: str) -> list[Run]:
+    """The runs, ranked by `metric` where they have it. The six keep their protocol's."""
+    fixed = suite()
+    offered = {
+        run: set(run.description.labels.metrics) - {"hamming_loss"}
+        for run in runs
+        if run.signature.task not in fixed
+    }
+    if not any(metric in metrics for metrics in offered.values()):
+        choices = set().union(*offered.values()) or {"none"}
+        raise unknown("metric", metric, choices, "for the tasks outside the suite")
+    return [
+        replace(run, description=replace(run.description, metric=metric))
+        if metric in offered.get(run, ())
+        else run
+        for run in runs
+    ]

@@ -1,0 +1,1 @@
+"""Intervals, paired tests and per-class figures, as functions of arrays."""

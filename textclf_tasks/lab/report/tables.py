@@ -1,0 +1,240 @@
+"""Boards as tables of plain text, which each format then escapes in its own way."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.records.flags import FlagKind
+from textclf_tasks.lab.records.formatting import points, span
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.records.spending import shown_for, spending_of
+from textclf_tasks.lab.report.choose_on_dev import setting_in_words
+from textclf_tasks.lab.report.entries import Entry
+from textclf_tasks.lab.report.leaderboard import Board
+from textclf_tasks.lab.report.published import PUBLISHED
+from textclf_tasks.lab.report.ranking import Ranking
+from textclf_tasks.lab.report.verdict import UNDECIDED, board_verdict
+from textclf_tasks.spec.seams import TRAINED
+
+METRIC_NAMES = {"acc": "accuracy", "macro_f1": "macro-F1", "micro_f1": "micro-F1"}
+MARKS = {
+    FlagKind.CUT: "\u2020",
+    FlagKind.SHORT: "\u00a7",
+    FlagKind.COLLAPSED: "\u2021",
+    FlagKind.UNLIKELY: "\u00b6",
+}
+_LISTED = {
+    FlagKind.CUT: f"{MARKS[FlagKind.CUT]} Prompts were cut to fit the model",
+    FlagKind.SHORT: f"{MARKS[FlagKind.SHORT]} Not ranked, because shots were lost to the cut",
+    FlagKind.UNLIKELY: f"{MARKS[FlagKind.UNLIKELY]} The label words got almost no probability, "
+    "so the prompt may not suit the model",
+    FlagKind.INVALID: "Invalid answers, counted as wrong",
+    FlagKind.CUT_OFF: "Of those, answers that reached the token limit before a label",
+    FlagKind.REFUSED: "Of those, answers that the server refused",
+    FlagKind.UNLISTED: "Some labels were not among the server's likeliest tokens, so their scores "
+    "are upper bounds",
+    FlagKind.DISPUTED: "Not ranked, because runs disagree on the gold labels",
+    FlagKind.NO_SAMPLES: "Logged without samples, so left out of the paired tests",
+}
+TIES = (
+    "Paired tests are corrected by Holm's method within each column, at the 5% level. "
+    "Several templates or seeds are averaged."
+)
+
+
+@dataclass(frozen=True)
+class TableCell:
+    text: str = ""
+    value: float | None = None  # to sort by
+    entry: Entry | None = None
+
+    @property
+    def interval(self) -> str:
+        return span(*self.entry.interval) if self.entry else ""
+
+    @property
+    def marks(self) -> str:
+        flags = self.entry.flags if self.entry else []
+        return "".join(MARKS.get(flag.kind, "") for flag in flags)
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    rows: list[tuple[str, list[TableCell]]]
+    is_published: bool = False
+
+
+@dataclass(frozen=True)
+class ReportTable:
+    title: str
+    header: list[str]
+    protocol: str
+    sections: list[Section]
+    footnotes: list[str] = field(default_factory=list)
+    verdict: str = ""
+
+
+def legend(mark: str) -> str:
+    return (
+        f"Brackets hold 95% intervals. In a column, models that share a letter are "
+        f"{UNDECIDED}, and {mark} marks the best and those {UNDECIDED} from it. {TIES}"
+    )
+
+
+def board_table(board: Board) -> ReportTable:
+    columns = board.columns
+
+    def rows(
+        systems: list[str], of: Callable[[Ranking], dict[str, Entry]]
+    ) -> list[tuple[str, list[TableCell]]]:
+        return [(name, [_entry_cell(of(each).get(name)) for each in columns]) for name in systems]
+
+    majority = [_plain_cell(column.majority) for column in columns]
+    sections = [
+        Section("", rows(board.systems(), lambda column: column.entries)),
+        Section("Without a model", [("Majority class of these items", majority)]),
+        Section(
+            "Supervised: trained on all the data, scored on the same items",
+            rows(board.systems(supervised=True), lambda column: column.supervised),
+        ),
+    ]
+    if board.setting.split == "test":
+        tasks = [column.items.task if column.items else "" for column in columns]
+        published = [
+            (
+                f"{each.system} ({each.source})",
+                [_plain_cell(each.scores.get(t), 100) for t in tasks],
+            )
+            for each in PUBLISHED
+            if each.scores.keys() & set(tasks)
+        ]
+        sections.append(Section("Published and supervised, on the full test sets", published, True))
+    table = ReportTable(
+        board.title,
+        ["Model", *(column.title for column in columns)],
+        _protocol(board),
+        [section for section in sections if section.rows],
+        _footnotes(board),
+        board_verdict(board),
+    )
+    _add_spending(table, board)
+    return table
+
+
+def _add_spending(table: ReportTable, board: Board) -> None:
+    entries = (entry for column in board.tasks.values() for entry in column.entries.values())
+    spent = {
+        name: spending_of([run for entry in own for run in entry.runs])
+        for name, own in grouped(entries, lambda entry: entry.system).items()
+    }
+    for index, heading in shown_for(list(spent.values())).items():
+        table.header.append(heading)
+        for name, cells in (row for section in table.sections for row in section.rows):
+            own = spent.get(name)
+            cells.append(TableCell(own.worded()[index], own[index]) if own else TableCell())
+
+
+def _entry_cell(entry: Entry | None) -> TableCell:
+    return TableCell(points(entry.value), entry.value, entry) if entry else TableCell()
+
+
+def _plain_cell(value: float | None, scale: float = 1) -> TableCell:
+    return TableCell() if value is None else TableCell(points(value / scale), value / scale)
+
+
+def _protocol(board: Board) -> str:
+    def measured(column: Ranking) -> str:
+        assert column.items
+        metric = METRIC_NAMES.get(column.items.metric, column.items.metric)
+        return f"{metric} on {column.items.n:,} {column.items.split} items"
+
+    kinds = grouped(board.tasks.values(), measured)
+    listed = "; ".join(f"{', '.join(c.title for c in own)}: {kind}" for kind, own in kinds.items())
+    entries = [entry for column in board.tasks.values() for entry in column.entries.values()]
+    sentences = [f"In percent. {listed}."]
+    counts = {
+        "seed": {len({run.signature.seed for run in each.runs}) for each in entries},
+        "template": {len({run.signature.prompt for run in each.runs}) for each in entries},
+    }
+    for noun, seen in counts.items():
+        if max(seen) > 1:
+            span = f"{min(seen)} to {max(seen)}" if len(seen) > 1 else max(seen)
+            sentences.append(f"Means over {span} {noun}s.")
+    if any(
+        each.runs[0].signature.shots and each.score and each.score.has_one_seed for each in entries
+    ):
+        sentences.append("With one seed, intervals and tests hold for that choice of shots only.")
+    if board.mean:
+        sentences.append("The suite mean weighs the six tasks of Zhou et al. 2016 alike.")
+    return " ".join(sentences)
+
+
+def _footnotes(board: Board) -> list[str]:
+    notes = list(board.notes)
+    flagged: dict[FlagKind, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for column in board.tasks.values():
+        for entry in column.entries.values():
+            for flag in entry.flags:
+                place = (
+                    column.title
+                    if flag.kind in (FlagKind.NO_SAMPLES, FlagKind.UNLIKELY, FlagKind.DISPUTED)
+                    else f"{column.title} ({flag})"
+                )
+                flagged[flag.kind][entry.system].append(place)
+    for kind, lead in _LISTED.items():
+        if listed := [f"{name} on {', '.join(where)}" for name, where in flagged[kind].items()]:
+            notes.append(f"{lead}: {'; '.join(listed)}.")
+    if any(name == "majority" for name in (*board.systems(), *board.systems(supervised=True))):
+        notes.append("The baseline majority gives the commonest class of its training examples.")
+    if flagged[FlagKind.COLLAPSED]:
+        notes.append(
+            f"{MARKS[FlagKind.COLLAPSED]} In at least one run, predictions collapsed onto some "
+            "classes."
+        )
+    trained = False
+    for column in board.tasks.values():
+        entries = [*column.entries.values(), *column.supervised.values()]
+        notes += _on_wording(column, board.setting.chosen_on_dev)
+        signatures = [entry.runs[0].signature for entry in entries]
+        trained |= any(
+            each.mode == TRAINED and "20ng" in each.task and "reads" not in each.as_dict()
+            for each in signatures
+        )
+    if trained:
+        notes.append(
+            "On 20NG, models trained on all the data read the whole post with its headers; "
+            "a prompt shows only the subject and the start of the body."
+        )
+    return notes
+
+
+def _on_wording(column: Ranking, chosen_on_dev: bool) -> list[str]:
+    entries = column.entries.values()
+    if chosen_on_dev:
+        settings = (f"{each.system}: {setting_in_words(each.runs[0])}" for each in entries)
+        return [f"The settings on {column.title}. {'; '.join(settings)}."]
+    kinds = grouped((each for each in entries if each.wordings), lambda each: each.wordings)
+    if len(kinds) < 2:
+        return []
+    ran = (
+        f"{' and '.join(each.system for each in own[:2])}{_and_more(len(own) - 2)} ran "
+        + " and ".join(sorted(set(map(_wording_of, own[0].runs))))
+        for own in kinds.values()
+    )
+    return [
+        f"On {column.title}, the rows did not all run the same wording, so part of a gap may be "
+        f"the prompt's: {'; '.join(ran)}."
+    ]
+
+
+def _and_more(count: int) -> str:
+    return f" and {count} more" if count > 0 else ""
+
+
+def _wording_of(run: Run) -> str:
+    if run.wording:
+        return f"the {run.wording}"
+    words = run.signature.as_dict().get("label_words")
+    return run.template_name + (f" with {words} words" if words else "")

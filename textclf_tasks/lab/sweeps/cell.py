@@ -1,0 +1,119 @@
+"""One run to be made: a system, a task and a value of every axis."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from textclf_tasks.corpora.corpus import Corpus, Example, Item
+from textclf_tasks.lab.records.paths import before_loading
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.systems.baselines.baseline import Baseline
+from textclf_tasks.lab.systems.baselines.training_data import full_folds, shot_folds
+from textclf_tasks.lab.systems.code_digest import code_digest
+from textclf_tasks.lab.systems.interface import (
+    Job,
+    LabelledTexts,
+    Predictions,
+    Prompted,
+    System,
+    checkpoints_of,
+)
+from textclf_tasks.prompting.plan import describe_run
+from textclf_tasks.prompting.shots import Shots
+from textclf_tasks.spec.options import Options
+from textclf_tasks.spec.signature import DERIVED_FIELDS, Description
+from textclf_tasks.spec.task import TaskSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    system: System
+    name: str  # what the user calls the system, if anything
+    task: TaskSpec
+    corpus: Corpus  # as it was when the sweep began, whatever becomes of its files
+    options: Options
+    shots: int | None  # None stands for all the training data
+    seed: int
+    limit: int | None
+    output: Path  # the folder of runs
+    details: Mapping[str, Any] = field(default_factory=dict)  # what the study says of the system
+
+    @property
+    def examples(self) -> Sequence[Example]:
+        return self.corpus.items(self.options.split)[: self.limit]
+
+    def job(self) -> Job:
+        shots = None
+        if self.shots is not None:
+            shots = Shots(self.task, self.corpus, self.options, self.shots, self.seed)
+        items = _unlabelled(self.corpus, self.options.split, self.limit)
+        return Job(self.task, self.options, items, self.seed, shots, output=self.output)
+
+    def folds(self, baseline: Baseline, examples: Sequence[Example] = ()) -> Iterator[Job]:
+        """Yields a baseline's jobs. None of them leads to a scored item's label."""
+        job, labels, examples = self.job(), self.task.labels, examples or self.examples
+        if job.shots:
+            folds = shot_folds(job.shots, examples, self.options.limits(self.task))
+        else:
+            split, needs_dev = self.options.split, baseline.plugin.needs_dev
+            folds = full_folds(self.task, self.corpus, examples, split, needs_dev)
+        for fold in folds:
+            yield replace(
+                job,
+                items=[example.unlabelled for example in fold.test],
+                shots=None,
+                train=LabelledTexts.of(fold.train, labels),
+                dev=LabelledTexts.of(fold.dev, labels),
+            )
+
+    def predict(self, job: Job) -> Predictions:
+        predictions = self.system.predict(job)
+        self.check_weights()
+        return predictions
+
+    def check_weights(self) -> None:
+        for checkpoint in checkpoints_of(self.system):
+            checkpoint.check()
+
+    def describe(self) -> Description:
+        job = self.job()
+        return describe_run(
+            self.task, self.corpus, self.options, job.items, self.system.signed(job)
+        )
+
+    @cached_property
+    def planned(self) -> Description:
+        """As it was before the system loaded."""
+        return self.describe()
+
+    @property
+    def code(self) -> dict[str, str]:
+        """The digest of each of the user's functions that its run depends on."""
+        signed = self.planned.signature.as_dict()
+        used = [plugin for option, plugin in self.options.plugins().items() if option in signed]
+        own = [self.system.plugin] if isinstance(self.system, Baseline) else []
+        digests = {f"{each.kind} {each.signed}": code_digest(each) for each in (*own, *used)}
+        return {name: code for name, code in digests.items() if code}
+
+    def edited_since(self, run: Run) -> list[str]:
+        """Returns the user's functions whose code is no longer that of a run."""
+        stored = run.details.get("code", {})
+        return [name for name, code in self.code.items() if stored.get(name, code) != code]
+
+    def is_signed_by(self, description: Description) -> bool:
+        return before_loading(description.signature) == before_loading(self.planned.signature)
+
+    def is_current(self, run: Run) -> bool:
+        return not isinstance(self.system, Prompted) or self.system.is_current(run, self.job())
+
+    def __str__(self) -> str:
+        model, signed = self.system.identity, self.planned.signature.as_dict()
+        shown = (f"{key}={value}" for key, value in signed.items() if key not in DERIVED_FIELDS)
+        return " ".join([self.name or model.display_name or model.name, self.task.name, *shown])
+
+
+@lru_cache(maxsize=16)
+def _unlabelled(corpus: Corpus, split: str, limit: int | None) -> tuple[Item, ...]:
+    return tuple(example.unlabelled for example in corpus.items(split)[:limit])

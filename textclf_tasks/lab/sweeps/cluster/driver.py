@@ -1,0 +1,194 @@
+"""Joins a Ray cluster, gives each system its workers, and writes the records that they return."""
+
+import logging
+import math
+import os
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from textclf_tasks.atomic_write import write_atomically
+from textclf_tasks.corpora.corpus import Corpus
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.records.answers import AnswerStore
+from textclf_tasks.lab.sweeps.cell import Cell
+from textclf_tasks.lab.sweeps.cluster.payloads import (
+    PluginSources,
+    WorkerSetup,
+    WorkRequest,
+    WorkResult,
+    splits_of,
+)
+from textclf_tasks.lab.sweeps.configs.system import SystemConfig
+from textclf_tasks.lab.sweeps.grid import Grid
+from textclf_tasks.lab.sweeps.runner import CellResult, results_of
+from textclf_tasks.lab.systems.interface import Billed, Prompted, System, release
+
+LOCAL = "local"
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    """Leaving ends this job's workers, and a local cluster. A caller's own connection stays."""
+    if address == LOCAL:
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # It listens on loopback.
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    import ray
+
+    if ray.is_initialized():
+        yield ray
+        return
+    own = {"include_dashboard": False} if address == LOCAL else {}
+    try:
+        try:
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
+        except (ConnectionError, ValueError) as error:
+            raise TextclfError(
+                f"cannot join a Ray cluster at {address!r} ({error}). Start one with "
+                "`ray start --head`, or use --ray local"
+            ) from error
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+def needs_of(
+    system: System, config: SystemConfig, nodes: list[dict[str, float]]
+) -> dict[str, float]:
+    """By Ray's names. A language model gets a GPU if there is one."""
+    has_gpus = any(node.get("GPU") for node in nodes)
+    gpus = config.resources.get("gpus", int(has_gpus and isinstance(system, Prompted)))
+    needs = {"GPU": gpus, "CPU": config.resources.get("cpus", 1)}
+    if not any(needs.values()) or any(each > 1 and each % 1 for each in needs.values()):
+        raise TextclfError("gpus and cpus are whole numbers or fractions under 1, and not both 0")
+    if not room_for(needs, nodes):
+        name = config.details.get("stage", {}).get("label", system.identity.name)
+        raise TextclfError(
+            f"no node has the {needs['GPU']:g} gpus and {needs['CPU']:g} cpus that "
+            f"{name} needs; "
+            "lower them, or add a node"
+        )
+    return needs
+
+
+def room_for(needs: Mapping[str, float], nodes: list[dict[str, float]]) -> int:
+    wanted = {name: amount for name, amount in needs.items() if amount}
+    return sum(
+        min(math.floor(node.get(name, 0) / amount + 1e-9) for name, amount in wanted.items())
+        for node in nodes
+    )
+
+
+RETRIES = 3  # of a cell whose worker dies
+_DIED = f"its worker died {RETRIES + 1} times; it may need more memory, or more gpus or cpus"
+
+
+def results_on_ray(grid: Grid, address: str) -> Generator[CellResult, None, None]:
+    """Kept cells stay here, and so do hosted models, which share one budget."""
+    if any(config.is_in_memory for config in grid.configs.values()):
+        raise TextclfError("a loaded model cannot go to a cluster; save it, and sweep the folder")
+    local = (cell for cell in grid.cells if not isinstance(cell.system, Billed))
+    away = grid.only(cell for cell in local if not _is_kept(cell, grid))
+    if away.cells:
+        with connected(address) as ray, closing(_Cluster(ray, away)) as cluster:
+            yield from cluster.results()
+    yield from results_of(grid.only(grid.cells.keys() - away.cells.keys()))
+
+
+def _is_kept(cell: Cell, grid: Grid) -> bool:
+    try:
+        return grid.cells[cell].find(cell) is not None
+    except TextclfError:
+        return True  # The runner meets it again, and reports it.
+
+
+@dataclass(eq=False)
+class _WorkerPool:
+    """The workers of one system."""
+
+    groups: list[list[Cell]]  # not yet given out, the next last
+    start_worker: Any
+
+
+class _Cluster:
+    def __init__(self, ray: Any, grid: Grid) -> None:
+        self._ray, self._grid = ray, grid
+        self._data: dict[Corpus, Any] = {}
+        self._awaited: dict[Any, tuple[_WorkerPool, Any, Sequence[Cell]]] = {}
+
+    def results(self) -> Iterator[CellResult]:
+        ray = self._ray
+        self._start()
+        while self._awaited:
+            (reference,), _ = ray.wait(list(self._awaited))
+            pool, worker, cells = self._awaited.pop(reference)
+            try:
+                outcome = ray.get(reference)
+            except ray.exceptions.RayError as error:
+                is_dead = isinstance(error, ray.exceptions.RayActorError)
+                reason = _DIED if is_dead else str(error).strip().splitlines()[-1]
+                if not cells:
+                    raise TextclfError(f"a worker could not start: {error}") from None
+                outcome = [WorkResult("failed", reason)] * len(cells)
+                ray.kill(worker)
+                if pool.groups:
+                    self._add_worker(pool)
+            else:
+                self._assign(pool, worker)
+            yield from map(self._save, cells, outcome or ())
+
+    def close(self) -> None:
+        for _, worker, _ in self._awaited.values():
+            self._ray.kill(worker)
+
+    def _start(self) -> None:
+        from textclf_tasks.lab.sweeps.cluster.worker import Worker
+
+        ray, groups, code = self._ray, self._grid.groups(), PluginSources.loaded()
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        by_system = grouped(groups, lambda cells: cells[0].system)
+        needs = {each: needs_of(each, self._grid.configs[each], nodes) for each in by_system}
+        actor = ray.remote(max_restarts=-1, max_task_retries=RETRIES)(Worker)
+        for alike in grouped(by_system, lambda system: bool(needs[system]["GPU"])).values():
+            total = sum(len(by_system[system]) for system in alike)
+            for system in alike:
+                own, wanted = by_system[system], needs[system]
+                release(system)
+                setup = WorkerSetup(code, ray.cloudpickle.dumps(system), os.getcwd())
+                placed = actor.options(num_gpus=wanted["GPU"], num_cpus=wanted["CPU"])
+                pool = _WorkerPool(own[::-1], partial(placed.remote, setup))
+                for _ in range(
+                    min(len(own), math.ceil(room_for(wanted, nodes) * len(own) / total))
+                ):
+                    self._add_worker(pool)
+
+    def _add_worker(self, pool: _WorkerPool) -> None:
+        worker = pool.start_worker()
+        self._awaited[worker.ready.remote()] = pool, worker, ()
+
+    def _assign(self, pool: _WorkerPool, worker: Any) -> None:
+        """Gives it the next cells. With none left, the team's idle workers make room for others."""
+        if not pool.groups:
+            worker.__ray_terminate__.options(max_task_retries=0).remote()
+            return
+        cells = pool.groups.pop()
+        corpus, request = cells[0].corpus, WorkRequest.of(cells, self._grid.cells[cells[0]])
+        if corpus not in self._data:
+            self._data[corpus] = self._ray.put(splits_of(corpus))
+        reference = worker.run.remote(request, corpus.digest, [self._data[corpus]])
+        self._awaited[reference] = pool, worker, cells
+        for key, (other, idle, busy_with) in [] if pool.groups else list(self._awaited.items()):
+            if other is pool and not busy_with:
+                del self._awaited[key]
+                self._ray.kill(idle)
+
+    def _save(self, cell: Cell, result: WorkResult) -> CellResult:
+        store = self._grid.cells[cell]
+        if result.record:
+            with closing(AnswerStore(store.folder)) as answers:
+                answers.update(result.answers)
+            write_atomically(store.path(cell), result.record)
+        return CellResult(cell, store.path(cell), result.status, result.error, result.warnings)

@@ -1,0 +1,85 @@
+"""Keeps one system loaded, and runs its cells with the one runner, in a scratch folder."""
+
+import os
+import shutil
+import tempfile
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from textclf_tasks.corpora.corpus import Corpus
+from textclf_tasks.errors import described
+from textclf_tasks.lab.records.answers import ANSWER, AnswerStore
+from textclf_tasks.lab.records.record import read_run
+from textclf_tasks.lab.sweeps.cell import Cell
+from textclf_tasks.lab.sweeps.cluster.payloads import WorkerSetup, WorkRequest, WorkResult
+from textclf_tasks.lab.sweeps.runner import result_of
+from textclf_tasks.lab.sweeps.store import RecordStore
+from textclf_tasks.spec.plugins import load_plugins
+
+
+class Worker:
+    def __init__(self, setup: WorkerSetup) -> None:
+        self._corpora: dict[str, Corpus] = {}
+        self._failure, self._kept = "", tempfile.TemporaryDirectory(prefix="textclf-worker-")
+        self._scratch = Path(self._kept.name)
+        try:
+            self._set_up(setup)
+        except Exception as error:  # noqa: BLE001  Each cell reports it.
+            self._failure = f"a worker could not start: {described(error)}"
+
+    def _set_up(self, setup: WorkerSetup) -> None:
+        with suppress(OSError):
+            os.chdir(setup.folder)
+        for name, source in setup.code.sources.items():
+            (self._scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._scratch / name).write_bytes(source)
+        load_plugins([self._scratch / name for name in setup.code.plugins])
+        self._system = ray.cloudpickle.loads(setup.system)
+        self._store = RecordStore(self._scratch / "runs", self._system)
+
+    def ready(self) -> None:
+        """It returns once Ray has found this worker a place."""
+
+    def run(self, request: WorkRequest, digest: str, data: list[Any]) -> list[WorkResult]:
+        """`data` holds a reference, which is fetched once."""
+        if self._failure:
+            return [WorkResult("failed", self._failure)] * len(request.cells)
+        if digest not in self._corpora:
+            splits = ray.get(data[0])
+            self._corpora[digest] = Corpus(digest, list(splits), splits.__getitem__)
+        folder, corpus = self._store.folder, self._corpora[digest]
+        own: dict[str, Any] = {"system": self._system, "corpus": corpus, "output": folder.parent}
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            for name, record in request.saved.items():
+                (folder / name).write_bytes(record)
+            pairs = zip(request.cells, request.names, strict=True)
+            return [self._run_cell(replace(cell, **own), name) for cell, name in pairs]
+        finally:
+            shutil.rmtree(folder)
+
+    def _run_cell(self, cell: Cell, name: str) -> WorkResult:
+        try:
+            cell.check_weights()
+            if self._store.path(cell).name != name:
+                return WorkResult(
+                    "failed", "a worker signs it otherwise; install one version everywhere"
+                )
+        except Exception as error:  # noqa: BLE001  As in the runner, the rest go on.
+            return WorkResult(
+                "failed", f"a worker lacks the driver's model or plug-in: {described(error)}"
+            )
+        result = result_of(cell, self._store)
+        if result.error:
+            return WorkResult(result.status, result.error)
+        keys = read_run(result.path).of_replies(ANSWER)
+        with closing(AnswerStore(self._store.folder)) as answers:
+            found = {
+                key: answers.get(key) for key in ([] if keys is None else keys.ravel().tolist())
+            }
+        replies = {key: reply for key, reply in found.items() if reply}
+        return WorkResult(result.status, "", result.warnings, result.path.read_bytes(), replies)

@@ -1,0 +1,130 @@
+"""The distinct cells of a study, each with the store that will hold its record."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+
+from textclf_tasks.corpora.registry import load_corpus
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.records.paths import scores_stem
+from textclf_tasks.lab.sweeps.cell import Cell
+from textclf_tasks.lab.sweeps.configs.system import Axes, SystemConfig
+from textclf_tasks.lab.sweeps.store import RecordStore
+from textclf_tasks.lab.sweeps.study import Study
+from textclf_tasks.lab.systems.interface import Billed, Prompted, Quote, System
+from textclf_tasks.prompting.first_token import first_token_caution
+from textclf_tasks.spec.options import OptionConflict, Options, ignored_keys
+from textclf_tasks.spec.seams import SAMPLERS
+from textclf_tasks.spec.task import ALL, TaskSpec
+
+MAX_CELLS = 100_000
+
+
+@dataclass(frozen=True)
+class Grid:
+    cells: dict[Cell, RecordStore]
+    left_out: list[str]  # why some combinations are not in it
+    configs: Mapping[System, SystemConfig]
+
+    def shard(self, shard: str) -> "Grid":
+        """A part that has few models. Cells that share their scores stay together."""
+        parts = re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard.strip())
+        if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+            raise TextclfError(f"a shard is i/n with i from 1 to n, such as 1/4, not {shard!r}")
+        index, count = int(parts[1]) - 1, int(parts[2])
+        groups, mine = self.groups(), []
+        for numbers in grouped(range(len(groups)), lambda n: groups[n][0].system).values():
+            # The shards that share a model take turns, so that each gets some of every task.
+            shares = grouped(numbers, lambda n: n * count // len(groups))
+            turns = sorted(
+                (n / len(own), owner) for owner, own in shares.items() for n in range(len(own))
+            )
+            mine += [n for n, (_, owner) in zip(numbers, turns, strict=True) if owner == index]
+        return self.only(cell for number in mine for cell in groups[number])
+
+    def groups(self) -> list[list[Cell]]:
+        """Of cells that share their scores."""
+        return list(grouped(self.cells, lambda c: scores_stem(self.cells[c].path(c))).values())
+
+    def only(self, cells: Iterable[Cell]) -> "Grid":
+        wanted = set(cells)
+        return replace(self, cells={c: store for c, store in self.cells.items() if c in wanted})
+
+    def quote(self, cell: Cell) -> Quote | None:
+        """What a server would be asked for a cell that has no record."""
+        if not isinstance(cell.system, Billed):
+            return None
+        has_scores = self.cells[cell].with_scores(cell) is not None
+        return cell.system.quote(replace(cell.job(), probes_only=has_scores))
+
+    def cautions(self) -> Iterator[str]:
+        """What is better known before a request is paid for."""
+        asked = {(c.task.name, c.options): c for c in self.cells}.values()
+        found = [each for cell in asked for each in ignored_keys(cell.task.defaults)]
+        for cell in asked:
+            if cell.options.mode_info.lists_tokens:
+                found += filter(None, [first_token_caution(cell.task, cell.options)])
+        if any(cell.options.is_set("shot_encoder") for cell in asked) and not any(
+            SAMPLERS.get(cell.options.sampler).embeds for cell in asked
+        ):
+            found.append("No cell uses shot_encoder; add --samplers embedding.")
+        return iter(dict.fromkeys(found))
+
+    def to_do(self) -> set[Cell]:
+        return {cell for cell, store in self.cells.items() if not store.holds(cell)}
+
+
+def build_grid(study: Study) -> Grid:
+    """Checks every cell, so that a bad one is refused before any model loads."""
+    left_out = dict.fromkeys(each for config in study.configs for each in config.left_out)
+    options = {
+        (config, task.name): list(_options(config.axes, task, left_out))
+        for config, task in product(study.configs, study.tasks)
+    }
+    size = len(study.seeds) * sum(len(key[0].shots) * len(each) for key, each in options.items())
+    if size > MAX_CELLS:
+        raise TextclfError(f"the grid has {size:,} cells, over the limit of {MAX_CELLS:,}")
+    corpora = {task.name: load_corpus(task) for task in study.tasks}
+    cells: dict[Path, tuple[Cell, RecordStore]] = {}
+    configs = {}
+    for config in study.configs:
+        system = config.system()
+        configs[system] = config
+        store = RecordStore(study.output, system, config.instruction)
+        for task in study.tasks:
+            axes = config.shots, options[config, task.name], study.seeds
+            for shots, chosen, seed in product(*axes):
+                sampler = SAMPLERS.get(chosen.sampler)
+                if shots and sampler.needs_model and not isinstance(system, Prompted):
+                    left_out[f"{sampler} needs a language model, and so serves no baseline"] = None
+                    continue
+                where = study.limit, study.output, config.details
+                cell = Cell(
+                    system, config.name, task, corpora[task.name], chosen, shots, seed, *where
+                )
+                cells.setdefault(store.path(cell), (cell, store))
+    if not cells:
+        raise TextclfError("; ".join(left_out))
+    return Grid(dict(cells.values()), list(left_out), configs)
+
+
+def _options(axes: Axes, task: TaskSpec, left_out: dict[str, None]) -> Iterator[Options]:
+    if [str(name).casefold() for name in axes.get("template", ())] == [ALL]:
+        axes = {**axes, "template": tuple(task.templates)}
+    if math.prod(map(len, axes.values())) > MAX_CELLS:
+        raise TextclfError(f"the grid is over the limit of {MAX_CELLS:,} cells")
+    conflicts = []
+    combinations = list(product(*axes.values()))
+    for values in combinations:
+        given = {key: value for key, value in zip(axes, values, strict=True) if value is not None}
+        try:
+            yield Options.parse(task, given)
+        except OptionConflict as conflict:
+            conflicts.append(conflict)
+            left_out[str(conflict)] = None
+    if len(conflicts) == len(combinations):
+        raise conflicts[0]

@@ -1,0 +1,228 @@
+"""Turns a record back into its system and its job, from what the record signed.
+
+A record is not trusted to load code, or to name a server or a folder: the user must give those.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from textclf_tasks.backends.hosted.budget import Budget
+from textclf_tasks.corpora.corpus import Corpus
+from textclf_tasks.corpora.registry import load_corpus
+from textclf_tasks.errors import TextclfError, unknown
+from textclf_tasks.harness.models import BACKENDS
+from textclf_tasks.lab.records.formatting import as_flags
+from textclf_tasks.lab.records.identity import BASELINE
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.sweeps.cell import Cell
+from textclf_tasks.lab.sweeps.configs.models import language_models
+from textclf_tasks.lab.systems.baselines.baseline import BASELINES, Baseline
+from textclf_tasks.lab.systems.interface import System
+from textclf_tasks.prompting.framing import Framing
+from textclf_tasks.prompting.plan import PromptPlan
+from textclf_tasks.prompting.shots import Shots
+from textclf_tasks.spec.checkpoints import CHECKPOINT_FILES, LOCAL
+from textclf_tasks.spec.credentials import is_plain
+from textclf_tasks.spec.options import DEFAULT_SEED, DEFAULTS, Options, options_signed_in
+from textclf_tasks.spec.plugins import unversioned
+from textclf_tasks.spec.seams import IMPORTED, SAMPLERS
+from textclf_tasks.spec.signature import DERIVED_FIELDS, FROM_THE_MODEL
+from textclf_tasks.spec.task import TaskSpec
+
+_DIGEST = re.compile(r"#[0-9a-f]{10}")  # stands for a value that a record does not keep
+_MERE_VALUE = re.compile(r"True|False|None|[-+.\de]+")
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What the user gives in place of a record, or beside it."""
+
+    model: Mapping[str, Any] = field(default_factory=dict)  # by a study's keys
+    settings: Mapping[str, str] = field(default_factory=dict)  # --set, for a baseline
+    budget: Budget = field(default_factory=Budget)
+
+    def check(self, runs: Iterable[Run]) -> None:
+        """Refuses a --set that none of these runs takes."""
+        known = {key for run in runs for key in _settings_of(run)}
+        if self.settings and not known:
+            raise TextclfError("--set is for a baseline; a language model takes --model_args")
+        for key in sorted(self.settings.keys() - known):
+            raise unknown("setting", key, known, "in --set")
+
+
+class Replay:
+    """How to make a run again. Without its `task`, only `options`, `system` and `missing` hold."""
+
+    def __init__(self, run: Run, task: TaskSpec | None) -> None:
+        self.run, self._task, signature = run, task, run.signature
+        signed = signature.as_dict() | {"template": run.own_template}
+        self.options = options_signed_in(signed, run.description.labels, task)
+        self.seed = DEFAULT_SEED if signature.seed is None else signature.seed
+        self.is_baseline = run.model.backend == BASELINE
+        self.missing: list[str] = []  # what the record does not hold, in words
+        # A baseline's settings, or a language model by a study's keys.
+        self.system = self._baseline_settings() if self.is_baseline else self._model_keys()
+
+    @property
+    def has_users_sampler(self) -> bool:
+        return self.options.get("sampler", DEFAULTS["sampler"]) not in SAMPLERS.ours()
+
+    @property
+    def is_served(self) -> bool:
+        """Whether texts may leave this machine."""
+        backend = BACKENDS.get(self.run.model.backend)
+        is_local = backend and not backend.remote and "base_url" not in self.run.model.arguments
+        return not (self.is_baseline or is_local)
+
+    def plan(self, corpus: Corpus, framing: Framing | None = None) -> PromptPlan:
+        """Returns what the run asked, without running any plug-in, unless its wording is gone."""
+        assert self._task
+        given = self.options | {"calibration": None}  # Neither changes the wording.
+        given |= {"sampler": None} if self.has_users_sampler else {}
+        options, signature = Options.parse(self._task, given), self.run.signature
+        shots = Shots(self._task, corpus, options, signature.shots or 0, self.seed)
+        plan = PromptPlan(self._task, options, shots, self.seed, framing)
+        if plan.wording_digest() != signature.prompt:
+            raise TextclfError(
+                f"the template {self.run.own_template} has been edited since this run"
+            )
+        return plan
+
+    def cell(self, overrides: Overrides, output: Path) -> Cell:
+        """Returns the run's cell, whose system has not loaded. It stores answers in `output`."""
+        task, signature = self._task, self.run.signature
+        assert task
+        if signature.mode == IMPORTED:
+            raise TextclfError("imported predictions cannot be made again")
+        system = self._baseline(task, overrides) if self.is_baseline else self._model(overrides)
+        job = Options.parse(task, self.options), signature.shots, self.seed, signature.n
+        return Cell(system, "", task, load_corpus(task), *job, output)
+
+    def _baseline(self, task: TaskSpec, overrides: Overrides) -> System:
+        plugin = BASELINES.get(self.run.model.name)
+        if not plugin.takes(self.run.signature.shots):
+            raise TextclfError(f"{plugin} no longer learns from what this run gave it")
+        own = {key: value for key, value in overrides.settings.items() if key in plugin.declared}
+        settings = plugin.settings(self.system | own, [task])
+        return Baseline(plugin, settings, overrides.model.get("device", ""))
+
+    def _model(self, overrides: Overrides) -> System:
+        from textclf_tasks.lab.systems.language_models.loading import parse_arguments
+
+        given, recorded, revision = overrides.model, dict(self.system), self.run.model.revision
+        arguments = dict(recorded.pop("model_args", {}))
+        if self.is_served:
+            if absent := [f"--{key}" for key in ("model", "model_args") if key not in given]:
+                said = as_flags({"model": recorded["model"], "model_args": arguments})
+                raise TextclfError(
+                    f"give its {' and '.join(absent)}: a record is not trusted to name a server. "
+                    f"This one says {said}"
+                )
+            arguments = {}
+        elif "pretrained" in parse_arguments("model_args", given.get("model_args", "")):
+            arguments.pop("revision", None)
+        elif not revision or revision.startswith(LOCAL):
+            raise TextclfError(
+                "give its --model_args, with pretrained=PATH: a record is not trusted to name a "
+                "folder"
+            )
+        if not str(arguments.get("attn_implementation", "eager")).isidentifier():
+            del arguments["attn_implementation"]  # It would fetch a kernel's code from the Hub.
+        generation = {} if "gen_kwargs" in given else _harmless(recorded.get("gen_kwargs", {}))
+        recorded |= {"model_args": arguments, "gen_kwargs": generation}
+        (config,) = language_models(recorded, given, "the command", overrides.budget)
+        return config.system()
+
+    def _arguments(self) -> dict[str, str]:
+        """Returns the arguments that the record holds whole, and lists the others as missing."""
+        arguments = {}
+        for key, value in self.run.model.arguments.items():
+            if _DIGEST.search(value) or LOCAL in value or not (self.is_baseline or is_plain(key)):
+                self.missing.append(f"the argument {key}")
+            else:
+                has_revision = key in CHECKPOINT_FILES or self.is_baseline
+                arguments[key] = unversioned(value) if has_revision else value
+        return arguments
+
+    def _baseline_settings(self) -> dict[str, Any]:
+        arguments, hub_names = self._arguments(), self.run.details.get("hub_names", {})
+        return {key: str(hub_names.get(key, value)) for key, value in arguments.items() if value}
+
+    def _model_keys(self) -> dict[str, Any]:
+        model, signature, arguments = self.run.model, self.run.signature, self._arguments()
+        is_hosted = model.backend in BACKENDS and BACKENDS[model.backend].remote
+        named = {}
+        if model.name != model.backend:
+            named["model" if is_hosted else "pretrained"] = model.name
+        if model.revision.startswith(LOCAL):
+            self.missing.append(f"the path of the folder {model.name}")
+        elif model.revision:
+            named["revision"] = model.revision
+        if model.dtype:
+            named["dtype"] = model.dtype
+        generation = dict(self.run.details.get("gen_kwargs", {}))
+        for key in [key for key, value in generation.items() if _DIGEST.search(str(value))]:
+            self.missing.append(f"the value of {key} in --gen_kwargs")
+            del generation[key]
+        if signature.system:
+            self.missing.append("the --system_instruction")
+        keys = {
+            "model": model.backend,
+            "model_args": named | arguments,
+            "gen_kwargs": generation,
+            "apply_chat_template": bool(signature.chat),
+            "fewshot_as_multiturn": "false" if signature.multiturn is False else "",
+        }
+        return {key: value for key, value in keys.items() if value}
+
+
+def _settings_of(run: Run) -> Iterable[str]:
+    """Returns the names of a baseline's settings. A record lacks those that hold a credential."""
+    if run.model.backend != BASELINE:
+        return ()
+    with suppress(TextclfError):
+        return BASELINES.get(run.model.name).declared
+    return run.model.arguments
+
+
+def _harmless(generation: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the generation settings that cannot name code to run."""
+    return {
+        key: value
+        for key, value in generation.items()
+        if key == "reasoning_effort"
+        or (key != "trust_remote_code" and _MERE_VALUE.fullmatch(str(value)))
+    }
+
+
+def changes(run: Run, cell: Cell, is_loaded: bool) -> Iterator[str]:
+    """Yields, in words, what of the cell is known to be no longer as the run had it."""
+    then, now = run.model, cell.system.identity
+    has_moved = then.revision.startswith(LOCAL) and then.revision == now.revision
+    if not has_moved and (then.name, then.revision) != (now.name, now.revision):
+        yield "the baseline's version" if then.backend == BASELINE else "the model's weights"
+    if then.backend != now.backend:
+        yield "the backend"
+    if is_loaded and then.dtype and then.dtype != now.dtype:
+        yield "the dtype"
+    yield from (f"the argument {key}" for key in _differing(then.arguments, now.arguments))
+    for key in signed_otherwise(run, cell):
+        if is_loaded or key not in FROM_THE_MODEL:
+            yield DERIVED_FIELDS.get(key, f"the signature's {key}")
+    if run.description.labels != cell.task.labels:
+        yield "the task's classes"
+    yield from (f"the code of the {plugin}" for plugin in cell.edited_since(run))
+
+
+def signed_otherwise(run: Run, cell: Cell) -> list[str]:
+    """Returns the fields in which the cell's signature differs from the run's, but for items."""
+    differing = _differing(run.signature.as_dict(), cell.describe().signature.as_dict())
+    return [key for key in differing if key not in ("n", "items")]
+
+
+def _differing(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    return [key for key in {**then, **now} if then.get(key) != now.get(key)]

@@ -1,0 +1,172 @@
+"""The one runner: it resumes, decides, joins the gold labels and writes, for every system."""
+
+import os
+import tempfile
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from textclf_tasks.errors import LimitReached, TextclfError, described
+from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.records.identity import Model
+from textclf_tasks.lab.records.record import write_run
+from textclf_tasks.lab.records.run import Run, now, validated
+from textclf_tasks.lab.sweeps.cell import Cell
+from textclf_tasks.lab.sweeps.folds import forget_folds, predict_by_fold
+from textclf_tasks.lab.sweeps.grid import Grid
+from textclf_tasks.lab.sweeps.store import RecordStore
+from textclf_tasks.lab.systems.baselines.baseline import Baseline
+from textclf_tasks.lab.systems.interface import LabelledTexts, Predictions, release
+from textclf_tasks.scoring.decisions import Decision
+from textclf_tasks.spec.seams import CALIBRATIONS
+from textclf_tasks.spec.signature import FROM_THE_MODEL, Description, Signature
+
+
+@dataclass(frozen=True)
+class CellResult:
+    cell: Cell
+    path: Path
+    status: str  # "kept", "ran", "derived" (from saved scores), "stopped" (by a limit) or "failed"
+    error: str = ""
+    warnings: tuple[str, ...] = ()
+
+
+def check_can_run(grid: Grid) -> None:
+    is_callers = any(config.is_in_memory for config in grid.configs.values())
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not is_callers:
+        raise TextclfError("a sweep is one process; for several, use --ray, or --shard i/n in each")
+    for folder in sorted({grid.cells[cell].folder for cell in grid.to_do()}):
+        _check_writable(folder)
+
+
+def results_of(grid: Grid) -> Generator[CellResult, None, None]:
+    for store, cells in grouped(grid.cells, grid.cells.__getitem__).items():
+        yield from (result_of(cell, store) for cell in cells)
+        release(cells[0].system)
+
+
+def result_of(cell: Cell, store: RecordStore) -> CellResult:
+    try:
+        return _fill(cell, store)
+    except Exception as error:  # noqa: BLE001  Whatever a system raises, the rest go on.
+        status = "stopped" if isinstance(error, LimitReached) else "failed"
+        return CellResult(cell, store.path(cell), status, described(error))
+
+
+def save_at_once(cell: Cell, replacing: bool) -> Run:
+    """For predictions that cost nothing to ask for, and may differ from those already saved."""
+    store = RecordStore(cell.output, cell.system)
+    run = replace(_run_of(cell, cell.predict(cell.job())), path=store.path(cell))
+    if (before := store.find(cell)) and not replacing:
+        pairs = (before.pred, run.pred), (before.scores, run.scores)
+        if not all(np.array_equal(*pair) for pair in pairs):  # type: ignore[arg-type]
+            raise TextclfError(
+                f"{before.path} holds other predictions for this run; replace them with --force, "
+                "or give another --name or --seed"
+            )
+    write_run(run, store.path(cell))
+    return run
+
+
+def _check_writable(folder: Path) -> None:
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        # A system's own folder is made with its first record.
+        with tempfile.TemporaryFile(dir=folder if folder.exists() else folder.parent):
+            pass
+    except OSError as error:
+        raise TextclfError(
+            f"cannot write records in {folder}: {error.strerror}; choose another --output"
+        ) from error
+
+
+def _fill(cell: Cell, store: RecordStore) -> CellResult:
+    path = store.path(cell)
+    warned: Sequence[str] = ()
+    if run := store.find(cell):
+        status, run = "kept", _brought_up_to_date(run, cell, path)
+    else:
+        scored = None if isinstance(cell.system, Baseline) else store.with_scores(cell)
+        status, predictions = _predict(cell, path, scored)
+        run, warned = _run_of(cell, predictions, scored), predictions.warnings
+        write_run(run, path)
+        forget_folds(path)
+    return CellResult(cell, run.path or path, status, warnings=(*warned, *_edits(run, cell)))
+
+
+def _predict(cell: Cell, path: Path, scored: Run | None) -> tuple[str, Predictions]:
+    if isinstance(cell.system, Baseline):
+        return "ran", predict_by_fold(cell, cell.system, path)
+    if scored is None:
+        return "ran", cell.predict(cell.job())
+    details = {key: value for key, value in scored.details.items() if key not in ("renamed", "was")}
+    saved = Predictions(scored.scores, None, scored.columns, None, scored.share_cut, details)
+    if not CALIBRATIONS.get(cell.options.calibration).is_probed:
+        return "derived", saved
+    return "ran", replace(saved, prior=cell.predict(replace(cell.job(), probes_only=True)).prior)
+
+
+def _run_of(cell: Cell, predictions: Predictions, scored: Run | None = None) -> Run:
+    """Decides, and joins the gold labels. `scored` is the run that the scores came from, if any."""
+    description, details = cell.describe(), {**predictions.details, **cell.details}
+    if scored:
+        known = {key: scored.signature.as_dict().get(key) for key in FROM_THE_MODEL}
+        signature = Signature.of(description.signature.as_dict() | known)
+        description = replace(description, signature=signature)
+    earlier = details.pop("code", {})
+    if code := {plugin: earlier.get(plugin, each) for plugin, each in cell.code.items()}:
+        details["code"] = code
+    if isinstance(cell.system, Baseline) and cell.system.hub_names:
+        details["hub_names"] = dict(cell.system.hub_names)
+    run = Run(
+        description,
+        _named(cell, scored),
+        [example.id for example in cell.examples],
+        LabelledTexts.of(cell.examples, cell.task.labels).gold,
+        **_decided(description, predictions),
+        share_cut=predictions.share_cut,
+        columns=predictions.columns,
+        details=details,
+    )
+    return validated(run)
+
+
+def _decided(description: Description, predictions: Predictions) -> dict[str, Any]:
+    if predictions.scores is None:
+        return {"pred": predictions.answers}
+    scores, prior = predictions.as_recorded()
+    return {"scores": scores, "prior": prior, **Decision.of(description).columns(scores, prior)}
+
+
+def _named(cell: Cell, earlier: Run | None) -> Model:
+    model = cell.system.identity
+    if earlier:
+        model = replace(model, dtype=earlier.model.dtype, display_name=earlier.model.display_name)
+    return replace(model, display_name=cell.name or model.display_name)
+
+
+def _brought_up_to_date(run: Run, cell: Cell, path: Path) -> Run:
+    """Under a new name, prices or stage, or with today's digest of the same weights."""
+    model, old_path = _named(cell, run), run.path
+    details = {**run.details, **cell.details}
+    if model == run.model and details == run.details:
+        return run
+    run = replace(run, details=details)
+    if model.display_name != run.model.display_name:
+        run = replace(run, details={**run.details, "renamed": now(), "was": run.model.display_name})
+    run = replace(run, model=model, path=path)
+    write_run(run, path)
+    if old_path and old_path != path:
+        old_path.unlink(missing_ok=True)
+    return run
+
+
+def _edits(run: Run, cell: Cell) -> Iterator[str]:
+    for plugin in cell.edited_since(run):
+        yield (
+            f"The {plugin} was edited after some of these records were made, and they were "
+            "kept. If it now does something else, raise its version and run this again."
+        )

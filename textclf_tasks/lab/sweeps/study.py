@@ -1,0 +1,104 @@
+"""What a sweep is asked to run, from flags, a Python call or a YAML file."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from textclf_tasks.backends.hosted.budget import Budget
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.lab.sweeps.configs.baselines import baseline_blocks, baseline_config
+from textclf_tasks.lab.sweeps.configs.checkpoints import beside
+from textclf_tasks.lab.sweeps.configs.models import MODEL_KEYS, model_blocks, model_configs
+from textclf_tasks.lab.sweeps.configs.system import AXES, SystemConfig, axis_of
+from textclf_tasks.spec.catalog import YAML_SUFFIXES, load_tasks
+from textclf_tasks.spec.fields import Fields, as_amount, as_integer, counted, listed, read_yaml
+from textclf_tasks.spec.options import DEFAULT_SEED, PLUGIN_KEY
+from textclf_tasks.spec.task import TaskSpec
+
+STUDY_FORMAT = 1
+SPENDING_KEYS = ("prices", "max_requests", "max_cost")
+STUDY_KEYS = (
+    *("format", "models", "baselines", "tasks", "include_path", "output", "limit"),
+    *("shots", "seeds", "max_requests", "max_cost", *AXES, *MODEL_KEYS),
+)
+
+
+@dataclass(frozen=True)
+class Study:
+    configs: tuple[SystemConfig, ...]
+    tasks: tuple[TaskSpec, ...]
+    seeds: tuple[int, ...]
+    limit: int | None
+    output: Path
+    budget: Budget = field(default_factory=Budget)
+
+
+def read_study(path: str | Path | None = None, **settings: Any) -> Study:
+    """The study in a YAML file, if any, with `settings` on top."""
+    values = _read_file(Path(path)) if path else {}
+    given = {key: value for key, value in settings.items() if value is not None}
+    fields = Fields(values | given, STUDY_KEYS, str(path or "the sweep"))
+    if fields.integer("format", STUDY_FORMAT) > STUDY_FORMAT:
+        raise TextclfError(f"{path} is for a newer textclf-tasks; upgrade to run it")
+    tasks = tuple(load_tasks(listed(fields.get("tasks")), fields.get("include_path", "")))
+    shots = tuple(as_integer("shots", value) for value in listed(fields.get("shots", 0)))
+    axes = {name: axis_of(fields, axis) for axis, name in AXES.items()}
+    output, budget = Path(str(fields.get("output", "runs"))), budget_of(fields)
+    configs = [
+        *(
+            config
+            for block in model_blocks(fields)
+            for config in model_configs(fields, block, given, shots, axes, budget)
+        ),
+        *(baseline_config(fields, block, tasks, shots, axes) for block in baseline_blocks(fields)),
+    ]
+    check_spending(fields, any(config.is_hosted for config in configs))
+    names = [config.name for config in configs if config.name]
+    if len(set(names)) < len(names):
+        raise TextclfError(f"two models of {fields.where} have the same name; give each its own")
+    return Study(
+        configs=tuple(configs),
+        tasks=tasks,
+        seeds=counted("seeds", fields.get("seeds", 1), first=DEFAULT_SEED),
+        limit=fields.integer("limit", minimum=1) if "limit" in fields else None,
+        output=output,
+        budget=budget,
+    )
+
+
+def budget_of(fields: Fields) -> Budget:
+    return Budget(
+        fields.integer("max_requests") if "max_requests" in fields else None,
+        as_amount("max_cost", fields.get("max_cost")) if "max_cost" in fields else None,
+    )
+
+
+def check_spending(fields: Fields, has_hosted: bool) -> None:
+    """Refuses a price or a limit that would apply to no system."""
+    for key in SPENDING_KEYS:
+        if key in fields and not has_hosted:
+            raise TextclfError(f"{key} applies to a hosted model, and {fields.where} has none")
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    block = read_yaml(path)
+    if any(str(key).casefold().startswith(PLUGIN_KEY) for key in block):
+        raise TextclfError(
+            f"{path} names a plug-in, but a study file may not run code; "
+            "remove that line, and add --plugin FILE to the command"
+        )
+    values = Fields(block, STUDY_KEYS, str(path)).values
+    for key in ("output", "include_path"):
+        if values.get(key):
+            values[key] = path.parent / Path(str(values[key])).expanduser()
+    blocks = values["models"] if isinstance(values.get("models"), list) else []
+    for each in (values, *blocks):
+        for key in each if isinstance(each, dict) else ():
+            if str(key).casefold() == "checkpoints" and each[key]:
+                each[key] = [beside(path, pattern) for pattern in listed(each[key])]
+    if values.get("tasks"):
+        values["tasks"] = [
+            path.parent / task if task.endswith(YAML_SUFFIXES) else task
+            for task in listed(values["tasks"])
+        ]
+    return values

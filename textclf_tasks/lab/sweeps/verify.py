@@ -1,0 +1,114 @@
+"""Checks a record against the data and the task, and a sample of it against the model."""
+
+import random
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.lab.records.consistency import is_misdated
+from textclf_tasks.lab.records.identity import BASELINE
+from textclf_tasks.lab.records.lookup import TaskData, TaskLookup
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.sweeps.cell import Cell
+from textclf_tasks.lab.sweeps.folds import forget_folds, predict_by_fold
+from textclf_tasks.lab.sweeps.replay import Overrides, Replay, changes, signed_otherwise
+from textclf_tasks.lab.systems.baselines.baseline import Baseline
+from textclf_tasks.lab.systems.interface import Predictions, System, release
+from textclf_tasks.scoring.decisions import Decision
+
+# In nats. Other hardware moves a float32 score by about 0.0001, and half precision by tenths.
+TOLERANCE, LOOSE_TOLERANCE = 0.01, 0.5
+_SHOWS_IN_THE_SCORES = ("version", "head", "parser")  # if it makes any difference
+
+
+class Unchecked(TextclfError):
+    """Nothing was found to be wrong, but something could not be looked at."""
+
+
+class Rescored(NamedTuple):
+    items: int
+    differing: int
+
+
+def faults_in(run: Run, lookup: TaskLookup) -> list[str]:
+    if not run.has_items:
+        raise Unchecked("it has no samples")
+    if not (data := lookup.of(run)):
+        raise Unchecked(f"its data is not at hand: {lookup.missing[run.own_task]}")
+    faults = ["its date is in the future"] if is_misdated(run) else []
+    if wrong := lookup.wrong_gold(run, run):
+        faults.append(f"{wrong:,} of its gold labels are not the data's")
+    if list(run.ids) != list(data.items)[: len(run.ids)]:
+        faults.append(f"its items were picked: they are not the first {len(run.ids):,}")
+    task, description = data.task, run.description
+    if (description.labels, description.metric) != (task.labels, task.metric):
+        faults.append("its classes or its metric are not the task's")
+    if not faults and run.signature.mode_info.prompted:
+        try:
+            Replay(run, task).plan(data.corpus)
+        except TextclfError as error:
+            raise Unchecked(f"its labels are right, but not its prompt: {error}") from None
+    return faults
+
+
+class Rescorer:
+    """Runs a sample of a record's items again. A model stays loaded for its next record."""
+
+    def __init__(self, count: int, overrides: Overrides, scratch: Path) -> None:
+        self._count, self._overrides, self._scratch = count, overrides, scratch
+        self._system: System | None = None
+        self._loaded_for: object = None
+
+    def __call__(self, run: Run, data: TaskData) -> Rescored:
+        cell = self._cell(run, data)
+        # Not seeded, so that nobody can know which items to leave honest.
+        rows = sorted(
+            random.SystemRandom().sample(range(len(run.ids)), min(self._count, len(run.ids)))
+        )
+        again = self._predict(cell, rows)
+        for key in signed_otherwise(run, cell):
+            if key not in _SHOWS_IN_THE_SCORES:
+                raise Unchecked(f"running it here signs another {key}")
+        if run.scores is None or again.scores is None:
+            differ = np.asarray(again.answers) != run.pred[rows]
+        else:
+            is_exact = run.model.dtype == "float32" or run.model.backend == BASELINE
+            limit = TOLERANCE if is_exact else LOOSE_TOLERANCE
+            differ = ~np.isclose(again.scores, run.scores[rows], rtol=0, atol=limit)
+            if run.prior is not None and again.prior is not None:
+                differ |= ~np.isclose(again.prior, run.prior[rows], rtol=0, atol=limit)
+            if Decision.of(run.description).contradicted(run.pred, run.scores, run.prior, None):
+                return Rescored(len(rows), len(rows))  # A plug-in's calibration is at hand now.
+        return Rescored(len(rows), int(differ.reshape(len(rows), -1).any(axis=1).sum()))
+
+    def _cell(self, run: Run, data: TaskData) -> Cell:
+        replay = Replay(run, data.task)
+        # verify has no --model, and a backend's name alone reaches no server.
+        model = {**self._overrides.model, "model": run.model.backend}
+        cell = replay.cell(replace(self._overrides, model=model), self._scratch)
+        if (run.model.name, replay.system) != self._loaded_for or not self._system:
+            release(self._system)
+            self._system, self._loaded_for = cell.system, (run.model.name, replay.system)
+        then, now = run.model, self._system.identity
+        if (now.name, now.revision, now.arguments) != (then.name, then.revision, then.arguments):
+            what = ", ".join(changes(run, cell, is_loaded=False))
+            flag = "--set KEY=PATH" if then.backend == BASELINE else "--model_args"
+            raise Unchecked(
+                f"{now.name} here has other weights or arguments than the record's: {what}. "
+                f"A record names no file of this machine; give such a one with {flag}"
+            )
+        return replace(cell, system=self._system)
+
+    def _predict(self, cell: Cell, rows: list[int]) -> Predictions:
+        if not isinstance(cell.system, Baseline):
+            job = cell.job()
+            return cell.predict(replace(job, items=[job.items[row] for row in rows]))
+        # A baseline may look at all of a fold's texts, so it gets them all.
+        place = self._scratch / "folds"
+        whole = predict_by_fold(cell, cell.system, place)
+        forget_folds(place)
+        scores, answers = (None if e is None else e[rows] for e in (whole.scores, whole.answers))
+        return Predictions(scores, answers)

@@ -1,0 +1,147 @@
+"""Our baselines, registered as anyone's are. Raise a version when its scores can change."""
+
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from textclf_tasks.errors import TextclfError, require_extra
+from textclf_tasks.lab.systems.baselines.baseline import SHOTS, register_system
+from textclf_tasks.lab.systems.baselines.settings import SETTINGS
+from textclf_tasks.lab.systems.interface import Job
+from textclf_tasks.lab.systems.predictions import LOG_PROBABILITIES, MARGINS
+from textclf_tasks.spec.fields import as_integer
+from textclf_tasks.spec.seams import SENTENCE_ENCODER
+from textclf_tasks.spec.task import TaskSpec
+
+Settings = dict[str, Any]
+_ADAPTER_LEARNING_RATES = {"lora": 5e-4, "prompt": 1e-2}
+
+
+def _check(settings: Settings, given: Mapping[str, Any], tasks: Sequence[TaskSpec]) -> None:
+    for key, value in given.items():
+        if SETTINGS[key].kind is int:
+            as_integer(key, value, minimum=1)
+        elif SETTINGS[key].kind is float:
+            most = 1 if key in ("warmup", "layer_decay") else 1e9
+            may_be_zero = key in ("focal", "warmup")
+            if not 0 <= settings[key] <= most or not (settings[key] or may_be_zero):
+                least = "from 0" if may_be_zero else "above 0 and up"
+                raise TextclfError(f"{key} must be a number {least} to {most:g}, not {value!r}")
+    for task in tasks:
+        if settings.get("chains") and not task.labels.multilabel:
+            raise TextclfError(f"--chains needs a multi-label task, and {task.name} is not one")
+
+
+def _check_neural(settings: Settings, given: Mapping[str, Any], tasks: Sequence[TaskSpec]) -> None:
+    require_extra("hf", "A neural baseline", "torch", "transformers", "peft")
+    _check(settings, given, tasks)
+    if settings.get("vectors") and not Path(settings["vectors"]).is_file():
+        raise TextclfError(f"--vectors {settings['vectors']} is not a file")
+
+
+def _check_textcnn(settings: Settings, given: Mapping[str, Any], tasks: Sequence[TaskSpec]) -> None:
+    _check_neural(settings, given, tasks)
+    if settings["vectors"] and "variant" not in given:
+        settings["variant"] = "non-static"
+    if bool(settings["vectors"]) == (settings["variant"] == "rand"):
+        raise TextclfError("textcnn's rand variant takes no --vectors, and the others need them")
+
+
+def _check_finetune(
+    settings: Settings, given: Mapping[str, Any], tasks: Sequence[TaskSpec]
+) -> None:
+    _check_neural(settings, given, tasks)
+    if settings["tuning"] in _ADAPTER_LEARNING_RATES:
+        if settings["penalty"] != "none":
+            raise TextclfError(
+                "a penalty needs --tuning full: adapters leave the weights as they are"
+            )
+        if "learning_rate" not in given:
+            settings["learning_rate"] = _ADAPTER_LEARNING_RATES[settings["tuning"]]
+
+
+def _check_encoder(settings: Settings, given: Mapping[str, Any], tasks: Sequence[TaskSpec]) -> None:
+    require_extra("encoders", "An encoder", "torch", "transformers", "sentence_transformers")
+    _check(settings, given, tasks)
+
+
+def _register(name: str, function: str, settings: Settings, **traits: Any) -> None:
+    """The function is imported when it first runs, because its libraries take seconds."""
+    module, _, attribute = function.rpartition(".")
+    traits.setdefault("scores", LOG_PROBABILITIES)
+
+    @register_system(name, settings=settings, **traits)
+    def train(job: Job) -> Any:
+        return getattr(import_module(f"{__package__}.{module}"), attribute)(job)
+
+
+def _classical(name: str, settings: Settings, **traits: Any) -> None:
+    _register(name, f"classical.{name}", settings, check=_check, seeded=False, fits=True, **traits)
+
+
+_LINEAR = {"class_weights": False, "chains": False, "ngrams": 2}
+_NEURAL = {"class_weights": False, "focal": 0.0}
+_WORDS = _NEURAL | {"vectors": "", "cased": False, "learning_rate": 1.0, "patience": 5}
+
+_classical("majority", {}, reads_text=False)
+_classical("naive_bayes", _LINEAR | {"ngrams": 1})
+_classical("tfidf_logreg", _LINEAR | {"c": 10.0})
+_classical("tfidf_svm", _LINEAR | {"c": 1.0}, scores=MARGINS)
+_classical("nbsvm", _LINEAR | {"c": 1.0}, scores=MARGINS)
+_register(
+    "textcnn",
+    "neural.textcnn.train_textcnn",
+    _WORDS
+    | {"variant": ("rand", "static", "non-static", "multichannel")}
+    | {"epochs": 25, "batch_size": 50, "max_tokens": 400},
+    checkpoints=["vectors"],
+    check=_check_textcnn,
+    needs_dev=True,
+)
+_register(
+    "blstm_2dcnn",
+    "neural.blstm.train_blstm",
+    _WORDS
+    | {"variant": ("2dcnn", "2dpooling", "blstm")}
+    | {"epochs": 25, "batch_size": 10, "max_tokens": 100},
+    checkpoints=["vectors"],
+    check=_check_neural,
+    version=2,
+    version_for=lambda settings: 1 if settings["variant"] == "blstm" else 2,
+    needs_dev=True,
+)
+_register(
+    "finetune",
+    "neural.finetune.train_encoder",
+    _NEURAL
+    | {"encoder": "distilbert/distilbert-base-uncased", "tuning": ("full", "lora", "prompt")}
+    | {"epochs": 3, "patience": 3, "batch_size": 32, "max_tokens": 256, "learning_rate": 5e-5}
+    | {"warmup": 0.1, "layer_decay": 0.9}
+    | {"penalty": ("none", "l2", "ewc"), "penalty_strength": 0.01},
+    checkpoints=["encoder"],
+    check=_check_finetune,
+    fits=True,
+    needs_dev=True,
+)
+
+
+def _encoder(name: str, module: str, settings: Settings, **traits: Any) -> None:
+    traits = {"seeded": False, "zero_shot": True, "learns_from": ()} | traits
+    function = f"encoders.{module}.{name}"
+    _register(name, function, settings, checkpoints=["encoder"], check=_check_encoder, **traits)
+
+
+_SENTENCES = {"encoder": SENTENCE_ENCODER, "class_weights": False}
+_encoder("nli", "nli", {"encoder": "facebook/bart-large-mnli"})
+_encoder("masked_lm", "masked_lm", {"encoder": "FacebookAI/roberta-base"})
+_encoder("embedding", "sentences", _SENTENCES | {"c": 100.0}, learns_from=[SHOTS], fits=True)
+_encoder(
+    "setfit",
+    "sentences",
+    _SENTENCES | {"c": 1.0, "pairs": 20, "batch_size": 16, "learning_rate": 2e-5, "warmup": 0.1},
+    learns_from=[SHOTS],
+    fits=True,
+    zero_shot=False,
+    seeded=True,
+)

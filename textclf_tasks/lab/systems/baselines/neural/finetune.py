@@ -1,0 +1,120 @@
+"""Fine-tunes a Hugging Face encoder, classifying from its first token."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import peft
+import torch
+from torch import Tensor, nn
+from transformers import AutoModel, AutoTokenizer
+
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.lab.systems.baselines.neural.loop import (
+    Tokens,
+    TrainingSetup,
+    fit,
+    prepare,
+    warm_up_and_decay,
+)
+from textclf_tasks.lab.systems.baselines.neural.penalties import (
+    PretrainedPenalty,
+    fisher_information,
+)
+from textclf_tasks.lab.systems.interface import Classify, Job
+
+PROMPT_TOKENS = 20
+LORA_RANK = 8
+_LAYER_NUMBER = re.compile(r"\.(\d+)\.")
+
+
+class Classifier(nn.Module):
+    def __init__(self, encoder: Any, tuning: str, classes: int) -> None:
+        super().__init__()
+        self.first_token = PROMPT_TOKENS if tuning == "prompt" else 0
+        if tuning == "lora":
+            config = peft.LoraConfig(r=LORA_RANK, lora_alpha=16, target_modules="all-linear")
+            encoder = peft.get_peft_model(encoder, config)
+        elif tuning == "prompt":
+            config = peft.PromptTuningConfig(
+                task_type="FEATURE_EXTRACTION",
+                num_virtual_tokens=PROMPT_TOKENS,
+                num_layers=encoder.config.num_hidden_layers,
+                token_dim=encoder.get_input_embeddings().embedding_dim,
+                num_attention_heads=encoder.config.num_attention_heads,
+            )
+            encoder = peft.get_peft_model(encoder, config)
+        self.encoder = encoder
+        self.head = nn.Sequential(nn.Dropout(0.1), nn.Linear(encoder.config.hidden_size, classes))
+
+    def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
+        mask = (torch.arange(tokens.shape[1]) < lengths[:, None]).to(tokens)
+        states = self.encoder(input_ids=tokens, attention_mask=mask).last_hidden_state
+        return self.head(states[:, self.first_token])
+
+
+def parameter_groups(network: Classifier, rate: float, decay: float) -> list[dict[str, Any]]:
+    """The top layer and the head learn at `rate`, and each layer at `decay` times the one above."""
+    top = network.encoder.config.num_hidden_layers - 1
+    groups = []
+    for name, weight in network.named_parameters():
+        layer = _LAYER_NUMBER.search(name) if name.startswith("encoder.") else None
+        is_embedding = "embeddings" in name and "prompt_encoder" not in name
+        below_top = top - int(layer[1]) if layer else top + 1 if is_embedding else 0
+        if weight.requires_grad:
+            shrink = 0.01 if weight.dim() > 1 else 0.0
+            groups.append(
+                {"params": [weight], "lr": rate * decay**below_top, "weight_decay": shrink}
+            )
+    return groups
+
+
+def train_encoder(job: Job) -> Classify:
+    device, settings = prepare(job), job.settings
+    tokenizer, encoder = _load(settings["encoder"])
+    network = Classifier(encoder, settings["tuning"], len(job.labels)).to(device)
+    room = min(
+        tokenizer.model_max_length, getattr(encoder.config, "max_position_embeddings", 10**6)
+    )
+    length = min(settings["max_tokens"], room - network.first_token)
+
+    def encode(texts: Sequence[str]) -> Tokens:
+        return tokenizer(list(texts), truncation=True, max_length=length).input_ids if texts else []
+
+    anchor, importance = None, None
+    if settings["penalty"] == "ewc":
+        importance = fisher_information(
+            settings["encoder"], tokenizer, encode(job.train.texts), device
+        )
+    if settings["penalty"] != "none":
+        anchor = PretrainedPenalty(encoder, settings["penalty_strength"], importance)
+
+    def adjust_gradients() -> None:
+        if anchor:
+            anchor.add_gradients()
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+
+    groups = parameter_groups(network, settings["learning_rate"], settings["layer_decay"])
+    setup = TrainingSetup(
+        network,
+        encode,
+        torch.optim.AdamW(groups, fused=True),
+        padding=tokenizer.pad_token_id or 0,
+        schedule=partial(warm_up_and_decay, settings["warmup"]),
+        before_step=adjust_gradients,
+        sort_batches=True,
+    )
+    return fit(job, setup)
+
+
+def _load(name: str) -> tuple[Any, Any]:
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name)
+        encoder = AutoModel.from_pretrained(name, dtype=torch.float32)
+    except (OSError, ValueError) as error:
+        raise TextclfError(f"cannot load the encoder {name!r}: {error}") from error
+    is_causal = any(getattr(module, "is_causal", False) for module in encoder.modules())
+    if is_causal or encoder.config.is_encoder_decoder:
+        raise TextclfError(f"{name} is not an encoder, whose first token sees the whole text")
+    return tokenizer, encoder

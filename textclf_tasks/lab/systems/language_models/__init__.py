@@ -1,0 +1,1 @@
+"""Prompted language models: loaded here, behind a server, or held by the caller."""

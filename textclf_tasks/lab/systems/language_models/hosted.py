@@ -1,0 +1,142 @@
+"""A language model behind a server. Each answer is stored as it arrives, and bought once."""
+
+from array import array
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from textclf_tasks.backends.hosted.calls import Call, Endpoint
+from textclf_tasks.backends.hosted.dispatch import Dispatch, Unanswered
+from textclf_tasks.backends.hosted.settings import ServerSettings
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.harness.request_builder import RequestBuilder
+from textclf_tasks.harness.truncation import Truncation, count_truncation
+from textclf_tasks.lab.records.answers import key_of
+from textclf_tasks.lab.systems.interface import Job, Quote
+from textclf_tasks.lab.systems.language_models.local import (
+    Answered,
+    LanguageModel,
+    ModelSettings,
+    with_keys,
+)
+from textclf_tasks.prompting.generation import token_limit
+from textclf_tasks.prompting.plan import PromptPlan
+from textclf_tasks.prompting.replies import Reply
+from textclf_tasks.spec.credentials import HIDDEN, long_keys
+
+
+class HostedModel(LanguageModel):
+    def __init__(self, settings: ModelSettings) -> None:
+        if settings.backend.sends_as_given:
+            ServerSettings.of(settings.arguments)
+        super().__init__(settings)
+        self.prices, self._budget = settings.prices, settings.budget
+        if self._budget.max_cost is not None and not self.prices:
+            raise TextclfError(
+                f"max_cost needs the prices of {self.identity.name}, for a million tokens in and "
+                "out: add --prices 0.15,0.60"
+            )
+        self._endpoint: Endpoint | None = None
+        self._keys = long_keys(settings.arguments)
+        self._halted: dict[object, str] = {}
+        self._quoted: set[int] = set()
+
+    def signed(self, job: Job) -> dict[str, Any]:
+        signed = super().signed(job)
+        is_capped = self._budget.max_cost is not None and job.options.mode_info.has_replies
+        if is_capped and not token_limit(self._plan(job, self._framing_before_loading).generation):
+            raise TextclfError(
+                "max_cost needs a limit on each answer's length: add --gen_kwargs "
+                "max_tokens=N, or for OpenAI's reasoning models max_completion_tokens=N"
+            )
+        return signed
+
+    def quote(self, job: Job) -> Quote:
+        """A request that an earlier quote counted is not counted again."""
+        quote = Quote()
+        with self._without_leaks(), closing(self._store(job)) as store:
+            lm, framing = self._load()
+            plan = self._plan(job, framing)
+            builder = RequestBuilder(plan, job.probes_only, lm)
+            for item in job.items:
+                for key, call in self._calls(lm, plan, builder.arguments(item)):
+                    if key not in self._quoted and key not in store:
+                        self._quoted.add(key)
+                        quote = quote.plus(Quote(1, call.size.prompt, call.size.most_in_answer))
+        return quote
+
+    def release(self) -> None:
+        self._endpoint = None
+        super().release()
+
+    def _answer(self, lm: Any, plan: PromptPlan, job: Job) -> Answered:
+        builder, keys, counts = RequestBuilder(plan, job.probes_only, lm), array("q"), array("q")
+        warnings: set[str] = set()
+
+        def calls() -> Iterator[tuple[int, Call]]:
+            for item in job.items:
+                arguments = builder.arguments(item)
+                counts.append(len(arguments))
+                for key, call in self._calls(lm, plan, arguments):
+                    keys.append(key)
+                    warnings.update(_overruled(plan, call))
+                    yield key, call
+                self._budget.on_progress(1)
+
+        with closing(self._store(job)) as store:
+            self._buy(lm, plan, calls(), store)
+            rows, remaining = [], iter(keys)
+            for item, count in zip(job.items, counts, strict=True):
+                own = list(islice(remaining, count))
+                row = builder.row(item, [store.get(key) for key in own])  # type: ignore[misc]
+                rows.append(with_keys(row, own, plan))
+        truncation = Truncation() if job.probes_only else count_truncation(lm, plan, job.items)
+        return Answered(rows, truncation, [*warnings])
+
+    def _buy(self, lm: Any, plan: PromptPlan, calls: Iterator[Any], store: Any) -> None:
+        kind = plan.options.mode, plan.options.constrain
+        if kind in self._halted:
+            if any(key not in store for key, _ in calls):
+                raise TextclfError(self._halted[kind])
+            return
+        try:
+            Dispatch(self._connected(lm), store, self._budget, self.prices).run(calls)
+        except Unanswered as error:
+            if error.is_general:
+                self._halted[kind] = str(error)
+            raise
+
+    def _connected(self, lm: Any) -> Endpoint:
+        from textclf_tasks.backends.hosted.endpoints import endpoint_of
+
+        self._endpoint = self._endpoint or endpoint_of(lm)
+        return self._endpoint
+
+    def _calls(self, lm: Any, plan: PromptPlan, arguments: Any) -> Iterator[tuple[int, Call]]:
+        seed = plan.seed if plan.samples else None
+        for context, ending in arguments:
+            call = self._connected(lm).call(context, ending, seed)
+            yield (
+                key_of(self.identity.key, call.body, seed),
+                call._replace(send=partial(self._without_keys, call)),
+            )
+
+    def _without_keys(self, call: Call) -> Reply:
+        """A proxy may put its error, key and all, where the answer belongs."""
+        reply = call.send()
+        for key in self._keys:
+            text, reasoning = (each.replace(key, HIDDEN) for each in (reply.text, reply.reasoning))
+            reply = replace(reply, text=text, reasoning=reasoning)
+        return reply
+
+
+def _overruled(plan: PromptPlan, call: Call) -> Iterator[str]:
+    wanted, sent = plan.generation.get("temperature"), call.body.get("temperature")
+    if None not in (wanted, sent) and wanted != sent:
+        yield (
+            f"lm-eval sends temperature {sent}, not {wanted:g}, to a model of this name. "
+            "--model textclf_api sends what you ask for."
+        )

@@ -1,0 +1,212 @@
+"""A language model that the caller has loaded: what it is, and how to use it without a trace."""
+
+import copy
+import logging
+import random
+import sys
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from lm_eval.api.model import LM
+
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.harness.models import (
+    BACKENDS,
+    Backend,
+    backend_of,
+    check_is_a_language_model,
+)
+from textclf_tasks.harness.patches import HF_BACKEND, guard_api_backend
+from textclf_tasks.lab.records.identity import Model, Weights, identify
+from textclf_tasks.lab.systems.language_models.local import LanguageModel, ModelSettings
+from textclf_tasks.spec.checkpoints import LOCAL
+from textclf_tasks.spec.digest import digest
+
+# What changes with how a model was loaded or is being trained, and changes no score.
+_NEUTRAL = {"_name_or_path", "transformers_version", "use_cache", "architectures", "dtype"}
+_HFLM_SETTINGS = (
+    *("max_length", "add_bos_token", "custom_prefix_token_id", "truncation", "softmax_dtype"),
+    *("mixed_precision_dtype", "think_end_token", "chat_template_args"),
+)
+
+
+def is_loaded_model(pretrained: object) -> bool:
+    return not isinstance(pretrained, str | Path | int | float | Mapping | list | None)
+
+
+class LoadedModel:
+    """A transformers or PEFT model with its tokenizer, or an lm-eval model."""
+
+    def __init__(self, given: Any, tokenizer: Any) -> None:
+        self._lm = given if isinstance(given, LM) else None
+        self.is_lm = self._lm is not None
+        if not self.is_lm:
+            self.module, self._tokenizer = _unwrapped(given), tokenizer
+            self.backend: Backend = BACKENDS[HF_BACKEND]
+            if not hasattr(tokenizer, "get_vocab"):
+                raise TextclfError("a loaded model needs its loaded tokenizer as well")
+        else:
+            if tokenizer is not None:
+                raise TextclfError("an lm-eval model has its own tokenizer; give no other")
+            self.backend = backend_of(given)
+            self.module, self._tokenizer = (
+                (given.model, given.tokenizer) if self.backend.in_process else (None, None)
+            )
+        self.name = type(given).__name__
+        if self.module is not None:
+            self.name = Path(self.module.config.name_or_path).name or type(self.module).__name__
+            check_is_a_language_model(self.name, self.module.config.to_dict())
+            if self.module.get_output_embeddings() is None:
+                raise TextclfError(
+                    f"a {type(self.module).__name__} has no language-model head; load it with "
+                    "AutoModelForCausalLM, or rank a classifier's predictions with textclf import"
+                )
+
+    def digest(self) -> str:
+        """Of the weights, and of all else in the objects that can change a score."""
+        import torch
+        import xxhash
+
+        module, tokenizer, total = self.module, self._tokenizer, xxhash.xxh3_64()
+        for name, tensor in sorted(module.state_dict().items()):
+            if tensor.is_meta or hasattr(tensor, "to_local"):
+                raise TextclfError(
+                    f"{name} is offloaded or sharded; save the model, and sweep that"
+                )
+            total.update(f"{name} {tensor.dtype} {tensor.shape}".encode())
+            total.update(tensor.reshape(-1).cpu().contiguous().view(torch.uint8).numpy())
+        configs = module.config, getattr(module, "generation_config", None)
+        settings = [
+            [{k: v for k, v in c.to_dict().items() if k not in _NEUTRAL} for c in configs if c],
+            [tokenizer.get_vocab(), tokenizer.encode("A text, to be split: 1234.")],
+            [
+                _adapter_state(each)
+                for each in module.modules()
+                if hasattr(each, "adapter_layer_names")
+            ],
+            [getattr(self._lm, name, None) for name in _HFLM_SETTINGS],
+        ]
+        total.update(digest(_plain(settings), 32).encode())
+        return total.hexdigest()
+
+    def as_lm(self, arguments: Mapping[str, Any], batch_size: str) -> Any:
+        if self._lm is not None:
+            return self._lm
+        from textclf_tasks.backends.local.model import PackedHFLM
+
+        # It warns that the model is already loaded, and it may give the tokenizer a padding token.
+        logger, tokenizer = (
+            logging.getLogger("lm_eval.models.huggingface"),
+            copy.deepcopy(self._tokenizer),
+        )
+        level = logger.level
+        logger.setLevel(logging.ERROR)
+        try:
+            return PackedHFLM(self.module, tokenizer=tokenizer, batch_size=batch_size, **arguments)
+        finally:
+            logger.setLevel(level)
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Without dropout, and without the mixed precision that accelerate wraps around it."""
+        parts = list(self.module.modules()) if self.module is not None else []
+        modes = [part.training for part in parts]
+        wrapped = {part: part.forward for part in parts if "_original_forward" in vars(part)}
+        try:
+            for part in wrapped:
+                part.forward = part._original_forward
+            for part in parts:
+                part.training = False
+            yield
+        finally:
+            for part, mode in zip(parts, modes, strict=True):
+                part.training = mode
+            for part, forward in wrapped.items():
+                part.forward = forward
+
+
+def _unwrapped(model: Any) -> Any:
+    if not hasattr(model, "state_dict"):
+        raise TextclfError(
+            f"a {type(model).__name__} is no model; give a transformers, PEFT or lm-eval model"
+        )
+    from accelerate.utils import extract_model_from_parallel
+
+    return extract_model_from_parallel(model, keep_torch_compile=False)
+
+
+def _adapter_state(layer: Any) -> list[Any]:
+    return [layer.active_adapters, layer.disable_adapters, getattr(layer, "scaling", None)]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+@contextmanager
+def random_state_kept() -> Iterator[None]:
+    """Puts the global random generators back, so that training goes on as it would have."""
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        if torch := sys.modules.get("torch"):
+            cudnn = torch.backends.cudnn
+            stack.callback(setattr, cudnn, "deterministic", cudnn.deterministic)
+            stack.callback(torch.set_rng_state, torch.get_rng_state())
+            if torch.cuda.is_available():
+                stack.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
+            if torch.backends.mps.is_available():
+                stack.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
+        yield
+
+
+_FOR_THE_BACKEND = (
+    *("max_length", "add_bos_token", "prefix_token_id", "token_budget", "mixed_precision_dtype"),
+    *("enable_thinking", "think_end_token", "chat_template_args"),
+)
+
+
+class InMemoryModel(LanguageModel):
+    def __init__(self, settings: ModelSettings, loaded: LoadedModel, name: str) -> None:
+        self._given, self._name = loaded, name
+        super().__init__(settings)
+
+    def _identify(self) -> Model:
+        settings, loaded = self._settings, self._given
+        allowed = (
+            ("revision",) if loaded.module is None else () if loaded.is_lm else _FOR_THE_BACKEND
+        )
+        for key in settings.arguments.keys() - allowed:
+            raise TextclfError(
+                f"{key} cannot apply to this model, which is already loaded; model_args may hold: "
+                + (", ".join(allowed) or "nothing")
+            )
+        if loaded.module is None:  # Nothing shows which model it is, so it is like no other.
+            revision, dtype = str(settings.arguments.get("revision", uuid.uuid4().hex)), ""
+        else:
+            revision, dtype = LOCAL + loaded.digest(), str(loaded.module.dtype)
+        name = self._name
+        arguments, weights = {**settings.raw_arguments, "pretrained": name}, Weights(name, revision)
+        return identify(settings.backend.name, arguments, {"pretrained": weights}, dtype)
+
+    def _open(self) -> Any:
+        lm = self._given.as_lm(self._settings.arguments, self._settings.batch_size)
+        if self._settings.backend.remote:
+            guard_api_backend(lm)
+        return lm
+
+    def _without_weights(self) -> None:
+        """It has them."""
+
+    @contextmanager
+    def _without_leaks(self) -> Iterator[None]:
+        with super()._without_leaks(), self._given.evaluating():
+            yield

@@ -1,0 +1,233 @@
+"""A language model behind any lm-eval backend, as a `System`."""
+
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from textclf_tasks.backends.hosted.budget import Budget, Prices
+from textclf_tasks.errors import LimitReached, TextclfError, described
+from textclf_tasks.harness.models import Backend, check_is_a_language_model, framing_for, signed_by
+from textclf_tasks.harness.patches import HF_BACKEND, scrubbed_logs
+from textclf_tasks.harness.truncation import ShotsFit, Truncation, count_truncation
+from textclf_tasks.lab.records.answers import ANSWER, AnswerStore, key_of, reply_columns
+from textclf_tasks.lab.records.identity import Model, Weights, identify
+from textclf_tasks.lab.records.paths import folder_name
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.systems.interface import Job, Predictions
+from textclf_tasks.lab.systems.language_models import loading
+from textclf_tasks.prompting.framing import Framing
+from textclf_tasks.prompting.plan import PromptPlan
+from textclf_tasks.spec.checkpoints import Checkpoint, checkpoints_in
+from textclf_tasks.spec.credentials import scrubbed, storable
+
+# Raise it with a correction that only the loaded model can show to apply; see `is_current`.
+PROMPTING = 2
+ITEMS_IN_A_DRY_RUN = 200
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """What a study or a record says of one language model."""
+
+    backend: Backend
+    arguments: Mapping[str, Any]
+    raw_arguments: Mapping[str, Any]  # the arguments with their numbers as typed
+    batch_size: str
+    device: str
+    generation: Mapping[str, Any]
+    chat: bool
+    multiturn: bool
+    system: str | None
+    prices: Prices | None
+    budget: Budget
+
+
+class Answered(NamedTuple):
+    rows: list[dict[str, Any]]
+    truncation: Truncation
+    warnings: Sequence[str] = ()
+
+
+class _Loaded(NamedTuple):
+    lm: Any
+    framing: Framing
+
+
+class LanguageModel:
+    """A model behind one of lm-eval's backends. It loads once, when a job first needs it."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self._settings, backend = settings, settings.backend
+        self.checkpoints: Sequence[Checkpoint] = ()
+        self.identity = self._identify()
+        self._framing_before_loading = Framing(
+            None,
+            settings.multiturn,
+            settings.system,
+            settings.chat,
+            sends_as_given=backend.sends_as_given,
+        )
+        self._loaded: _Loaded | None = None
+        self._tokenizer_only: _Loaded | None = None
+        self._failure = ""
+
+    def _identify(self) -> Model:
+        settings, backend = self._settings, self._settings.backend
+        if backend.in_process and "pretrained" not in settings.arguments:
+            raise TextclfError(f"--model {backend.name} needs --model_args pretrained=NAME")
+        found = checkpoints_in(settings.arguments)
+        if "pretrained" in found:
+            check_is_a_language_model(found["pretrained"].name, found["pretrained"].config())
+        self.checkpoints = list(found.values())
+        weights = {key: Weights(each.name, each.revision) for key, each in found.items()}
+        dtype = str(settings.arguments.get("dtype", ""))
+        return identify(backend.name, settings.raw_arguments, weights, dtype)
+
+    def signed(self, job: Job) -> dict[str, Any]:
+        self._settings.backend.check(job.options)
+        if self._settings.arguments.get("enable_thinking") and not job.options.generates:
+            raise TextclfError(
+                "a label is scored with no reasoning before it; drop enable_thinking=True, or "
+                "have the model write its answers with --mode generate"
+            )
+        lm, framing = self._loaded or (None, self._framing_before_loading)
+        return self._plan(job, framing).signed() | signed_by(lm, job.options)
+
+    def predict(self, job: Job) -> Predictions:
+        with self._without_leaks():
+            lm, framing = self._load()
+            rows, truncation, warnings = self._answer(lm, self._plan(job, framing), job)
+        replies = job.options.mode_info.has_replies
+        details: dict[str, Any] = {"prompting": PROMPTING}
+        if count := loading.parameters_of(lm):
+            details["parameters"] = count
+        if truncation.shots_fit:
+            details["shots_fit"] = truncation.shots_fit._asdict()
+        if replies and self._settings.generation:
+            details["gen_kwargs"] = storable(self._settings.generation)
+        scores, pred, prior = (
+            np.array([row[key] for row in rows]) if key in rows[0] else None
+            for key in ("scores", "pred", "prior")
+        )
+        warnings = [*warnings, *framing.warnings(replies)]
+        return Predictions(
+            scores,
+            pred,
+            reply_columns(rows),
+            prior,
+            truncation.share,
+            details,
+            [f"{self.identity.name}: {each}" for each in warnings],
+        )
+
+    def _answer(self, lm: Any, plan: PromptPlan, job: Job) -> Answered:
+        from textclf_tasks.lab.systems.language_models.evaluation import SweepTask
+
+        task = SweepTask(plan, lm, job.items, job.probes_only)
+        task.run()
+        truncation = Truncation() if job.probes_only else task.truncation()
+        if not task.replies:
+            return Answered(task.rows, truncation)
+        # By what they say, and only to be listed: asking a local model again costs no money.
+        keys = [[key_of(reply.text, reply.finish) for reply in each] for each in task.replies]
+        with closing(self._store(job)) as store:
+            store.update(dict(zip(chain(*keys), chain(*task.replies), strict=True)))
+        rows = [with_keys(row, own, plan) for row, own in zip(task.rows, keys, strict=True)]
+        return Answered(rows, truncation)
+
+    def _store(self, job: Job) -> AnswerStore:
+        return AnswerStore(job.output / folder_name(self.identity))
+
+    def release(self) -> None:
+        had_weights = self._loaded is not None and not self._settings.backend.remote
+        self._loaded = self._tokenizer_only = None
+        if had_weights:
+            gc.collect()  # frees the weights before the next model's load
+
+    def is_current(self, run: Run, job: Job) -> bool:
+        """Corrections change only some models' runs, which a record's name cannot show."""
+        settings = self._settings
+        if run.details.get("prompting") == PROMPTING:
+            return True
+        if settings.backend.name == HF_BACKEND and not job.options.generates:
+            precisions = run.model.dtype, str(settings.arguments.get("mixed_precision_dtype"))
+            if any("16" in each or each == "half" for each in precisions):
+                return False  # Its labels were not read through a float32 head.
+        if not settings.chat or settings.backend.chat_only:
+            return True
+        with self._without_leaks():
+            _, framing = self._without_weights() or self._load()
+            return self._plan(job, framing).signed()["chat"] == run.signature.chat
+
+    def count_fitting_shots(self, job: Job) -> ShotsFit | None:
+        with self._without_leaks():
+            if not job.shots or not job.shots.count or job.shots.sampler.needs_model:
+                return None
+            if not (light := self._without_weights()):
+                return None
+            plan = self._plan(job, light.framing)
+            return count_truncation(light.lm, plan, job.items[:ITEMS_IN_A_DRY_RUN]).shots_fit
+
+    def _plan(self, job: Job, framing: Framing) -> PromptPlan:
+        assert job.shots
+        generation = self._settings.generation
+        return PromptPlan(job.task, job.options, job.shots, job.seed, framing, generation)
+
+    @contextmanager
+    def _without_leaks(self) -> Iterator[None]:
+        arguments = self._settings.arguments
+        try:
+            with scrubbed_logs(arguments):
+                yield
+        except LimitReached:
+            raise
+        except Exception as error:  # noqa: BLE001  Any backend's error may quote its URL or key.
+            raise TextclfError(scrubbed(described(error), arguments)) from None
+
+    def _load(self) -> _Loaded:
+        if self._loaded is None and not self._failure:
+            try:
+                lm = self._open()
+                self._loaded = self._framed(lm)
+            except Exception as error:  # noqa: BLE001  Every cell reports it; none tries again.
+                self._failure = f"the model did not load: {described(error)}"
+            else:
+                dtype = loading.loaded_dtype(lm) or self.identity.dtype
+                self.identity = replace(self.identity, dtype=dtype)
+        if self._loaded is None:
+            raise TextclfError(self._failure)
+        return self._loaded
+
+    def _open(self) -> Any:
+        own = self._settings
+        return loading.load_model(own.backend.name, own.arguments, own.batch_size, own.device)
+
+    def _without_weights(self) -> _Loaded | None:
+        if self._tokenizer_only is None and self._settings.backend.in_process:
+            from textclf_tasks.backends.local.tokenizer_only import TokenizerOnlyLM
+
+            self._tokenizer_only = self._framed(
+                TokenizerOnlyLM(**{**self._settings.arguments, "device": "cpu"})
+            )
+        return self._tokenizer_only
+
+    def _framed(self, lm: Any) -> _Loaded:
+        settings = self._settings
+        if settings.chat and settings.backend.in_process and not lm.tokenizer.chat_template:
+            raise TextclfError(
+                f"{self.identity.name} has no chat template; drop apply_chat_template"
+            )
+        template = lm.apply_chat_template if settings.chat else None
+        return _Loaded(lm, framing_for(lm, template, settings.multiturn, settings.system))
+
+
+def with_keys(row: dict[str, Any], keys: Sequence[int], plan: PromptPlan) -> dict[str, Any]:
+    """The row, with the way to the item's stored answers. Probes come after those."""
+    if "invalid" not in row:
+        return row
+    return row | {ANSWER: keys if plan.task.labels.multilabel else keys[0]}

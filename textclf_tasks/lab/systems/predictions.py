@@ -1,0 +1,125 @@
+"""Checks what a system that we did not write has predicted, and puts it in a record's terms."""
+
+from collections.abc import Callable, Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from textclf_tasks.errors import TextclfError, choose
+from textclf_tasks.lab.records.run import COLUMNS
+from textclf_tasks.lab.systems.interface import Predictions
+from textclf_tasks.prompting.replies import INVALID
+from textclf_tasks.spec.labels import LabelSpace
+
+MARGINS, LOG_PROBABILITIES, PROBABILITIES = "margins", "log_probabilities", "probabilities"
+SCORE_KINDS = (MARGINS, LOG_PROBABILITIES, PROBABILITIES)
+_LEAST_PROBABILITY = 1e-30
+
+Fault = Callable[[str], TextclfError]
+
+
+def checked(returned: Any, count: int, labels: LabelSpace, kind: str, source: str) -> Predictions:
+    """`returned` is `Predictions`, a row of scores for each item, or a class for each."""
+
+    def fault(what: str) -> TextclfError:
+        return TextclfError(f"{source} gave {what}")
+
+    if not isinstance(returned, Predictions):
+        is_matrix = (
+            (numbers := _numbers(returned)) is not None and numbers.ndim == 2 and numbers.size
+        )
+        returned = Predictions(returned) if is_matrix else Predictions(answers=returned)
+    if (returned.scores is None) == (returned.answers is None):
+        raise fault("neither scores nor classes" if returned.scores is None else "both; give one")
+    columns = {name: _column(name, each, count, fault) for name, each in returned.columns.items()}
+    if returned.scores is None:
+        return Predictions(
+            answers=_classes(returned.answers, count, labels, fault), columns=columns
+        )
+    return Predictions(_scores(returned.scores, count, labels, kind, fault), columns=columns)
+
+
+def _numbers(values: Any) -> np.ndarray | None:
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError):
+        return None
+    return array if array.dtype.kind in "biuf" else None
+
+
+def _scores(given: Any, count: int, labels: LabelSpace, kind: str, fault: Fault) -> np.ndarray:
+    numbers, shape = _numbers(given), (count, len(labels))
+    if numbers is None or numbers.shape != shape:
+        found = (
+            "that are no table of numbers" if numbers is None else f"in the shape {numbers.shape}"
+        )
+        raise fault(
+            f"scores {found}; it needs {shape}: a row for each item of the job, and a column "
+            "for each class, even one that the training examples lack"
+        )
+    scores = numbers.astype(float)
+    if np.isnan(scores).any():
+        raise fault(f"a score that is NaN, in row {np.isnan(scores).any(axis=1).argmax() + 1}")
+    are_shares = scores.min() >= 0 and scores.max() <= 1
+    if kind == PROBABILITIES:
+        if not are_shares:
+            raise fault("probabilities that are not from 0 to 1")
+        against = 1 - scores if labels.multilabel else 1
+        scores = np.log(scores.clip(_LEAST_PROBABILITY) / np.maximum(against, _LEAST_PROBABILITY))
+    elif kind == LOG_PROBABILITIES and are_shares and np.allclose(scores.sum(axis=1), 1, atol=0.01):
+        raise fault(f"{kind} whose rows sum to 1; declare them as {PROBABILITIES}")
+    elif labels.multilabel and are_shares and not np.isin(scores, (0, 1)).all():
+        raise fault(
+            f"{kind} that all lie from 0 to 1, which would turn every label on; "
+            f"if they are {PROBABILITIES}, declare them so"
+        )
+    scores = scores.astype(np.float32)
+    if not labels.multilabel and not np.isfinite(scores.max(axis=1)).all():
+        raise fault("a row whose best score is infinite")
+    return scores
+
+
+def _classes(given: Any, count: int, labels: LabelSpace, fault: Fault) -> np.ndarray:
+    if isinstance(given, str | dict) or not isinstance(given, Iterable):
+        raise fault(f"a {type(given).__name__}, and not a class or a row of scores for each item")
+    answers = list(given)
+    if len(answers) != count:
+        raise fault(f"{len(answers):,} predictions for {count:,} items")
+    positions = {name: index for index, name in enumerate(labels.names)}
+
+    def index(answer: Any) -> int:
+        if isinstance(answer, str):
+            if answer not in positions:
+                try:
+                    positions[answer] = positions[choose("class", str(answer), labels.names)]
+                except TextclfError as error:
+                    raise fault(f"an {error}") from None
+            return positions[answer]
+        if isinstance(answer, Integral | np.bool_) and 0 <= int(answer) < len(labels):
+            return int(answer)
+        raise fault(f"{answer!r}, which is no class's name, nor an index under {len(labels)}")
+
+    def row(answer: Any) -> list[int]:
+        if isinstance(answer, str) or not isinstance(answer, Iterable):
+            raise fault(f"{answer!r}, and not a list of the labels that apply")
+        names = list(answer)
+        if not all(isinstance(name, str) for name in names):
+            raise fault(f"{answer!r}; name the labels that apply, or give a score for each label")
+        chosen = set(map(index, names))
+        return [int(number in chosen) for number in range(len(labels))]
+
+    if labels.multilabel:
+        return np.array(
+            [[INVALID] * len(labels) if each is None else row(each) for each in answers]
+        )
+    return np.array([INVALID if each is None else index(each) for each in answers])
+
+
+def _column(name: str, values: Any, count: int, fault: Fault) -> np.ndarray:
+    if not str(name).isidentifier() or name in ("id", *COLUMNS):
+        raise fault(f"a column named {name!r}; choose a plain name that records do not use")
+    numbers = _numbers(values)  # and no text, because records are shared
+    if numbers is None or numbers.ndim not in (1, 2) or len(numbers) != count or not numbers.size:
+        raise fault(f"a column {name!r} that is not a number, or a row of them, for each item")
+    return numbers

@@ -1,0 +1,51 @@
+"""Turns the replies about one item into its row, in the modes in which a model writes."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from textclf_tasks.prompting.answer_parser import AnswerParser
+from textclf_tasks.prompting.first_token import FirstToken, alike_at_first
+from textclf_tasks.prompting.replies import INVALID, Reason, Reply
+from textclf_tasks.spec.options import OptionConflict, Options
+from textclf_tasks.spec.task import TaskSpec
+
+if TYPE_CHECKING:
+    from textclf_tasks.prompting.methods import Method
+
+
+class ReplyReader:
+    def __init__(self, task: TaskSpec, options: Options, method: "Method", is_chat: bool) -> None:
+        self._method, self._multilabel = method, task.labels.multilabel
+        readable = task.yes_no or method.wording.scored
+        self._parser = AnswerParser(readable, is_chat) if options.generates else None
+        self._first_token = FirstToken(method.choices)
+        if options.mode_info.lists_tokens and (alike := alike_at_first(method.choices)):
+            raise OptionConflict(
+                f"top_logprobs sees one token, and {alike[0]!r} and {alike[1]!r} begin alike "
+                f"({task.name}); add --ask_for letters, choose another --template, or use "
+                "--mode generate"
+            )
+
+    def read(self, replies: Sequence[Reply]) -> dict[str, Any]:
+        """Returns an item's `pred` or `scores`, and why it is `invalid`, if it is."""
+        method = self._method
+        row: dict[str, Any]
+        if self._parser:
+            chosen, reasons = zip(*map(self._parser.read, replies), strict=True)
+            flags = [{0: 1, 1: 0}.get(index, INVALID) for index in chosen]
+            own = INVALID if chosen[0] == INVALID else method.wording.classes[chosen[0]]
+            row = {"pred": flags if self._multilabel else own}
+        else:
+            rows, unlisted, reasons = zip(*map(self._first_token.read, replies), strict=True)
+            scores = method.scored([score for each in rows for score in each])
+            failed = reasons if self._multilabel else reasons * len(scores)
+            row = {
+                "scores": [-math.inf if bad else s for s, bad in zip(scores, failed, strict=True)],
+                "unlisted": sum(unlisted) / (len(rows) * len(method.choices)),
+            }
+        return row | {"invalid": int(next(filter(None, reasons), Reason.NONE))}
+
+    def probe_scores(self, reply: Reply) -> list[float]:
+        """Returns a calibration probe's class scores. A probe that lists no label favours none."""
+        return self._first_token.read(reply).scores
