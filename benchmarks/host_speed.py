@@ -15,10 +15,10 @@ ROUNDS = 3
 
 
 def idle_backend():
+    import lm_eval.models  # noqa: F401
     import torch
     import transformers
-
-    from textclf_tasks.backends.local.model import PackedHFLM
+    from lm_eval.api.registry import get_model
 
     tokenizer = transformers.AutoTokenizer.from_pretrained("openai-community/gpt2")
     sizes = {"hidden_size": 2, "intermediate_size": 2, "num_attention_heads": 1}
@@ -32,7 +32,7 @@ def idle_backend():
         return SimpleNamespace(logits=model.lm_head(hidden[:, logits_to_keep]))
 
     model.forward = forward
-    return PackedHFLM(model, tokenizer=tokenizer)
+    return get_model("textclf_hf")(model, tokenizer=tokenizer)
 
 
 def measure(name, shots, items):

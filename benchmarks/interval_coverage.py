@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from textclf_tasks import read_run, sweep
-from textclf_tasks.lab.report.entries import entry_for, paired_test
+from textclf_tasks.lab.report.ranking import entry_for, paired_test
 
 TRIALS, SEEDS = 500, 30
 GRID = {"shots": 4, "seeds": SEEDS, "templates": "minimal,cloze"}

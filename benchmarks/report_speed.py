@@ -13,8 +13,7 @@ def simulate(folder, share):
     import numpy as np
 
     from textclf_tasks import PromptPlan
-    from textclf_tasks.lab.records.identity import Model
-    from textclf_tasks.lab.records.paths import record_path
+    from textclf_tasks.lab.records.identity import Model, record_path
     from textclf_tasks.lab.records.record import write_run
     from textclf_tasks.lab.records.run import Run
     from textclf_tasks.spec.catalog import load_tasks

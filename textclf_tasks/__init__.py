@@ -12,7 +12,7 @@ _PUBLIC = {
     "PromptPlan": "prompting.plan",
     "Decision": "scoring.decisions",
     "measure": "scoring.metrics",
-    "sweep": "lab.sweeps.api",
+    "sweep": "lab.sweeps.runner",
     "evaluate": "lab.sweeps.evaluate",
     "EvaluationCallback": "lab.sweeps.callback",
     "read_run": "lab.records.record",

@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn import metrics
 
 from textclf_tasks import measure
-from textclf_tasks.lab.records.variation import majority_predictions
+from textclf_tasks.lab.records.summary import majority_predictions
 from textclf_tasks.scoring.metrics import clustered_error
 from textclf_tasks.spec.labels import LabelSpace
 

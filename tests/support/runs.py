@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from textclf_tasks import Options, PromptPlan, load_task
-from textclf_tasks.lab.records.identity import Model
-from textclf_tasks.lab.records.paths import record_path
+from textclf_tasks.lab.records.identity import Model, record_path
 from textclf_tasks.lab.records.record import write_run
 from textclf_tasks.lab.records.run import Run
 

@@ -21,8 +21,12 @@ from textclf_tasks.lab.records.formatting import as_csv
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.sweeps.configs.baselines import shots_or_all
 from textclf_tasks.lab.sweeps.runner import save_at_once
-from textclf_tasks.lab.systems.imported import ImportedPredictions, item_rows, items_covered
-from textclf_tasks.lab.systems.prediction_files import PredictionFile
+from textclf_tasks.lab.systems.imported import (
+    ImportedPredictions,
+    PredictionFile,
+    item_rows,
+    items_covered,
+)
 from textclf_tasks.lab.systems.predictions import MARGINS, SCORE_KINDS
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.spec.catalog import load_task

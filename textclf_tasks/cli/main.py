@@ -36,7 +36,7 @@ COMMANDS = {
         "Print, as JSON for --metadata, the multi-label thresholds that do best on a dev run.",
     ),
     "baseline": (
-        "baseline",
+        "sweep",
         "Train baselines and score them on the same items. Run it again to resume.",
     ),
     "predict": ("predict", "Label a file with the system of a saved run. Run it again to resume."),

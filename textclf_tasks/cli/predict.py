@@ -23,11 +23,13 @@ from textclf_tasks.corpora.tables.table import folded
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.own_data.predict.choose_run import dev_run_of, run_at, threshold_of
 from textclf_tasks.lab.own_data.predict.columns import Columns
-from textclf_tasks.lab.own_data.predict.journal import Journal, work_folder, working_on
 from textclf_tasks.lab.own_data.predict.label_file import (
+    Journal,
     check_output,
     fill,
     journal_for,
+    work_folder,
+    working_on,
     write_output,
 )
 from textclf_tasks.lab.own_data.predict.labeller import Labeller

@@ -6,10 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from textclf_tasks.errors import TextclfError, choose
-from textclf_tasks.spec.encoder_prompts import EncoderPrompt, parse_encoder_prompts
 from textclf_tasks.spec.fields import Fields, as_integer
 from textclf_tasks.spec.labels import MAX_CLASSES, LabelSpace, parse_tree
-from textclf_tasks.spec.template import Template, Words, parse_template
+from textclf_tasks.spec.template import (
+    EncoderPrompt,
+    Template,
+    Words,
+    parse_encoder_prompts,
+    parse_template,
+)
 
 if TYPE_CHECKING:
     from textclf_tasks.spec.table_source import TableSource

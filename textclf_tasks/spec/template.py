@@ -1,10 +1,11 @@
-"""One wording of a task, as its YAML file declares it, and the variants that need no YAML."""
+"""The wordings of a task: its templates, their automatic variants, and encoders' prompts."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain, islice, product
+from typing import NamedTuple
 
 from textclf_tasks.errors import TextclfError, choose
 from textclf_tasks.spec.digest import digest
@@ -167,3 +168,47 @@ def with_unrelated_words(template: Template) -> Template:
     )
     words = tuple(islice(chain(_UNRELATED, made_up), len(template.words)))
     return replace(template, words=words, synonyms=(), descriptions=())
+
+
+DEFAULT_PROMPTS = {
+    "nli": "This text is about {label}.",
+    "embedding": "This text is about {label}.",
+    "masked_lm": "{text} This is about {label}.",
+}
+ANSWER_EACH_LABEL = ("nli",)  # The others only rank them.
+
+
+class EncoderPrompt(NamedTuple):
+    prompt: str
+    words: tuple[str, ...]  # one per class
+
+    @property
+    def signed(self) -> str:
+        return digest(list(self))
+
+    def sentences(self) -> list[str]:
+        return [self.prompt.replace("{label}", word) for word in self.words]
+
+
+def parse_encoder_prompts(
+    blocks: Mapping[str, object], words: Words, where: str
+) -> dict[str, EncoderPrompt]:
+    place = f"under 'rivals' in {where}"
+    given = {choose("rival", name, DEFAULT_PROMPTS, place): blocks[name] for name in blocks}
+    return {
+        name: _encoder_prompt(given.get(name) or {}, default, words, f"rival {name!r} of {where}")
+        for name, default in DEFAULT_PROMPTS.items()
+    }
+
+
+def _encoder_prompt(block: object, default: str, words: Words, where: str) -> EncoderPrompt:
+    fields = Fields(block, ("prompt", "words"), where)
+    prompt = fields.text("prompt", default).strip()
+    check_once("label", prompt, where)
+    if "{text}" in default:
+        check_once("text", prompt, where)
+    elif "{text}" in prompt:
+        raise TextclfError(f"the prompt of {where} describes a class, so it takes no {{text}}")
+    if any(isinstance(each, list) for each in fields.block("words", {}).values()):
+        raise TextclfError(f"{where} takes one word or phrase for each label, not a list")
+    return EncoderPrompt(prompt, tuple(own[0] for own in words_by_class(fields, words)))

@@ -16,7 +16,7 @@ from support.harness import signature, simple_evaluate
 from support.models import plain_logprob, random_model, save_tiny_model, tokenizer
 
 from textclf_tasks import Options, PromptPlan, load_task
-from textclf_tasks.backends.local import block_attention, families, forks, packs, self_check
+from textclf_tasks.backends.local import families, forks, packs, sharing
 from textclf_tasks.backends.local.encoding import encode_pairs
 from textclf_tasks.backends.local.model import PackedHFLM
 from textclf_tasks.prompting.framing import Framing
@@ -29,7 +29,7 @@ PAIRS = [tuple(request) for item in PLAN.items[:5] for request in PLAN.requests(
 @pytest.fixture(autouse=True, scope="module")
 def several_blocks_in_a_pack():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(block_attention, "BLOCK", 20)
+        patch.setattr(packs, "BLOCK", 20)
         yield
 
 
@@ -227,7 +227,7 @@ def test_a_tiny_run_computes_no_more_tokens_than_hf(family, items):
 
 def test_the_self_check_catches_a_family_that_packs_wrongly(monkeypatch):
     monkeypatch.setattr(families, "PROVEN", {"gpt_neo"})
-    monkeypatch.setattr(self_check, "is_proven", lambda _: False)
+    monkeypatch.setattr(sharing, "is_proven", lambda _: False)
     fast, plain = backends(random_model("gpt_neo", **GPT_NEO), token_budget=256)
     assert_agree(fast, plain, path=None)
     assert (fast.path, "nats from a plain forward pass" in fast.sharing.failed["packed"]) == (
@@ -254,7 +254,7 @@ def test_the_self_check_catches_a_wrong_mask_in_bfloat16(monkeypatch, fault):
 
     def without_the_prefix(runner, visible, ends, size):
         mask = tree(runner, visible, ends, size).clone()
-        mask[-self_check.READS :, : -self_check.READS] = -1e30
+        mask[-sharing.READS :, : -sharing.READS] = -1e30
         return mask
 
     if fault == "no window":

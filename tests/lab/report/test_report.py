@@ -15,8 +15,8 @@ from support.runs import make_run, save
 from textclf_tasks import load_corpus, load_task, sweep
 from textclf_tasks.lab.report.automation import Automation, automation_tables
 from textclf_tasks.lab.report.contents import build_report
-from textclf_tasks.lab.report.entries import entry_for
 from textclf_tasks.lab.report.plots import COLOURS
+from textclf_tasks.lab.report.ranking import entry_for
 from textclf_tasks.spec.catalog import suite
 
 HOSTILE = "=<script>alert(1)<b> a_b|c $x$ 100% \\input{x} [y](z)"

@@ -11,9 +11,9 @@ from support.runs import make_run
 
 from textclf_tasks import Decision, measure
 from textclf_tasks.lab.records.formatting import points
-from textclf_tasks.lab.report.entries import entry_for, paired_test
-from textclf_tasks.lab.report.statistics import breakdown, intervals, paired
-from textclf_tasks.lab.report.statistics.replicated import mean_over_tasks, replicate
+from textclf_tasks.lab.report import details, intervals, paired_tests
+from textclf_tasks.lab.report.intervals import mean_over_tasks, replicate
+from textclf_tasks.lab.report.ranking import entry_for, paired_test
 from textclf_tasks.scoring.metrics import standard_error
 from textclf_tasks.spec.labels import LabelSpace
 
@@ -30,7 +30,7 @@ def test_mcnemar_and_wilson_equal_scipy(wins, losses):
     first = np.array([True] * wins + [False] * losses + [True] * 5)
     second = np.array([False] * wins + [True] * losses + [True] * 5)
     reference = stats.binomtest(wins, wins + losses)
-    assert paired.mcnemar(first, second) == pytest.approx(reference.pvalue)
+    assert paired_tests.mcnemar(first, second) == pytest.approx(reference.pvalue)
     expected = reference.proportion_ci(method="wilson")
     assert intervals.wilson(reference.statistic, wins + losses) == pytest.approx(expected, abs=1e-9)
 
@@ -54,7 +54,7 @@ def test_the_permutation_test_equals_scipys_exact_one(seed):
     exact = stats.permutation_test(
         (first[differ], second[differ]), on_differing, permutation_type="samples"
     )
-    assert paired.permutation("macro_f1", gold, first, second, FOUR) == pytest.approx(
+    assert paired_tests.permutation("macro_f1", gold, first, second, FOUR) == pytest.approx(
         exact.pvalue, rel=0.3
     )
 
@@ -63,7 +63,7 @@ def test_a_plain_gap_survives_any_correction():
     generator = np.random.default_rng(0)
     gold = generator.integers(0, 4, 1000)
     pair = guesses(generator, gold, 0.8), guesses(generator, gold, 0.4)
-    assert paired.permutation("macro_f1", gold, *pair, FOUR) < 1e-9
+    assert paired_tests.permutation("macro_f1", gold, *pair, FOUR) < 1e-9
 
 
 @given(seeds)
@@ -81,7 +81,7 @@ def test_with_one_seed_the_t_test_is_scipys_paired_one(seed):
 
 
 def test_holm_on_a_worked_example():
-    assert paired.holm([0.01, 0.04, 0.03, 0.005, 0.6]) == pytest.approx(
+    assert paired_tests.holm([0.01, 0.04, 0.03, 0.005, 0.6]) == pytest.approx(
         [0.04, 0.09, 0.09, 0.025, 0.6]
     )
 
@@ -90,7 +90,7 @@ def test_holm_on_a_worked_example():
 def test_two_rows_share_a_letter_exactly_when_they_are_tied(seed, size):
     tied = np.random.default_rng(seed).random((size, size)) < 0.3
     tied = tied | tied.T | np.eye(size, dtype=bool)
-    letters = paired.tie_letters(tied)
+    letters = paired_tests.tie_letters(tied)
     assert [[bool(set(a) & set(b)) for b in letters] for a in letters] == tied.tolist()
 
 
@@ -101,10 +101,10 @@ def test_the_breakdown_of_a_run_equals_scikit_learn(seed):
     scores = generator.normal(size=(33, 4)).round(1) + np.eye(4)[gold]
     pred, probabilities = Decision(FOUR).predict(scores), Decision(FOUR).probabilities(scores)
     assert (
-        breakdown.confusion(gold, pred, FOUR)[:, :4]
+        details.confusion_matrix(gold, pred, FOUR)[:, :4]
         == metrics.confusion_matrix(gold, pred, labels=range(4))
     ).all()
-    classes, averages = breakdown.class_scores(gold, pred, FOUR)
+    classes, averages = details.class_scores(gold, pred, FOUR)
     scored = metrics.precision_recall_fscore_support
     np.testing.assert_allclose(
         np.array(classes).T, scored(gold, pred, labels=range(4), zero_division=0)
@@ -114,13 +114,13 @@ def test_the_breakdown_of_a_run_equals_scikit_learn(seed):
             scored(gold, pred, labels=labels, average=name, zero_division=0)[:3]
         )
     areas = {
-        index: curve.auc for index, curve in breakdown.roc_curves(gold, probabilities, FOUR).items()
+        index: curve.auc for index, curve in details.roc_curves(gold, probabilities, FOUR).items()
     }
     assert areas == pytest.approx(
         {c: metrics.roc_auc_score(gold == c, probabilities[:, c]) for c in range(3)}
     )
-    confidence = breakdown.confidence_in(pred, probabilities)
-    bins = breakdown.reliability(gold == pred, confidence)
+    confidence = details.confidence_in(pred, probabilities)
+    bins = details.reliability(gold == pred, confidence)
     seen, stated = calibration_curve(gold == pred, probabilities.max(axis=1), n_bins=10)
     np.testing.assert_allclose([bins.accuracy, bins.confidence], [seen, stated])
     sizes = np.histogram(confidence, np.linspace(0, 1, 11))[0]

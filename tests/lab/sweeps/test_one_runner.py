@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from textclf_tasks import TextclfError, read_run, sweep
+from textclf_tasks.lab.records.identity import scores_stem
 from textclf_tasks.lab.records.loading import load_runs
-from textclf_tasks.lab.records.paths import scores_stem
 from textclf_tasks.lab.systems.baselines import classical
 from textclf_tasks.lab.systems.language_models import loading
 

@@ -8,7 +8,7 @@ from support.models import random_model, tokenizer
 
 from textclf_tasks import TextclfError
 from textclf_tasks.lab.systems.baselines.baseline import BASELINES, Baseline
-from textclf_tasks.lab.systems.baselines.neural import blstm, finetune, loop, penalties, textcnn
+from textclf_tasks.lab.systems.baselines.neural import blstm, finetune, loop, textcnn
 from textclf_tasks.lab.systems.baselines.neural.words import read_vectors
 
 GOLD = [0, 0, 0, 0, 1, 1, 2, 2]
@@ -226,7 +226,7 @@ def test_penalties_hold_the_weights_near_their_start(train):
 
 def test_ewc_weighs_each_weight_by_its_importance():
     layer = torch.nn.Linear(2, 1, bias=False)
-    anchor = penalties.PretrainedPenalty(layer, 2.0, {"weight": torch.tensor([[3.0, 0.0]])})
+    anchor = finetune.PretrainedPenalty(layer, 2.0, {"weight": torch.tensor([[3.0, 0.0]])})
     layer.weight.data += 1
     layer.weight.grad = torch.zeros(1, 2)
     anchor.add_gradients()

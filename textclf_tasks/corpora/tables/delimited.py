@@ -1,4 +1,4 @@
-"""CSV and its kin."""
+"""Text files with a row on each line: CSV and its kin, and fastText's."""
 
 import csv
 import re
@@ -135,3 +135,26 @@ def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
     return 0 < needed <= cell.count(delimiter) and (
         len(re.findall(rf"{re.escape(delimiter)}\S", cell)) >= needed
     )
+
+
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
+_FASTTEXT_COLUMNS = ["text", "label"]
+
+
+def is_fasttext(stream: TextIO, query: TableQuery) -> bool:
+    first = next(filter(str.strip, stream), "")
+    stream.seek(0)
+    is_a_table = query.layout.no_header or query.layout.delimiter
+    return not is_a_table and bool(_FASTTEXT_LABEL.search(first))
+
+
+def read_fasttext(stream: TextIO, query: TableQuery) -> Table:
+    return Table(_FASTTEXT_COLUMNS, _fasttext_rows(stream, picker(_FASTTEXT_COLUMNS, query)))
+
+
+def _fasttext_rows(stream: TextIO, pick: Pick) -> Iterator[Row]:
+    for number, line in enumerate(stream, 1):
+        if line.strip():
+            labels = _FASTTEXT_LABEL.findall(line)
+            row = [_FASTTEXT_LABEL.sub("", line).strip(), labels if labels[1:] else "".join(labels)]
+            yield number, pick(row), row

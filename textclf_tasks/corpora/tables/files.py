@@ -46,8 +46,11 @@ def open_table(query: TableQuery) -> Iterator[Table]:
             with _as_text(query) as stream:
                 yield read_json(stream, query)
         else:
-            from textclf_tasks.corpora.tables.delimited import read_delimited
-            from textclf_tasks.corpora.tables.fasttext import is_fasttext, read_fasttext
+            from textclf_tasks.corpora.tables.delimited import (
+                is_fasttext,
+                read_delimited,
+                read_fasttext,
+            )
 
             with _as_text(query) as stream:
                 read = read_fasttext if is_fasttext(stream, query) else read_delimited

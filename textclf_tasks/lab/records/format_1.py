@@ -11,8 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from textclf_tasks.lab.records.identity import BASELINE, Model, backend_name
-from textclf_tasks.lab.records.paths import file_name
+from textclf_tasks.lab.records.identity import BASELINE, Model, backend_name, file_name
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.spec.checkpoints import Checkpoint
 from textclf_tasks.spec.credentials import storable

@@ -8,8 +8,8 @@ from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.flags import FlagKind, flags_of
 from textclf_tasks.lab.records.formatting import points
 from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.report.entries import Entry
 from textclf_tasks.lab.report.leaderboard import Board
+from textclf_tasks.lab.report.ranking import Entry
 from textclf_tasks.lab.report.tables import MARKS, METRIC_NAMES, ReportTable, Section, TableCell
 
 MOST_LINES = 8

@@ -6,8 +6,7 @@ from functools import partial
 
 from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.consistency import with_true_gold
-from textclf_tasks.lab.records.loading import newest_of_each
+from textclf_tasks.lab.records.loading import newest_of_each, with_true_gold
 from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.naming import (
     ItemSet,
@@ -19,9 +18,8 @@ from textclf_tasks.lab.records.naming import (
 )
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.records.subset import on_calibration, shared_ids, subset_of
-from textclf_tasks.lab.report.entries import Entry, entry_for
 from textclf_tasks.lab.report.leaderboard import BoardKey, differences
-from textclf_tasks.lab.report.ranking import Comparison, compare_all
+from textclf_tasks.lab.report.ranking import Comparison, Entry, compare_all, entry_for
 from textclf_tasks.lab.report.selection import wordings_apart
 
 Filters = Mapping[str, str]  # by model, task, shots, template, seed or split

@@ -10,10 +10,9 @@ from textclf_tasks.lab.records.summary import scaling_columns
 from textclf_tasks.lab.report.compare import TaskComparison
 from textclf_tasks.lab.report.contents import Report
 from textclf_tasks.lab.report.details import Details
-from textclf_tasks.lab.report.entries import Entry
 from textclf_tasks.lab.report.leaderboard import Board
 from textclf_tasks.lab.report.published import PUBLISHED, REFERENCES
-from textclf_tasks.lab.report.ranking import Comparison, Ranking
+from textclf_tasks.lab.report.ranking import Comparison, Entry, Ranking
 
 REPORT_FORMAT = COMPARISON_FORMAT = 1
 

@@ -16,9 +16,8 @@ from textclf_tasks.lab.records.naming import ItemSet, Names, system_key
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.records.subset import on_the_items_of
 from textclf_tasks.lab.records.summary import majority_run, shots_order
-from textclf_tasks.lab.report.entries import Entry, entry_for, scored_entry
-from textclf_tasks.lab.report.ranking import Ranking, rank
-from textclf_tasks.lab.report.statistics.replicated import mean_over_tasks
+from textclf_tasks.lab.report.intervals import mean_over_tasks
+from textclf_tasks.lab.report.ranking import Entry, Ranking, entry_for, rank, scored_entry
 from textclf_tasks.spec.catalog import suite
 from textclf_tasks.spec.digest import digest
 

@@ -14,10 +14,9 @@ from textclf_tasks.lab.report.ablations import MOST_LINES, ShotCurves
 from textclf_tasks.lab.report.choose_on_dev import setting_in_words
 from textclf_tasks.lab.report.contents import Report
 from textclf_tasks.lab.report.details import Details
-from textclf_tasks.lab.report.entries import Entry
 from textclf_tasks.lab.report.leaderboard import Board
 from textclf_tasks.lab.report.prompts import Prompts
-from textclf_tasks.lab.report.ranking import Ranking
+from textclf_tasks.lab.report.ranking import Entry, Ranking
 from textclf_tasks.lab.report.scaling import ScalingCurves, axis_ticks
 from textclf_tasks.lab.report.tables import ReportTable, TableCell
 from textclf_tasks.lab.report.verdict import column_verdict, reason

@@ -1,16 +1,130 @@
-"""Ranks the entries of one column, with ties wherever the evidence runs out."""
+"""Each system's score on one item set, the paired tests between them, and the ranking with ties."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations, product
 
 import numpy as np
 
+from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.records.flags import Flag, FlagKind, flags_of
 from textclf_tasks.lab.records.naming import ItemSet
-from textclf_tasks.lab.report.entries import Entry, paired_test
-from textclf_tasks.lab.report.statistics.intervals import ALPHA, Difference
-from textclf_tasks.lab.report.statistics.paired import holm, tie_letters
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.report import intervals
+from textclf_tasks.lab.report.intervals import ALPHA, Difference, Replicated, replicate
+from textclf_tasks.lab.report.paired_tests import holm, mcnemar, permutation, tie_letters
+from textclf_tasks.scoring.metrics import METRICS, is_proportion
 from textclf_tasks.spec.catalog import GROUP
+
+# No number of draws could move so small a p-value, and on so many items the t test holds.
+_BEYOND_SAMPLING, _ITEMS_FOR_THE_TAIL = 1e-9, 1000
+
+
+@dataclass(eq=False)
+class Entry:
+    system: str
+    runs: Sequence[Run]
+    value: float
+    error: float
+    interval: tuple[float, float]
+    score: Replicated | None  # None without samples, and then it is left out of the tests
+    flags: list[Flag] = field(default_factory=list)
+    # Set by the ranking.
+    rank: int | None = None  # 1 + the number of systems that are significantly better
+    letters: str = ""
+    is_top: bool = False  # the best, or not shown to differ from it
+    tied_with: list[str] = field(default_factory=list)
+
+    @property
+    def lost_shots(self) -> bool:
+        return any(flag.kind is FlagKind.SHORT for flag in self.flags)
+
+    @property
+    def is_ranked(self) -> bool:
+        is_disputed = any(flag.kind is FlagKind.DISPUTED for flag in self.flags)
+        return not (self.lost_shots or is_disputed)
+
+    @property
+    def wordings(self) -> frozenset[str | None]:
+        return frozenset(run.signature.prompt for run in self.runs if run.signature.template)
+
+    @property
+    def seed_sd(self) -> float | None:
+        if self.score is None or len(self.score.values) < 2:
+            return None
+        return float(self.score.values.std(ddof=1))
+
+    @cached_property
+    def lone_run(self) -> Run | None:
+        return self.runs[0] if len(self.runs) == 1 and self.score else None
+
+    @cached_property
+    def totals(self) -> np.ndarray:
+        run = self.runs[0]
+        return run.totals(run.description.metric)
+
+    @cached_property
+    def right(self) -> np.ndarray:
+        """Whether a lone run has each item right, where the metric is a proportion."""
+        run = self.runs[0]
+        count = METRICS[run.description.metric].count
+        return count(run.gold, run.pred, run.description.labels)[:, 0] == 1
+
+
+def entry_for(system: str, runs: Sequence[Run]) -> Entry:
+    """The mean over templates of the mean over seeds: never the best of them."""
+    metric, size = runs[0].description.metric, runs[0].signature.n
+    if not all(run.has_items for run in runs):
+        templates = grouped(runs, lambda run: run.signature.prompt).values()
+        value, error = np.mean([np.mean([r.headline for r in each], 0) for each in templates], 0)
+        bounds = (math.nan, math.nan)
+        if len(runs) == 1 and is_proportion(metric):
+            bounds = intervals.wilson(value, size)
+        elif len(runs) == 1 and math.isfinite(error):
+            bounds = intervals.interval_from_error(value, error, size)
+        return Entry(
+            system, runs, value, error if len(runs) == 1 else math.nan, bounds, None, flags_of(runs)
+        )
+    score = replicate(
+        [(run.signature.prompt, _seed(run, runs), run.estimate(metric)) for run in runs]
+    )
+    entry = scored_entry(system, runs, score)
+    if len(runs) == 1 and is_proportion(metric):
+        entry.interval = intervals.wilson(entry.value, size)
+    elif len(runs) == 1 and metric == "macro_f1" and not runs[0].description.labels.multilabel:
+        # The jackknife cannot see a class that has had no hit yet.
+        lows, highs = zip(entry.interval, intervals.wilson(entry.value, size), strict=True)
+        entry.interval = min(lows), max(highs)
+    entry.flags = flags_of(runs)
+    return entry
+
+
+def _seed(run: Run, runs: Sequence[Run]) -> int | None:
+    """A lone run on all the data varies far less than shots do, so it borrows no spread."""
+    return None if len(runs) == 1 and run.signature.shots is None else run.signature.seed
+
+
+def scored_entry(system: str, runs: Sequence[Run], score: Replicated) -> Entry:
+    error = intervals.total_error(score)
+    return Entry(system, runs, score.value, error, intervals.interval(score), score)
+
+
+def paired_test(first: Entry, second: Entry) -> tuple[Difference, str]:
+    """The first's score minus the second's, and the name of the test behind its p-value."""
+    assert first.score and second.score
+    gap = intervals.difference(first.score, second.score)
+    one, other = first.lone_run, second.lone_run
+    if not one or not other:
+        return gap, "t test over items and seeds"
+    metric, labels = one.description.metric, one.description.labels
+    if is_proportion(metric):
+        return gap.tested(mcnemar(first.right, second.right)), "exact McNemar"
+    if gap.p < _BEYOND_SAMPLING and one.signature.n >= _ITEMS_FOR_THE_TAIL:
+        return gap, "t test over items"
+    p = permutation(metric, one.gold, one.pred, other.pred, labels, (first.totals, second.totals))
+    return gap.tested(p), "paired permutation"
 
 
 @dataclass(frozen=True)

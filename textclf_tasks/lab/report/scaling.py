@@ -10,9 +10,8 @@ from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.naming import system_key, variant
 from textclf_tasks.lab.records.run import TrainingStage
 from textclf_tasks.lab.report.ablations import MOST_LINES
-from textclf_tasks.lab.report.entries import Entry
 from textclf_tasks.lab.report.leaderboard import Board
-from textclf_tasks.lab.report.ranking import Ranking
+from textclf_tasks.lab.report.ranking import Entry, Ranking
 
 Lines = dict[str, list[tuple[int, Entry]]]  # by name, from left to right
 

@@ -10,10 +10,9 @@ from textclf_tasks.lab.records.formatting import points, span
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.records.spending import shown_for, spending_of
 from textclf_tasks.lab.report.choose_on_dev import setting_in_words
-from textclf_tasks.lab.report.entries import Entry
 from textclf_tasks.lab.report.leaderboard import Board
 from textclf_tasks.lab.report.published import PUBLISHED
-from textclf_tasks.lab.report.ranking import Ranking
+from textclf_tasks.lab.report.ranking import Entry, Ranking
 from textclf_tasks.lab.report.verdict import UNDECIDED, board_verdict
 from textclf_tasks.spec.seams import TRAINED
 

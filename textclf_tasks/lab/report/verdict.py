@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.formatting import p_value, points, span
-from textclf_tasks.lab.report.entries import Entry, paired_test
+from textclf_tasks.lab.report.intervals import ALPHA
 from textclf_tasks.lab.report.leaderboard import Board
-from textclf_tasks.lab.report.ranking import Comparison, Ranking
-from textclf_tasks.lab.report.statistics.intervals import ALPHA
+from textclf_tasks.lab.report.ranking import Comparison, Entry, Ranking, paired_test
 
 UNDECIDED = "not shown to differ"
 _NAMED = 3  # rows in one sentence

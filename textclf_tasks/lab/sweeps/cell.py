@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from textclf_tasks.corpora.corpus import Corpus, Example, Item
-from textclf_tasks.lab.records.paths import before_loading
+from textclf_tasks.lab.records.identity import before_loading
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.systems.baselines.baseline import Baseline
 from textclf_tasks.lab.systems.baselines.training_data import full_folds, shot_folds

@@ -12,7 +12,7 @@ from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.records.record import read_run
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.records.summary import tidy_rows
-from textclf_tasks.lab.sweeps.api import sweep
+from textclf_tasks.lab.sweeps.runner import sweep
 from textclf_tasks.lab.systems.language_models.in_memory import is_loaded_model, random_state_kept
 from textclf_tasks.lab.systems.language_models.loading import parse_arguments
 

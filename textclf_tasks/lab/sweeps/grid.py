@@ -10,7 +10,7 @@ from pathlib import Path
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.paths import scores_stem
+from textclf_tasks.lab.records.identity import scores_stem
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.sweeps.configs.system import Axes, SystemConfig
 from textclf_tasks.lab.sweeps.store import RecordStore

@@ -2,22 +2,24 @@
 
 import os
 import tempfile
+import warnings
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from textclf_tasks.errors import LimitReached, TextclfError, described
+from textclf_tasks.errors import LimitReached, TextclfError, described, require_extra
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.identity import Model
 from textclf_tasks.lab.records.record import write_run
 from textclf_tasks.lab.records.run import Run, now, validated
 from textclf_tasks.lab.sweeps.cell import Cell
-from textclf_tasks.lab.sweeps.folds import forget_folds, predict_by_fold
-from textclf_tasks.lab.sweeps.grid import Grid
-from textclf_tasks.lab.sweeps.store import RecordStore
+from textclf_tasks.lab.sweeps.grid import Grid, build_grid
+from textclf_tasks.lab.sweeps.store import RecordStore, forget_folds, predict_by_fold
+from textclf_tasks.lab.sweeps.study import read_study
 from textclf_tasks.lab.systems.baselines.baseline import Baseline
 from textclf_tasks.lab.systems.interface import LabelledTexts, Predictions, release
 from textclf_tasks.scoring.decisions import Decision
@@ -170,3 +172,28 @@ def _edits(run: Run, cell: Cell) -> Iterator[str]:
             f"The {plugin} was edited after some of these records were made, and they were "
             "kept. If it now does something else, raise its version and run this again."
         )
+
+
+def sweep(
+    study: str | Path | None = None, *, shard: str = "1/1", ray: str | None = None, **settings: Any
+) -> list[CellResult]:
+    """Runs a study: a YAML file, keyword arguments named as its keys, or both."""
+    grid = build_grid(read_study(study, **settings)).shard(shard)
+    for caution in grid.cautions():
+        warnings.warn(caution, stacklevel=2)
+    with closing(run_grid(grid, ray)) as running:
+        results = list(running)
+    for warning in dict.fromkeys(each for result in results for each in result.warnings):
+        warnings.warn(warning, stacklevel=2)
+    return results
+
+
+def run_grid(grid: Grid, ray: str | None = None) -> Generator[CellResult, None, None]:
+    """It checks at once, and runs the cells as their results are read."""
+    check_can_run(grid)
+    if not ray:
+        return results_of(grid)
+    require_extra("ray", "--ray", "ray")
+    from textclf_tasks.lab.sweeps.cluster.driver import results_on_ray
+
+    return results_on_ray(grid, ray)

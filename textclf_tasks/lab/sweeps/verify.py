@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.lab.records.consistency import is_misdated
 from textclf_tasks.lab.records.identity import BASELINE
+from textclf_tasks.lab.records.loading import is_misdated
 from textclf_tasks.lab.records.lookup import TaskData, TaskLookup
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.sweeps.cell import Cell
-from textclf_tasks.lab.sweeps.folds import forget_folds, predict_by_fold
 from textclf_tasks.lab.sweeps.replay import Overrides, Replay, changes, signed_otherwise
+from textclf_tasks.lab.sweeps.store import forget_folds, predict_by_fold
 from textclf_tasks.lab.systems.baselines.baseline import Baseline
 from textclf_tasks.lab.systems.interface import Predictions, System, release
 from textclf_tasks.scoring.decisions import Decision

@@ -1,17 +1,146 @@
-"""Predictions made elsewhere: the items to hand out, and a file of answers as a `System`."""
+"""Predictions made elsewhere: the items to hand out, and a file of predictions as a `System`."""
 
-from collections.abc import Iterator, Sequence
+import ast
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from textclf_tasks.corpora.corpus import Example, Item, normalise
-from textclf_tasks.errors import TextclfError
+from textclf_tasks.corpora.tables.files import open_table, table_query
+from textclf_tasks.corpora.tables.labels import Classes, labels_in
+from textclf_tasks.corpora.tables.table import check_row_count, folded
+from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.lab.records.identity import Model
 from textclf_tasks.lab.systems.interface import Job, Predictions
-from textclf_tasks.lab.systems.prediction_files import ID, SHOTS, TEXT, PredictionFile, decoded
 from textclf_tasks.lab.systems.predictions import MARGINS, checked
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.spec.seams import IMPORTED
+from textclf_tasks.spec.table_source import FileLayout
+from textclf_tasks.spec.task import TaskSpec
+
+ID, SCORES, TEXT, SHOTS = "id", "scores", "text", "shots"
+_ANSWER_COLUMNS = re.compile(r"labels?|(.*[_ ])?pred(icted|ictions?|s)?([_ ](label|class))?")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
+
+
+class Predicted(NamedTuple):
+    where: str
+    value: Any  # a class, a list of labels, None for no answer, or a row of scores
+    # What the row still holds of the item that `textclf items` wrote.
+    text: Any
+    shots: Any
+
+
+class PredictionFile:
+    def __init__(self, path: Path, task: TaskSpec, column: str | None, encoding: str) -> None:
+        layout = FileLayout(encoding=encoding)
+        self.path, self._task = path, task
+        names, words = task.labels.names, task.templates[task.default_template].words
+        # A label word counts only where it is no class's name.
+        own = Classes(zip(names, names, strict=True))
+        spare = (pair for pair in zip(words, names, strict=True) if pair[0] not in own)
+        self._classes = Classes([*spare, *zip(names, names, strict=True)])
+        with open_table(table_query(path, [ID], layout)) as table:
+            header = table.names
+        self.columns = [column] if column else self._prediction_columns(header)
+        self.has_scores = len(self.columns) > 1 or folded(self.columns[0]) == SCORES
+        echoed = [name for name in (TEXT, SHOTS) if name in map(folded, header)]
+        echoed = [name for name in echoed if name not in map(folded, self.columns)]
+        self.rows: dict[str, Predicted] = {}
+        with open_table(table_query(path, [ID, *self.columns, *echoed], layout)) as table:
+            for number, values, _ in table.rows:
+                self._add(f"{path}, {table.unit} {number}", values, echoed)
+        if not self.rows:
+            raise TextclfError(f"{path} has no rows of predictions")
+
+    def _add(self, where: str, values: Sequence[Any], echoed: Sequence[str]) -> None:
+        item, end = str(values[0] or "").strip(), 1 + len(self.columns)
+        check_row_count(len(self.rows), self.path)
+        if item in self.rows:
+            raise TextclfError(f"{where}: {item!r} comes twice; keep one prediction an item")
+        cells, echo = list(values[1:end]), dict(zip(echoed, values[end:], strict=True))
+        value = self._scores(cells, where) if self.has_scores else self._answer(cells[0], where)
+        self.rows[item] = Predicted(where, value, echo.get(TEXT), echo.get(SHOTS))
+
+    def _prediction_columns(self, header: Sequence[str]) -> list[str]:
+        """It never picks between two, because one of them may hold the gold labels."""
+        present = {folded(name): name.strip() for name in header}
+        found = [
+            [present[key]] for key in present if key == SCORES or _ANSWER_COLUMNS.fullmatch(key)
+        ]
+        names = self._task.labels.names
+        if all(folded(name) in present for name in names):
+            found.append(list(names))
+        if len(found) == 1:
+            return found[0]
+        if found:
+            kinds = (repr(each[0]) if len(each) == 1 else "a column per class" for each in found)
+            raise TextclfError(
+                f"{self.path} has {' and '.join(kinds)}; name the one that holds the predictions "
+                "with --column, or remove the others"
+            )
+        raise TextclfError(
+            f"{self.path} needs a column `prediction`, a column `scores`, or a column for each "
+            f"class ({', '.join(names[:30])}); it has {', '.join(header) or 'none'}. "
+            "Name another with --column"
+        )
+
+    def _class(self, label: str, where: str) -> str:
+        if name := self._classes.of(label):
+            return name
+        raise unknown(
+            "class",
+            label,
+            self._task.labels.names,
+            f"at {where} (leave it empty to count as wrong)",
+        )
+
+    def _answer(self, cell: Any, where: str) -> Any:
+        multilabel = self._task.labels.multilabel
+        if isinstance(cell, Mapping) or (isinstance(cell, list) and not multilabel):
+            raise TextclfError(f"{where}: a prediction must name a class; scores go in `scores`")
+        separators = getattr(self._task.dataset, "label_separator", "")
+        labels = labels_in(separators, tuple(cell) if isinstance(cell, list) else cell)
+        names = [self._class(label, where) for label in labels]
+        return names if multilabel else next(iter(names), None)
+
+    def _scores(self, cells: Any, where: str) -> list[float]:
+        names = self._task.labels.names
+        if len(cells) == 1:
+            # NumPy prints an array with no commas, and Python would read [1 -2] as [-1].
+            is_array = isinstance(cells[0], str) and not set(cells[0]) & set(",{")
+            cells = cells[0].strip("[] ").split() if is_array else decoded(cells[0])
+        if isinstance(cells, Mapping):
+            by_class = {self._class(str(key), where): value for key, value in cells.items()}
+            cells = [by_class[name] for name in names if name in by_class]
+        if not isinstance(cells, list) or len(cells) != len(names):
+            raise TextclfError(f"{where}: it needs a score for each of {', '.join(names[:30])}")
+        return [_number(cell, where) for cell in cells]
+
+
+def decoded(cell: Any) -> Any:
+    """A list or a block, which a table's cell holds as JSON or, from pandas, as Python."""
+    for read in (json.loads, ast.literal_eval) if isinstance(cell, str) else ():
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return read(cell)
+    return cell
+
+
+def _number(cell: Any, where: str) -> float:
+    text = str(cell).strip()
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if math.isnan(number):
+        advice = "; write a decimal point, not a comma" if _DECIMAL_COMMA.fullmatch(text) else ""
+        raise TextclfError(f"{where}: the score {text[:40]!r} is not a number{advice}")
+    return number
 
 
 def item_rows(examples: Sequence[Example], shots: Shots) -> Iterator[dict[str, Any]]:

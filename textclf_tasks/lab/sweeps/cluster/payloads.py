@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from textclf_tasks.corpora.corpus import Corpus, Splits
-from textclf_tasks.lab.records.paths import scores_stem
+from textclf_tasks.lab.records.identity import scores_stem
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.sweeps.store import RecordStore
 from textclf_tasks.prompting.replies import Reply

@@ -14,12 +14,12 @@ from textclf_tasks.lab.systems.predictions import MARGINS, SCORE_KINDS, checked
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.spec.checkpoints import LOCAL, Checkpoint
 from textclf_tasks.spec.credentials import as_digest, is_credential, scrubbed
-from textclf_tasks.spec.encoder_prompts import ANSWER_EACH_LABEL
 from textclf_tasks.spec.fields import as_flag
 from textclf_tasks.spec.options import DEFAULT_SEED, Affects
 from textclf_tasks.spec.plugins import Function, Plugin, Registry
 from textclf_tasks.spec.seams import MARGIN, TRAINED
 from textclf_tasks.spec.task import ALL, TaskSpec
+from textclf_tasks.spec.template import ANSWER_EACH_LABEL
 
 BASELINE_KEYS = ("baseline", "name", "shots", "device")  # a study's, beside the settings
 SHOTS = "shots"

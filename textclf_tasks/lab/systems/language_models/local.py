@@ -15,8 +15,7 @@ from textclf_tasks.harness.models import Backend, check_is_a_language_model, fra
 from textclf_tasks.harness.patches import HF_BACKEND, scrubbed_logs
 from textclf_tasks.harness.truncation import ShotsFit, Truncation, count_truncation
 from textclf_tasks.lab.records.answers import ANSWER, AnswerStore, key_of, reply_columns
-from textclf_tasks.lab.records.identity import Model, Weights, identify
-from textclf_tasks.lab.records.paths import folder_name
+from textclf_tasks.lab.records.identity import Model, Weights, folder_name, identify
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.systems.interface import Job, Predictions
 from textclf_tasks.lab.systems.language_models import loading

@@ -1,1 +1,0 @@
-"""Intervals, paired tests and per-class figures, as functions of arrays."""
