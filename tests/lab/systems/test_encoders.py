@@ -132,7 +132,7 @@ def test_setfit_draws_a_class_together_and_leaves_the_shared_encoder_alone(run, 
 
 def test_each_shot_has_as_many_partners_of_its_class_as_of_others():
     gold = np.array([0, 0, 1, 2])
-    pairs = np.array(list(sentences.contrasting(gold, 5, np.random.default_rng(0))))
+    pairs = np.array(list(sentences.contrastive_pairs(gold, 5, np.random.default_rng(0))))
     assert (pairs[:, 2] == (gold[pairs[:, 0]] == gold[pairs[:, 1]])).all()
     assert np.bincount(2 * pairs[:, 0] + pairs[:, 2]).tolist() == [5] * 8
 

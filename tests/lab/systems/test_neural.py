@@ -178,7 +178,7 @@ def test_training_goes_back_to_the_best_dev_epoch_and_stops_early(train, monkeyp
 
 def test_losses_follow_their_formulas():
     np.testing.assert_allclose(
-        loop.class_weights(np.array(GOLD), 3), compute_sample_weight("balanced", GOLD)
+        loop.class_weights(np.array(GOLD)), compute_sample_weight("balanced", GOLD)
     )
     logits = torch.tensor([[0.8, 0.2]]).log()
     loss = loop.loss_of(logits, torch.tensor([0]), torch.tensor([3.0]), focal=2)

@@ -22,7 +22,7 @@ from textclf_tasks.lab.sweeps.study import read_study
 
 
 class EvaluationCallback(TrainerCallback):
-    """Add it with `trainer.add_callback`. The settings are those of `evaluate`."""
+    """Logs scores, given the settings of `evaluate`. Add it with `trainer.add_callback`."""
 
     def __init__(self, trainer: Any, tokenizer: Any = None, **settings: Any) -> None:
         if trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled:
@@ -54,10 +54,8 @@ class EvaluationCallback(TrainerCallback):
 
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any, **_: Any) -> None:
         # After training, the best checkpoint may have been loaded in place of the last.
-        is_at_its_step = self._is_training or not (
-            args.load_best_model_at_end and state.global_step
-        )
-        settings = self._settings | {"step": state.global_step if is_at_its_step else None}
+        is_reloaded = not self._is_training and args.load_best_model_at_end and state.global_step
+        settings = self._settings | {"step": None if is_reloaded else state.global_step}
         if not state.is_world_process_zero or not settings.get("output"):
             settings["output"] = self._scratch.name
         runs = evaluate(self._trainer.model, self._tokenizer, **settings).runs
@@ -69,7 +67,7 @@ class EvaluationCallback(TrainerCallback):
 
 
 def _by_key(runs: list[Run]) -> dict[str, list[Run]]:
-    """The Trainer chooses a checkpoint only by a key that starts with `eval_`."""
+    """Groups runs by log key. The Trainer picks checkpoints only by keys that start `eval_`."""
     templates = grouped({(run.signature.task, run.template_name) for run in runs}, itemgetter(0))
 
     def key(run: Run) -> str:

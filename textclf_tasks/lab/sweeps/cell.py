@@ -79,13 +79,12 @@ class Cell:
 
     def describe(self) -> Description:
         job = self.job()
-        return describe_run(
-            self.task, self.corpus, self.options, job.items, self.system.signed(job)
-        )
+        signed = self.system.signed(job)
+        return describe_run(self.task, self.corpus, self.options, job.items, signed)
 
     @cached_property
     def planned(self) -> Description:
-        """As it was before the system loaded."""
+        """The run's description as it was before the system loaded."""
         return self.describe()
 
     @property
@@ -102,8 +101,8 @@ class Cell:
         stored = run.details.get("code", {})
         return [name for name, code in self.code.items() if stored.get(name, code) != code]
 
-    def is_signed_by(self, description: Description) -> bool:
-        return before_loading(description.signature) == before_loading(self.planned.signature)
+    def has_signature_of(self, run: Run) -> bool:
+        return before_loading(run.signature) == before_loading(self.planned.signature)
 
     def is_current(self, run: Run) -> bool:
         return not isinstance(self.system, Prompted) or self.system.is_current(run, self.job())

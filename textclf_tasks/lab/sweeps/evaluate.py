@@ -13,25 +13,34 @@ from textclf_tasks.lab.records.record import read_run
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.records.summary import tidy_rows
 from textclf_tasks.lab.sweeps.runner import sweep
-from textclf_tasks.lab.systems.language_models.in_memory import is_loaded_model, random_state_kept
+from textclf_tasks.lab.systems.language_models.in_memory import (
+    is_loaded_model,
+    preserve_random_state,
+)
 from textclf_tasks.lab.systems.language_models.loading import parse_arguments
 
-_SETTING = ["name", "task", "split", "shots", "template", "metric", "n"]
+_GROUP_BY = ["name", "task", "split", "shots", "template", "metric", "n"]
+_UNUSABLE = {
+    **dict.fromkeys(("device", "gpus", "cpus"), "a loaded model runs where it is"),
+    "models": "it takes one model; call it again for another",
+}
 
 
 class Results:
+    """The runs that `evaluate` made, which print as a table."""
+
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs = list(runs)
 
     def to_pandas(self) -> pd.DataFrame:
-        """A row for each run, with the columns of `textclf summary --csv`."""
+        """Returns a row for each run, with the columns of `textclf summary --csv`."""
         return pd.DataFrame(tidy_rows(self.runs))
 
     def _table(self) -> Any:
-        """Seeds and orders are averaged."""
+        """Returns the scores in points, averaged over seeds and orders."""
         frame = self.to_pandas()
         frame[["score", "stderr", "majority"]] *= 100
-        table = frame.groupby(_SETTING, dropna=False, sort=False).agg(
+        table = frame.groupby(_GROUP_BY, dropna=False, sort=False).agg(
             runs=("score", "size"),
             score=("score", "mean"),
             sd=("score", "std"),
@@ -46,12 +55,6 @@ class Results:
 
     def _repr_html_(self) -> str:
         return str(self._table().to_html(index=False, na_rep=""))
-
-
-_UNUSABLE = {
-    **dict.fromkeys(("device", "gpus", "cpus"), "a loaded model runs where it is"),
-    "models": "it takes one model; call it again for another",
-}
 
 
 def refuse_unusable(settings: Mapping[str, Any], **others: str) -> None:
@@ -72,7 +75,7 @@ def evaluate(
     refuse_unusable(settings)
     arguments = parse_arguments("model_args", settings.pop("model_args", ""))
     arguments |= {"pretrained": model, "tokenizer": tokenizer}
-    with random_state_kept(), tempfile.TemporaryDirectory() as scratch:
+    with preserve_random_state(), tempfile.TemporaryDirectory() as scratch:
         results = sweep(model_args=arguments, output=output or scratch, **settings)
         for result in results:
             if result.error:

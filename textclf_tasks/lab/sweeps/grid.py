@@ -31,7 +31,7 @@ class Grid:
     configs: Mapping[System, SystemConfig]
 
     def shard(self, shard: str) -> "Grid":
-        """A part that has few models. Cells that share their scores stay together."""
+        """Returns shard `i/n`, which has few models. Cells that share scores stay together."""
         parts = re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard.strip())
         if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
             raise TextclfError(f"a shard is i/n with i from 1 to n, such as 1/4, not {shard!r}")
@@ -47,7 +47,7 @@ class Grid:
         return self.only(cell for number in mine for cell in groups[number])
 
     def groups(self) -> list[list[Cell]]:
-        """Of cells that share their scores."""
+        """Returns the cells, grouped by the scores that they share."""
         return list(grouped(self.cells, lambda c: scores_stem(self.cells[c].path(c))).values())
 
     def only(self, cells: Iterable[Cell]) -> "Grid":
@@ -55,31 +55,31 @@ class Grid:
         return replace(self, cells={c: store for c, store in self.cells.items() if c in wanted})
 
     def quote(self, cell: Cell) -> Quote | None:
-        """What a server would be asked for a cell that has no record."""
+        """Returns what a server would be asked for a cell that has no record."""
         if not isinstance(cell.system, Billed):
             return None
         has_scores = self.cells[cell].with_scores(cell) is not None
         return cell.system.quote(replace(cell.job(), probes_only=has_scores))
 
     def cautions(self) -> Iterator[str]:
-        """What is better known before a request is paid for."""
+        """Returns the warnings to give before any request is paid for."""
         asked = {(c.task.name, c.options): c for c in self.cells}.values()
         found = [each for cell in asked for each in ignored_keys(cell.task.defaults)]
         for cell in asked:
             if cell.options.mode_info.lists_tokens:
                 found += filter(None, [first_token_caution(cell.task, cell.options)])
-        if any(cell.options.is_set("shot_encoder") for cell in asked) and not any(
-            SAMPLERS.get(cell.options.sampler).embeds for cell in asked
-        ):
+        has_encoder = any(cell.options.is_set("shot_encoder") for cell in asked)
+        if has_encoder and not any(SAMPLERS.get(cell.options.sampler).embeds for cell in asked):
             found.append("No cell uses shot_encoder; add --samplers embedding.")
         return iter(dict.fromkeys(found))
 
     def to_do(self) -> set[Cell]:
-        return {cell for cell, store in self.cells.items() if not store.holds(cell)}
+        """Returns the cells that have no record file yet."""
+        return {cell for cell, store in self.cells.items() if not store.has_file(cell)}
 
 
 def build_grid(study: Study) -> Grid:
-    """Checks every cell, so that a bad one is refused before any model loads."""
+    """Returns a study's grid. Every cell is checked, so a bad one fails before any model loads."""
     left_out = dict.fromkeys(each for config in study.configs for each in config.left_out)
     options = {
         (config, task.name): list(_options(config.axes, task, left_out))
@@ -96,6 +96,7 @@ def build_grid(study: Study) -> Grid:
         configs[system] = config
         store = RecordStore(study.output, system, config.instruction)
         for task in study.tasks:
+            corpus = corpora[task.name]
             axes = config.shots, options[config, task.name], study.seeds
             for shots, chosen, seed in product(*axes):
                 sampler = SAMPLERS.get(chosen.sampler)
@@ -103,9 +104,7 @@ def build_grid(study: Study) -> Grid:
                     left_out[f"{sampler} needs a language model, and so serves no baseline"] = None
                     continue
                 where = study.limit, study.output, config.details
-                cell = Cell(
-                    system, config.name, task, corpora[task.name], chosen, shots, seed, *where
-                )
+                cell = Cell(system, config.name, task, corpus, chosen, shots, seed, *where)
                 cells.setdefault(store.path(cell), (cell, store))
     if not cells:
         raise TextclfError("; ".join(left_out))

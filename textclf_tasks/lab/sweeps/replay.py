@@ -34,12 +34,12 @@ from textclf_tasks.spec.signature import DERIVED_FIELDS, FROM_THE_MODEL
 from textclf_tasks.spec.task import TaskSpec
 
 _DIGEST = re.compile(r"#[0-9a-f]{10}")  # stands for a value that a record does not keep
-_MERE_VALUE = re.compile(r"True|False|None|[-+.\de]+")
+_LITERAL = re.compile(r"True|False|None|[-+.\de]+")
 
 
 @dataclass(frozen=True)
 class Overrides:
-    """What the user gives in place of a record, or beside it."""
+    """What the user gives in place of a record's values, or in addition to them."""
 
     model: Mapping[str, Any] = field(default_factory=dict)  # by a study's keys
     settings: Mapping[str, str] = field(default_factory=dict)  # --set, for a baseline
@@ -55,7 +55,7 @@ class Overrides:
 
 
 class Replay:
-    """How to make a run again. Without its `task`, only `options`, `system` and `missing` hold."""
+    """Rebuilds a run. Without its `task`, only `options`, `system` and `missing` can be used."""
 
     def __init__(self, run: Run, task: TaskSpec | None) -> None:
         self.run, self._task, signature = run, task, run.signature
@@ -79,7 +79,7 @@ class Replay:
         return not (self.is_baseline or is_local)
 
     def plan(self, corpus: Corpus, framing: Framing | None = None) -> PromptPlan:
-        """Returns what the run asked, without running any plug-in, unless its wording is gone."""
+        """Returns the run's prompt plan, running no plugin. It fails if the template was edited."""
         assert self._task
         given = self.options | {"calibration": None}  # Neither changes the wording.
         given |= {"sampler": None} if self.has_users_sampler else {}
@@ -195,7 +195,7 @@ def _harmless(generation: Mapping[str, Any]) -> dict[str, Any]:
         key: value
         for key, value in generation.items()
         if key == "reasoning_effort"
-        or (key != "trust_remote_code" and _MERE_VALUE.fullmatch(str(value)))
+        or (key != "trust_remote_code" and _LITERAL.fullmatch(str(value)))
     }
 
 
@@ -210,7 +210,7 @@ def changes(run: Run, cell: Cell, is_loaded: bool) -> Iterator[str]:
     if is_loaded and then.dtype and then.dtype != now.dtype:
         yield "the dtype"
     yield from (f"the argument {key}" for key in _differing(then.arguments, now.arguments))
-    for key in signed_otherwise(run, cell):
+    for key in changed_fields(run, cell):
         if is_loaded or key not in FROM_THE_MODEL:
             yield DERIVED_FIELDS.get(key, f"the signature's {key}")
     if run.description.labels != cell.task.labels:
@@ -218,8 +218,8 @@ def changes(run: Run, cell: Cell, is_loaded: bool) -> Iterator[str]:
     yield from (f"the code of the {plugin}" for plugin in cell.edited_since(run))
 
 
-def signed_otherwise(run: Run, cell: Cell) -> list[str]:
-    """Returns the fields in which the cell's signature differs from the run's, but for items."""
+def changed_fields(run: Run, cell: Cell) -> list[str]:
+    """Returns the signature's fields that differ between the run and the cell, items aside."""
     differing = _differing(run.signature.as_dict(), cell.describe().signature.as_dict())
     return [key for key in differing if key not in ("n", "items")]
 

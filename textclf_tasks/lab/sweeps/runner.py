@@ -3,7 +3,7 @@
 import os
 import tempfile
 import warnings
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +18,7 @@ from textclf_tasks.lab.records.record import write_run
 from textclf_tasks.lab.records.run import Run, now, validated
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.sweeps.grid import Grid, build_grid
-from textclf_tasks.lab.sweeps.store import RecordStore, forget_folds, predict_by_fold
+from textclf_tasks.lab.sweeps.store import RecordStore, delete_folds, predict_by_fold
 from textclf_tasks.lab.sweeps.study import read_study
 from textclf_tasks.lab.systems.baselines.baseline import Baseline
 from textclf_tasks.lab.systems.interface import LabelledTexts, Predictions, release
@@ -36,32 +36,54 @@ class CellResult:
     warnings: tuple[str, ...] = ()
 
 
-def check_can_run(grid: Grid) -> None:
-    is_callers = any(config.is_in_memory for config in grid.configs.values())
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not is_callers:
+def sweep(
+    study: str | Path | None = None, *, shard: str = "1/1", ray: str | None = None, **settings: Any
+) -> list[CellResult]:
+    """Runs a study: a YAML file, keyword arguments named as its keys, or both."""
+    grid = build_grid(read_study(study, **settings)).shard(shard)
+    for caution in grid.cautions():
+        warnings.warn(caution, stacklevel=2)
+    with closing(run_grid(grid, ray)) as running:
+        results = list(running)
+    for warning in dict.fromkeys(each for result in results for each in result.warnings):
+        warnings.warn(warning, stacklevel=2)
+    return results
+
+
+def run_grid(grid: Grid, ray: str | None = None) -> Generator[CellResult, None, None]:
+    """Checks at once that the grid can run, and then runs cells as their results are read."""
+    is_in_memory = any(config.is_in_memory for config in grid.configs.values())
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not is_in_memory:
         raise TextclfError("a sweep is one process; for several, use --ray, or --shard i/n in each")
     for folder in sorted({grid.cells[cell].folder for cell in grid.to_do()}):
         _check_writable(folder)
+    if not ray:
+        return run_cells(grid)
+    require_extra("ray", "--ray", "ray")
+    from textclf_tasks.lab.sweeps.cluster.driver import run_on_ray
+
+    return run_on_ray(grid, ray)
 
 
-def results_of(grid: Grid) -> Generator[CellResult, None, None]:
+def run_cells(grid: Grid) -> Generator[CellResult, None, None]:
     for store, cells in grouped(grid.cells, grid.cells.__getitem__).items():
-        yield from (result_of(cell, store) for cell in cells)
+        yield from (run_cell(cell, store) for cell in cells)
         release(cells[0].system)
 
 
-def result_of(cell: Cell, store: RecordStore) -> CellResult:
+def run_cell(cell: Cell, store: RecordStore) -> CellResult:
+    """Runs a cell unless it has a record. An error is returned in the result, and not raised."""
     try:
-        return _fill(cell, store)
+        return _find_or_run(cell, store)
     except Exception as error:  # noqa: BLE001  Whatever a system raises, the rest go on.
         status = "stopped" if isinstance(error, LimitReached) else "failed"
         return CellResult(cell, store.path(cell), status, described(error))
 
 
 def save_at_once(cell: Cell, replacing: bool) -> Run:
-    """For predictions that cost nothing to ask for, and may differ from those already saved."""
+    """Predicts and saves a cell that is free to run. Only `replacing` overwrites other results."""
     store = RecordStore(cell.output, cell.system)
-    run = replace(_run_of(cell, cell.predict(cell.job())), path=store.path(cell))
+    run = replace(_build_run(cell, cell.predict(cell.job())), path=store.path(cell))
     if (before := store.find(cell)) and not replacing:
         pairs = (before.pred, run.pred), (before.scores, run.scores)
         if not all(np.array_equal(*pair) for pair in pairs):  # type: ignore[arg-type]
@@ -85,18 +107,23 @@ def _check_writable(folder: Path) -> None:
         ) from error
 
 
-def _fill(cell: Cell, store: RecordStore) -> CellResult:
+def _find_or_run(cell: Cell, store: RecordStore) -> CellResult:
     path = store.path(cell)
     warned: Sequence[str] = ()
     if run := store.find(cell):
-        status, run = "kept", _brought_up_to_date(run, cell, path)
+        status, run = "kept", _update_record(run, cell, path)
     else:
         scored = None if isinstance(cell.system, Baseline) else store.with_scores(cell)
         status, predictions = _predict(cell, path, scored)
-        run, warned = _run_of(cell, predictions, scored), predictions.warnings
+        run, warned = _build_run(cell, predictions, scored), predictions.warnings
         write_run(run, path)
-        forget_folds(path)
-    return CellResult(cell, run.path or path, status, warnings=(*warned, *_edits(run, cell)))
+        delete_folds(path)
+    edits = (
+        f"The {plugin} was edited after some of these records were made, and they were "
+        "kept. If it now does something else, raise its version and run this again."
+        for plugin in cell.edited_since(run)
+    )
+    return CellResult(cell, run.path or path, status, warnings=(*warned, *edits))
 
 
 def _predict(cell: Cell, path: Path, scored: Run | None) -> tuple[str, Predictions]:
@@ -111,7 +138,7 @@ def _predict(cell: Cell, path: Path, scored: Run | None) -> tuple[str, Predictio
     return "ran", replace(saved, prior=cell.predict(replace(cell.job(), probes_only=True)).prior)
 
 
-def _run_of(cell: Cell, predictions: Predictions, scored: Run | None = None) -> Run:
+def _build_run(cell: Cell, predictions: Predictions, scored: Run | None = None) -> Run:
     """Decides, and joins the gold labels. `scored` is the run that the scores came from, if any."""
     description, details = cell.describe(), {**predictions.details, **cell.details}
     if scored:
@@ -150,50 +177,16 @@ def _named(cell: Cell, earlier: Run | None) -> Model:
     return replace(model, display_name=cell.name or model.display_name)
 
 
-def _brought_up_to_date(run: Run, cell: Cell, path: Path) -> Run:
-    """Under a new name, prices or stage, or with today's digest of the same weights."""
+def _update_record(run: Run, cell: Cell, path: Path) -> Run:
+    """Saves a run again if its name, prices, stage or the digest of the same weights is new."""
     model, old_path = _named(cell, run), run.path
     details = {**run.details, **cell.details}
     if model == run.model and details == run.details:
         return run
-    run = replace(run, details=details)
     if model.display_name != run.model.display_name:
-        run = replace(run, details={**run.details, "renamed": now(), "was": run.model.display_name})
-    run = replace(run, model=model, path=path)
+        details |= {"renamed": now(), "was": run.model.display_name}
+    run = replace(run, model=model, details=details, path=path)
     write_run(run, path)
     if old_path and old_path != path:
         old_path.unlink(missing_ok=True)
     return run
-
-
-def _edits(run: Run, cell: Cell) -> Iterator[str]:
-    for plugin in cell.edited_since(run):
-        yield (
-            f"The {plugin} was edited after some of these records were made, and they were "
-            "kept. If it now does something else, raise its version and run this again."
-        )
-
-
-def sweep(
-    study: str | Path | None = None, *, shard: str = "1/1", ray: str | None = None, **settings: Any
-) -> list[CellResult]:
-    """Runs a study: a YAML file, keyword arguments named as its keys, or both."""
-    grid = build_grid(read_study(study, **settings)).shard(shard)
-    for caution in grid.cautions():
-        warnings.warn(caution, stacklevel=2)
-    with closing(run_grid(grid, ray)) as running:
-        results = list(running)
-    for warning in dict.fromkeys(each for result in results for each in result.warnings):
-        warnings.warn(warning, stacklevel=2)
-    return results
-
-
-def run_grid(grid: Grid, ray: str | None = None) -> Generator[CellResult, None, None]:
-    """It checks at once, and runs the cells as their results are read."""
-    check_can_run(grid)
-    if not ray:
-        return results_of(grid)
-    require_extra("ray", "--ray", "ray")
-    from textclf_tasks.lab.sweeps.cluster.driver import results_on_ray
-
-    return results_on_ray(grid, ray)

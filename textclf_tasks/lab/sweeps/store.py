@@ -1,4 +1,4 @@
-"""What a folder already holds for one system: its records, and a baseline's finished folds."""
+"""What a folder already has_file for one system: its records, and a baseline's finished folds."""
 
 import io
 import shutil
@@ -21,6 +21,9 @@ from textclf_tasks.lab.systems.baselines.baseline import Baseline
 from textclf_tasks.lab.systems.interface import Predictions, System, checkpoints_of
 from textclf_tasks.spec.digest import digest
 
+Arrays = dict[str, np.ndarray]
+_COLUMN_PREFIX = "column."
+
 
 class RecordStore:
     """One system's records in a folder of runs."""
@@ -33,20 +36,18 @@ class RecordStore:
     def path(self, cell: Cell) -> Path:
         return record_path(self._output, self._model, cell.planned)
 
-    def holds(self, cell: Cell) -> bool:
+    def has_file(self, cell: Cell) -> bool:
         """Whether there is a file for the cell, which `find` may yet find damaged."""
-        return any(place.is_file() for place in self._places(cell))
+        return any(place.is_file() for place in self._paths(cell))
 
     def find(self, cell: Cell) -> Run | None:
-        runs = filter(None, map(saved, self._places(cell)))
-        return next(
-            (run for run in runs if cell.is_signed_by(run.description) and cell.is_current(run)),
-            None,
-        )
+        """Returns the cell's saved run, if it is sound and current."""
+        runs = filter(None, map(saved, self._paths(cell)))
+        return next((r for r in runs if cell.has_signature_of(r) and cell.is_current(r)), None)
 
     def with_scores(self, cell: Cell) -> Run | None:
-        """A run whose scores are this cell's too."""
-        for place in self._places(cell):
+        """Returns a saved run whose scores are this cell's too, if there is one."""
+        for place in self._paths(cell):
             paths = sorted(self.folder.glob(f"{scores_stem(place)}-*.parquet"))
             for run in filter(None, map(saved, paths)):
                 is_alike = run.signature.data == cell.planned.signature.data
@@ -54,7 +55,7 @@ class RecordStore:
                     return run
         return None
 
-    def _places(self, cell: Cell) -> Iterator[Path]:
+    def _paths(self, cell: Cell) -> Iterator[Path]:
         yield self.path(cell)
         yield from self._old_records.paths(cell.planned)
 
@@ -63,12 +64,8 @@ class RecordStore:
         return OldRecords(self.folder, self._model, checkpoints_of(self._system), self._instruction)
 
 
-Arrays = dict[str, np.ndarray]
-_EXTRA = "column."
-
-
 def predict_by_fold(cell: Cell, baseline: Baseline, path: Path) -> Predictions:
-    """Returns a baseline's predictions. `path` is that of the record, beside which folds wait."""
+    """Returns a baseline's predictions, saving each fold beside `path` so that it can resume."""
     # With the code's digest, so that mending a plug-in that failed mixes no old fold with new.
     code = digest(list(cell.code.values()))
     ids: list[str] = []
@@ -77,7 +74,7 @@ def predict_by_fold(cell: Cell, baseline: Baseline, path: Path) -> Predictions:
         kept = _folds_folder(path) / f"{code}-{number}.npz"
         if not (part := _read_fold(kept)):
             part = _as_arrays(cell.predict(job))
-            _keep_fold(part, kept)
+            _write_fold(part, kept)
         ids += (item.id for item in job.items)
         parts.append(part)
     if len({frozenset((key, each.shape[1:]) for key, each in p.items()) for p in parts}) > 1:
@@ -86,10 +83,11 @@ def predict_by_fold(cell: Cell, baseline: Baseline, path: Path) -> Predictions:
     order = [row_of[example.id] for example in cell.examples]
     whole = {key: np.concatenate([part[key] for part in parts])[order] for key in parts[0]}
     scores, answers = whole.pop("scores", None), whole.pop("answers", None)
-    return Predictions(scores, answers, {key.removeprefix(_EXTRA): whole[key] for key in whole})
+    columns = {key.removeprefix(_COLUMN_PREFIX): each for key, each in whole.items()}
+    return Predictions(scores, answers, columns)
 
 
-def forget_folds(path: Path) -> None:
+def delete_folds(path: Path) -> None:
     shutil.rmtree(_folds_folder(path), ignore_errors=True)
 
 
@@ -98,7 +96,7 @@ def _folds_folder(path: Path) -> Path:
 
 
 def _as_arrays(predictions: Predictions) -> Arrays:
-    arrays = {f"{_EXTRA}{name}": values for name, values in predictions.columns.items()}
+    arrays = {f"{_COLUMN_PREFIX}{name}": values for name, values in predictions.columns.items()}
     arrays |= {"scores": predictions.scores, "answers": predictions.answers}
     return {key: values for key, values in arrays.items() if values is not None}
 
@@ -111,7 +109,7 @@ def _read_fold(path: Path) -> Arrays | None:
         return None
 
 
-def _keep_fold(part: Arrays, path: Path) -> None:
+def _write_fold(part: Arrays, path: Path) -> None:
     buffer = io.BytesIO()
     np.savez(buffer, **part)  # type: ignore[arg-type]
     # An equal command that finishes first removes the folder.

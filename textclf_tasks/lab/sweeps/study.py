@@ -1,13 +1,13 @@
 """What a sweep is asked to run, from flags, a Python call or a YAML file."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from textclf_tasks.backends.hosted.budget import Budget
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.sweeps.configs.baselines import baseline_blocks, baseline_config
-from textclf_tasks.lab.sweeps.configs.checkpoints import beside
+from textclf_tasks.lab.sweeps.configs.checkpoints import pattern_beside
 from textclf_tasks.lab.sweeps.configs.models import MODEL_KEYS, model_blocks, model_configs
 from textclf_tasks.lab.sweeps.configs.system import AXES, SystemConfig, axis_of
 from textclf_tasks.spec.catalog import YAML_SUFFIXES, load_tasks
@@ -30,11 +30,11 @@ class Study:
     seeds: tuple[int, ...]
     limit: int | None
     output: Path
-    budget: Budget = field(default_factory=Budget)
+    budget: Budget
 
 
 def read_study(path: str | Path | None = None, **settings: Any) -> Study:
-    """The study in a YAML file, if any, with `settings` on top."""
+    """Returns the study in a YAML file, if any, with `settings` on top."""
     values = _read_file(Path(path)) if path else {}
     given = {key: value for key, value in settings.items() if value is not None}
     fields = Fields(values | given, STUDY_KEYS, str(path or "the sweep"))
@@ -44,26 +44,18 @@ def read_study(path: str | Path | None = None, **settings: Any) -> Study:
     shots = tuple(as_integer("shots", value) for value in listed(fields.get("shots", 0)))
     axes = {name: axis_of(fields, axis) for axis, name in AXES.items()}
     output, budget = Path(str(fields.get("output", "runs"))), budget_of(fields)
-    configs = [
-        *(
-            config
-            for block in model_blocks(fields)
-            for config in model_configs(fields, block, given, shots, axes, budget)
-        ),
-        *(baseline_config(fields, block, tasks, shots, axes) for block in baseline_blocks(fields)),
-    ]
+    configs: list[SystemConfig] = []
+    for block in model_blocks(fields):
+        configs += model_configs(fields, block, given, shots, axes, budget)
+    for block in baseline_blocks(fields):
+        configs.append(baseline_config(fields, block, tasks, shots, axes))
     check_spending(fields, any(config.is_hosted for config in configs))
     names = [config.name for config in configs if config.name]
     if len(set(names)) < len(names):
         raise TextclfError(f"two models of {fields.where} have the same name; give each its own")
-    return Study(
-        configs=tuple(configs),
-        tasks=tasks,
-        seeds=counted("seeds", fields.get("seeds", 1), first=DEFAULT_SEED),
-        limit=fields.integer("limit", minimum=1) if "limit" in fields else None,
-        output=output,
-        budget=budget,
-    )
+    seeds = counted("seeds", fields.get("seeds", 1), first=DEFAULT_SEED)
+    limit = fields.integer("limit", minimum=1) if "limit" in fields else None
+    return Study(tuple(configs), tasks, seeds, limit, output, budget)
 
 
 def budget_of(fields: Fields) -> Budget:
@@ -95,7 +87,7 @@ def _read_file(path: Path) -> dict[str, Any]:
     for each in (values, *blocks):
         for key in each if isinstance(each, dict) else ():
             if str(key).casefold() == "checkpoints" and each[key]:
-                each[key] = [beside(path, pattern) for pattern in listed(each[key])]
+                each[key] = [pattern_beside(path, pattern) for pattern in listed(each[key])]
     if values.get("tasks"):
         values["tasks"] = [
             path.parent / task if task.endswith(YAML_SUFFIXES) else task

@@ -13,8 +13,8 @@ from textclf_tasks.lab.records.loading import is_misdated
 from textclf_tasks.lab.records.lookup import TaskData, TaskLookup
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.sweeps.cell import Cell
-from textclf_tasks.lab.sweeps.replay import Overrides, Replay, changes, signed_otherwise
-from textclf_tasks.lab.sweeps.store import forget_folds, predict_by_fold
+from textclf_tasks.lab.sweeps.replay import Overrides, Replay, changed_fields, changes
+from textclf_tasks.lab.sweeps.store import delete_folds, predict_by_fold
 from textclf_tasks.lab.systems.baselines.baseline import Baseline
 from textclf_tasks.lab.systems.interface import Predictions, System, release
 from textclf_tasks.scoring.decisions import Decision
@@ -34,6 +34,7 @@ class Rescored(NamedTuple):
 
 
 def faults_in(run: Run, lookup: TaskLookup) -> list[str]:
+    """Returns, in words, where a record disagrees with its data or task. It may raise Unchecked."""
     if not run.has_items:
         raise Unchecked("it has no samples")
     if not (data := lookup.of(run)):
@@ -65,11 +66,10 @@ class Rescorer:
     def __call__(self, run: Run, data: TaskData) -> Rescored:
         cell = self._cell(run, data)
         # Not seeded, so that nobody can know which items to leave honest.
-        rows = sorted(
-            random.SystemRandom().sample(range(len(run.ids)), min(self._count, len(run.ids)))
-        )
+        size = len(run.ids)
+        rows = sorted(random.SystemRandom().sample(range(size), min(self._count, size)))
         again = self._predict(cell, rows)
-        for key in signed_otherwise(run, cell):
+        for key in changed_fields(run, cell):
             if key not in _SHOWS_IN_THE_SCORES:
                 raise Unchecked(f"running it here signs another {key}")
         if run.scores is None or again.scores is None:
@@ -109,6 +109,6 @@ class Rescorer:
         # A baseline may look at all of a fold's texts, so it gets them all.
         place = self._scratch / "folds"
         whole = predict_by_fold(cell, cell.system, place)
-        forget_folds(place)
+        delete_folds(place)
         scores, answers = (None if e is None else e[rows] for e in (whole.scores, whole.answers))
         return Predictions(scores, answers)

@@ -17,10 +17,10 @@ def code_digest(plugin: Plugin) -> str:
 
     It is empty for one of ours, and where the source cannot be read.
     """
+    if plugin.is_ours or not inspect.isfunction(plugin.function):
+        return ""
     parts: list[object] = []
-    functions = (
-        [plugin.function] if inspect.isfunction(plugin.function) and not plugin.is_ours else []
-    )
+    functions = [plugin.function]
     for each in functions:
         source, names = _source(each)
         parts += [source, repr(each.__defaults__) if _is_constant(each.__defaults__) else ""]
@@ -33,11 +33,11 @@ def code_digest(plugin: Plugin) -> str:
                 parts.append(repr(value))
             elif inspect.isfunction(value) and value.__module__ == each.__module__:
                 functions += [] if value in functions else [value]
-    return digest(parts) if parts and parts[0] else ""
+    return digest(parts) if parts[0] else ""
 
 
 def _is_constant(value: object) -> bool:
-    """Not a list or a dict, which may be a cache that fills as it runs."""
+    """Whether a value cannot change. A list or a dict may be a cache that fills as it runs."""
     if isinstance(value, tuple):
         return all(map(_is_constant, value))
     return value is None or isinstance(value, int | float | str)
@@ -45,7 +45,7 @@ def _is_constant(value: object) -> bool:
 
 @lru_cache(maxsize=256)
 def _source(function: Callable[..., Any]) -> tuple[str, list[str]]:
-    """Without comments and layout; and the names in it."""
+    """Returns a function's source without comments and layout, and the names in it."""
     try:
         tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
     except (OSError, SyntaxError):

@@ -24,19 +24,21 @@ from textclf_tasks.spec.table_source import FileLayout
 from textclf_tasks.spec.task import TaskSpec
 
 ID, SCORES, TEXT, SHOTS = "id", "scores", "text", "shots"
-_ANSWER_COLUMNS = re.compile(r"labels?|(.*[_ ])?pred(icted|ictions?|s)?([_ ](label|class))?")
+_PREDICTION_COLUMN = re.compile(r"labels?|(.*[_ ])?pred(icted|ictions?|s)?([_ ](label|class))?")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
 
 
-class Predicted(NamedTuple):
+class PredictionRow(NamedTuple):
     where: str
-    value: Any  # a class, a list of labels, None for no answer, or a row of scores
+    value: Any  # a class, a list of labels, None for no prediction, or a row of scores
     # What the row still holds of the item that `textclf items` wrote.
     text: Any
     shots: Any
 
 
 class PredictionFile:
+    """A table of predictions, read into `rows` by item id."""
+
     def __init__(self, path: Path, task: TaskSpec, column: str | None, encoding: str) -> None:
         layout = FileLayout(encoding=encoding)
         self.path, self._task = path, task
@@ -51,7 +53,7 @@ class PredictionFile:
         self.has_scores = len(self.columns) > 1 or folded(self.columns[0]) == SCORES
         echoed = [name for name in (TEXT, SHOTS) if name in map(folded, header)]
         echoed = [name for name in echoed if name not in map(folded, self.columns)]
-        self.rows: dict[str, Predicted] = {}
+        self.rows: dict[str, PredictionRow] = {}
         with open_table(table_query(path, [ID, *self.columns, *echoed], layout)) as table:
             for number, values, _ in table.rows:
                 self._add(f"{path}, {table.unit} {number}", values, echoed)
@@ -59,19 +61,20 @@ class PredictionFile:
             raise TextclfError(f"{path} has no rows of predictions")
 
     def _add(self, where: str, values: Sequence[Any], echoed: Sequence[str]) -> None:
-        item, end = str(values[0] or "").strip(), 1 + len(self.columns)
+        item = str(values[0] or "").strip()
         check_row_count(len(self.rows), self.path)
         if item in self.rows:
             raise TextclfError(f"{where}: {item!r} comes twice; keep one prediction an item")
+        end = 1 + len(self.columns)
         cells, echo = list(values[1:end]), dict(zip(echoed, values[end:], strict=True))
-        value = self._scores(cells, where) if self.has_scores else self._answer(cells[0], where)
-        self.rows[item] = Predicted(where, value, echo.get(TEXT), echo.get(SHOTS))
+        value = self._scores(cells, where) if self.has_scores else self._prediction(cells[0], where)
+        self.rows[item] = PredictionRow(where, value, echo.get(TEXT), echo.get(SHOTS))
 
     def _prediction_columns(self, header: Sequence[str]) -> list[str]:
-        """It never picks between two, because one of them may hold the gold labels."""
+        """Returns the columns that hold predictions. It never guesses: one may hold gold labels."""
         present = {folded(name): name.strip() for name in header}
         found = [
-            [present[key]] for key in present if key == SCORES or _ANSWER_COLUMNS.fullmatch(key)
+            [present[key]] for key in present if key == SCORES or _PREDICTION_COLUMN.fullmatch(key)
         ]
         names = self._task.labels.names
         if all(folded(name) in present for name in names):
@@ -93,14 +96,10 @@ class PredictionFile:
     def _class(self, label: str, where: str) -> str:
         if name := self._classes.of(label):
             return name
-        raise unknown(
-            "class",
-            label,
-            self._task.labels.names,
-            f"at {where} (leave it empty to count as wrong)",
-        )
+        place = f"at {where} (leave it empty to count as wrong)"
+        raise unknown("class", label, self._task.labels.names, place)
 
-    def _answer(self, cell: Any, where: str) -> Any:
+    def _prediction(self, cell: Any, where: str) -> Any:
         multilabel = self._task.labels.multilabel
         if isinstance(cell, Mapping) or (isinstance(cell, list) and not multilabel):
             raise TextclfError(f"{where}: a prediction must name a class; scores go in `scores`")
@@ -114,7 +113,7 @@ class PredictionFile:
         if len(cells) == 1:
             # NumPy prints an array with no commas, and Python would read [1 -2] as [-1].
             is_array = isinstance(cells[0], str) and not set(cells[0]) & set(",{")
-            cells = cells[0].strip("[] ").split() if is_array else decoded(cells[0])
+            cells = cells[0].strip("[] ").split() if is_array else _decoded(cells[0])
         if isinstance(cells, Mapping):
             by_class = {self._class(str(key), where): value for key, value in cells.items()}
             cells = [by_class[name] for name in names if name in by_class]
@@ -123,8 +122,8 @@ class PredictionFile:
         return [_number(cell, where) for cell in cells]
 
 
-def decoded(cell: Any) -> Any:
-    """A list or a block, which a table's cell holds as JSON or, from pandas, as Python."""
+def _decoded(cell: Any) -> Any:
+    """Returns the list or dict that a cell holds as JSON or, from pandas, as Python."""
     for read in (json.loads, ast.literal_eval) if isinstance(cell, str) else ():
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return read(cell)
@@ -144,6 +143,7 @@ def _number(cell: Any, where: str) -> float:
 
 
 def item_rows(examples: Sequence[Example], shots: Shots) -> Iterator[dict[str, Any]]:
+    """Yields the rows of `textclf items`: each item without its label, and its shots."""
     for item in examples:
         row: dict[str, Any] = {ID: item.id, TEXT: item.text}
         if item.fold is not None:
@@ -173,15 +173,15 @@ class ImportedPredictions:
     def predict(self, job: Job) -> Predictions:
         file = self._file
         for item in job.items:
-            self._check_echo(item, job)
+            self._check_text_and_shots(item, job)
         values = [file.rows[item.id].value for item in job.items]
         given = Predictions(values) if file.has_scores else Predictions(answers=values)
         predictions = checked(given, len(values), job.labels, self._kind, str(file.path))
         # Not signed: the same predictions, declared otherwise, must not become a second run.
         return replace(predictions, details={"margins": self._kind == MARGINS})
 
-    def _check_echo(self, item: Item, job: Job) -> None:
-        """A row that still has its text or shots must have this run's."""
+    def _check_text_and_shots(self, item: Item, job: Job) -> None:
+        """Refuses a row whose text or shots, if it still has them, are not this run's."""
         row = self._file.rows[item.id]
         if row.text and normalise(str(row.text)) not in map(normalise, (item.text, item.original)):
             raise TextclfError(
@@ -189,7 +189,11 @@ class ImportedPredictions:
                 "since `textclf items`, predict again; if you only edited texts, drop that column"
             )
         own = list(map(_shot, job.shots.for_item(item))) if job.shots else []
-        if row.shots not in (None, "") and decoded(row.shots) not in (own, len(own), str(len(own))):
+        if row.shots not in (None, "") and _decoded(row.shots) not in (
+            own,
+            len(own),
+            str(len(own)),
+        ):
             raise TextclfError(
                 f"{row.where}: its shots are not this run's. Give `import` the --shots, --seed and "
                 "other options that you gave `items`; if you only edited them, drop that column"
@@ -197,7 +201,7 @@ class ImportedPredictions:
 
 
 def items_covered(file: PredictionFile, items: Sequence[Example], split: str) -> int:
-    """How many items the file predicts. They must be the first so many, which are a fair sample."""
+    """Returns how many items the file predicts. They must be the first, which are a fair sample."""
     known = {item.id for item in items}
     for item, row in file.rows.items():
         if item not in known:

@@ -89,15 +89,16 @@ class Predictions:
 
 
 class Quote(NamedTuple):
-    """What a server would still be asked."""
+    """The size of the requests that a server would still get."""
 
     requests: int = 0
     tokens_in: int = 0  # an estimate
     most_out: int | None = 0  # None where an answer has no limit
 
     def plus(self, other: "Quote") -> "Quote":
-        outs = self.most_out, other.most_out
-        most = None if None in outs else sum(filter(None, outs))
+        most = None
+        if self.most_out is not None and other.most_out is not None:
+            most = self.most_out + other.most_out
         return Quote(self.requests + other.requests, self.tokens_in + other.tokens_in, most)
 
 

@@ -20,23 +20,21 @@ Fault = Callable[[str], TextclfError]
 
 
 def checked(returned: Any, count: int, labels: LabelSpace, kind: str, source: str) -> Predictions:
-    """`returned` is `Predictions`, a row of scores for each item, or a class for each."""
+    """Returns valid `Predictions`, given those, a row of scores for each item, or its class."""
 
     def fault(what: str) -> TextclfError:
         return TextclfError(f"{source} gave {what}")
 
     if not isinstance(returned, Predictions):
-        is_matrix = (
-            (numbers := _numbers(returned)) is not None and numbers.ndim == 2 and numbers.size
-        )
+        numbers = _numbers(returned)
+        is_matrix = numbers is not None and numbers.ndim == 2 and numbers.size
         returned = Predictions(returned) if is_matrix else Predictions(answers=returned)
     if (returned.scores is None) == (returned.answers is None):
         raise fault("neither scores nor classes" if returned.scores is None else "both; give one")
     columns = {name: _column(name, each, count, fault) for name, each in returned.columns.items()}
     if returned.scores is None:
-        return Predictions(
-            answers=_classes(returned.answers, count, labels, fault), columns=columns
-        )
+        classes = _classes(returned.answers, count, labels, fault)
+        return Predictions(answers=classes, columns=columns)
     return Predictions(_scores(returned.scores, count, labels, kind, fault), columns=columns)
 
 
@@ -51,9 +49,9 @@ def _numbers(values: Any) -> np.ndarray | None:
 def _scores(given: Any, count: int, labels: LabelSpace, kind: str, fault: Fault) -> np.ndarray:
     numbers, shape = _numbers(given), (count, len(labels))
     if numbers is None or numbers.shape != shape:
-        found = (
-            "that are no table of numbers" if numbers is None else f"in the shape {numbers.shape}"
-        )
+        found = "that are no table of numbers"
+        if numbers is not None:
+            found = f"in the shape {numbers.shape}"
         raise fault(
             f"scores {found}; it needs {shape}: a row for each item of the job, and a column "
             "for each class, even one that the training examples lack"
@@ -83,37 +81,36 @@ def _scores(given: Any, count: int, labels: LabelSpace, kind: str, fault: Fault)
 def _classes(given: Any, count: int, labels: LabelSpace, fault: Fault) -> np.ndarray:
     if isinstance(given, str | dict) or not isinstance(given, Iterable):
         raise fault(f"a {type(given).__name__}, and not a class or a row of scores for each item")
-    answers = list(given)
-    if len(answers) != count:
-        raise fault(f"{len(answers):,} predictions for {count:,} items")
+    predicted = list(given)
+    if len(predicted) != count:
+        raise fault(f"{len(predicted):,} predictions for {count:,} items")
     positions = {name: index for index, name in enumerate(labels.names)}
 
-    def index(answer: Any) -> int:
-        if isinstance(answer, str):
-            if answer not in positions:
+    def index(value: Any) -> int:
+        if isinstance(value, str):
+            if value not in positions:
                 try:
-                    positions[answer] = positions[choose("class", str(answer), labels.names)]
+                    positions[value] = positions[choose("class", str(value), labels.names)]
                 except TextclfError as error:
                     raise fault(f"an {error}") from None
-            return positions[answer]
-        if isinstance(answer, Integral | np.bool_) and 0 <= int(answer) < len(labels):
-            return int(answer)
-        raise fault(f"{answer!r}, which is no class's name, nor an index under {len(labels)}")
+            return positions[value]
+        if isinstance(value, Integral | np.bool_) and 0 <= int(value) < len(labels):
+            return int(value)
+        raise fault(f"{value!r}, which is no class's name, nor an index under {len(labels)}")
 
-    def row(answer: Any) -> list[int]:
-        if isinstance(answer, str) or not isinstance(answer, Iterable):
-            raise fault(f"{answer!r}, and not a list of the labels that apply")
-        names = list(answer)
+    def row(value: Any) -> list[int]:
+        if isinstance(value, str) or not isinstance(value, Iterable):
+            raise fault(f"{value!r}, and not a list of the labels that apply")
+        names = list(value)
         if not all(isinstance(name, str) for name in names):
-            raise fault(f"{answer!r}; name the labels that apply, or give a score for each label")
+            raise fault(f"{value!r}; name the labels that apply, or give a score for each label")
         chosen = set(map(index, names))
         return [int(number in chosen) for number in range(len(labels))]
 
     if labels.multilabel:
-        return np.array(
-            [[INVALID] * len(labels) if each is None else row(each) for each in answers]
-        )
-    return np.array([INVALID if each is None else index(each) for each in answers])
+        invalid = [INVALID] * len(labels)
+        return np.array([invalid if each is None else row(each) for each in predicted])
+    return np.array([INVALID if each is None else index(each) for each in predicted])
 
 
 def _column(name: str, values: Any, count: int, fault: Fault) -> np.ndarray:

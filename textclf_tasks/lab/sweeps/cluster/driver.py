@@ -20,19 +20,39 @@ from textclf_tasks.lab.sweeps.cluster.payloads import (
     WorkerSetup,
     WorkRequest,
     WorkResult,
-    splits_of,
 )
 from textclf_tasks.lab.sweeps.configs.system import SystemConfig
 from textclf_tasks.lab.sweeps.grid import Grid
-from textclf_tasks.lab.sweeps.runner import CellResult, results_of
+from textclf_tasks.lab.sweeps.runner import CellResult, run_cells
 from textclf_tasks.lab.systems.interface import Billed, Prompted, System, release
 
 LOCAL = "local"
+RETRIES = 3  # of a cell whose worker dies
+_DIED = f"its worker died {RETRIES + 1} times; it may need more memory, or more gpus or cpus"
+
+
+def run_on_ray(grid: Grid, address: str) -> Generator[CellResult, None, None]:
+    """Runs a grid on Ray. Saved cells stay here, as do hosted models, which share one budget."""
+    if any(config.is_in_memory for config in grid.configs.values()):
+        raise TextclfError("a loaded model cannot go to a cluster; save it, and sweep the folder")
+    local = (cell for cell in grid.cells if not isinstance(cell.system, Billed))
+    remote = grid.only(cell for cell in local if not _is_kept(cell, grid))
+    if remote.cells:
+        with _connected(address) as ray, closing(_Cluster(ray, remote)) as cluster:
+            yield from cluster.results()
+    yield from run_cells(grid.only(grid.cells.keys() - remote.cells.keys()))
+
+
+def _is_kept(cell: Cell, grid: Grid) -> bool:
+    try:
+        return grid.cells[cell].find(cell) is not None
+    except TextclfError:
+        return True  # The runner meets it again, and reports it.
 
 
 @contextmanager
-def connected(address: str) -> Iterator[Any]:
-    """Leaving ends this job's workers, and a local cluster. A caller's own connection stays."""
+def _connected(address: str) -> Iterator[Any]:
+    """Connects to Ray. Leaving ends our workers and a local cluster, but no caller's connection."""
     if address == LOCAL:
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # It listens on loopback.
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -55,54 +75,30 @@ def connected(address: str) -> Iterator[Any]:
         ray.shutdown()
 
 
-def needs_of(
+def _resources(
     system: System, config: SystemConfig, nodes: list[dict[str, float]]
 ) -> dict[str, float]:
-    """By Ray's names. A language model gets a GPU if there is one."""
+    """Returns a worker's resources, by Ray's names. A language model gets a GPU if there is one."""
     has_gpus = any(node.get("GPU") for node in nodes)
     gpus = config.resources.get("gpus", int(has_gpus and isinstance(system, Prompted)))
     needs = {"GPU": gpus, "CPU": config.resources.get("cpus", 1)}
     if not any(needs.values()) or any(each > 1 and each % 1 for each in needs.values()):
         raise TextclfError("gpus and cpus are whole numbers or fractions under 1, and not both 0")
-    if not room_for(needs, nodes):
+    if not _max_workers(needs, nodes):
         name = config.details.get("stage", {}).get("label", system.identity.name)
         raise TextclfError(
             f"no node has the {needs['GPU']:g} gpus and {needs['CPU']:g} cpus that "
-            f"{name} needs; "
-            "lower them, or add a node"
+            f"{name} needs; lower them, or add a node"
         )
     return needs
 
 
-def room_for(needs: Mapping[str, float], nodes: list[dict[str, float]]) -> int:
+def _max_workers(needs: Mapping[str, float], nodes: list[dict[str, float]]) -> int:
     wanted = {name: amount for name, amount in needs.items() if amount}
     return sum(
         min(math.floor(node.get(name, 0) / amount + 1e-9) for name, amount in wanted.items())
         for node in nodes
     )
-
-
-RETRIES = 3  # of a cell whose worker dies
-_DIED = f"its worker died {RETRIES + 1} times; it may need more memory, or more gpus or cpus"
-
-
-def results_on_ray(grid: Grid, address: str) -> Generator[CellResult, None, None]:
-    """Kept cells stay here, and so do hosted models, which share one budget."""
-    if any(config.is_in_memory for config in grid.configs.values()):
-        raise TextclfError("a loaded model cannot go to a cluster; save it, and sweep the folder")
-    local = (cell for cell in grid.cells if not isinstance(cell.system, Billed))
-    away = grid.only(cell for cell in local if not _is_kept(cell, grid))
-    if away.cells:
-        with connected(address) as ray, closing(_Cluster(ray, away)) as cluster:
-            yield from cluster.results()
-    yield from results_of(grid.only(grid.cells.keys() - away.cells.keys()))
-
-
-def _is_kept(cell: Cell, grid: Grid) -> bool:
-    try:
-        return grid.cells[cell].find(cell) is not None
-    except TextclfError:
-        return True  # The runner meets it again, and reports it.
 
 
 @dataclass(eq=False)
@@ -150,7 +146,7 @@ class _Cluster:
         ray, groups, code = self._ray, self._grid.groups(), PluginSources.loaded()
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         by_system = grouped(groups, lambda cells: cells[0].system)
-        needs = {each: needs_of(each, self._grid.configs[each], nodes) for each in by_system}
+        needs = {each: _resources(each, self._grid.configs[each], nodes) for each in by_system}
         actor = ray.remote(max_restarts=-1, max_task_retries=RETRIES)(Worker)
         for alike in grouped(by_system, lambda system: bool(needs[system]["GPU"])).values():
             total = sum(len(by_system[system]) for system in alike)
@@ -160,9 +156,8 @@ class _Cluster:
                 setup = WorkerSetup(code, ray.cloudpickle.dumps(system), os.getcwd())
                 placed = actor.options(num_gpus=wanted["GPU"], num_cpus=wanted["CPU"])
                 pool = _WorkerPool(own[::-1], partial(placed.remote, setup))
-                for _ in range(
-                    min(len(own), math.ceil(room_for(wanted, nodes) * len(own) / total))
-                ):
+                share = math.ceil(_max_workers(wanted, nodes) * len(own) / total)
+                for _ in range(min(len(own), share)):
                     self._add_worker(pool)
 
     def _add_worker(self, pool: _WorkerPool) -> None:
@@ -170,14 +165,14 @@ class _Cluster:
         self._awaited[worker.ready.remote()] = pool, worker, ()
 
     def _assign(self, pool: _WorkerPool, worker: Any) -> None:
-        """Gives it the next cells. With none left, the team's idle workers make room for others."""
+        """Gives a worker the next cells. With none left, its pool's idle workers are ended."""
         if not pool.groups:
             worker.__ray_terminate__.options(max_task_retries=0).remote()
             return
         cells = pool.groups.pop()
         corpus, request = cells[0].corpus, WorkRequest.of(cells, self._grid.cells[cells[0]])
         if corpus not in self._data:
-            self._data[corpus] = self._ray.put(splits_of(corpus))
+            self._data[corpus] = self._ray.put({name: corpus.items(name) for name in corpus.names})
         reference = worker.run.remote(request, corpus.digest, [self._data[corpus]])
         self._awaited[reference] = pool, worker, cells
         for key, (other, idle, busy_with) in [] if pool.groups else list(self._awaited.items()):

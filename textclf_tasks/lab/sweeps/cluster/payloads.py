@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from textclf_tasks.corpora.corpus import Corpus, Splits
 from textclf_tasks.lab.records.identity import scores_stem
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.sweeps.store import RecordStore
@@ -35,13 +34,12 @@ class PluginSources(NamedTuple):
         places = {
             path: f"{folders.index(top)}/{path.relative_to(top).as_posix()}" for path, top in files
         }
-        return cls(
-            {places[path]: path.read_bytes() for path in places}, [places[p] for p in plugins]
-        )
+        sources = {place: path.read_bytes() for path, place in places.items()}
+        return cls(sources, [places[path] for path in plugins])
 
 
 class WorkerSetup(NamedTuple):
-    """The system is pickled, since it can be read only once its plug-in has loaded."""
+    """What a worker starts with. The system stays pickled until its plugin has loaded."""
 
     code: PluginSources
     system: bytes
@@ -72,7 +70,3 @@ class WorkResult(NamedTuple):
     warnings: tuple[str, ...] = ()
     record: bytes = b""
     answers: Mapping[int, Reply] = {}
-
-
-def splits_of(corpus: Corpus) -> Splits:
-    return {name: corpus.items(name) for name in corpus.names}

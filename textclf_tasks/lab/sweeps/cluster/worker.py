@@ -16,7 +16,7 @@ from textclf_tasks.lab.records.answers import ANSWER, AnswerStore
 from textclf_tasks.lab.records.record import read_run
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.sweeps.cluster.payloads import WorkerSetup, WorkRequest, WorkResult
-from textclf_tasks.lab.sweeps.runner import result_of
+from textclf_tasks.lab.sweeps.runner import run_cell
 from textclf_tasks.lab.sweeps.store import RecordStore
 from textclf_tasks.spec.plugins import load_plugins
 
@@ -24,8 +24,9 @@ from textclf_tasks.spec.plugins import load_plugins
 class Worker:
     def __init__(self, setup: WorkerSetup) -> None:
         self._corpora: dict[str, Corpus] = {}
-        self._failure, self._kept = "", tempfile.TemporaryDirectory(prefix="textclf-worker-")
-        self._scratch = Path(self._kept.name)
+        self._failure = ""
+        self._temporary = tempfile.TemporaryDirectory(prefix="textclf-worker-")
+        self._scratch = Path(self._temporary.name)
         try:
             self._set_up(setup)
         except Exception as error:  # noqa: BLE001  Each cell reports it.
@@ -42,10 +43,10 @@ class Worker:
         self._store = RecordStore(self._scratch / "runs", self._system)
 
     def ready(self) -> None:
-        """It returns once Ray has found this worker a place."""
+        """Returns once Ray has placed this worker."""
 
     def run(self, request: WorkRequest, digest: str, data: list[Any]) -> list[WorkResult]:
-        """`data` holds a reference, which is fetched once."""
+        """Runs the cells. `data` holds a reference to their corpus, which is fetched once."""
         if self._failure:
             return [WorkResult("failed", self._failure)] * len(request.cells)
         if digest not in self._corpora:
@@ -66,20 +67,16 @@ class Worker:
         try:
             cell.check_weights()
             if self._store.path(cell).name != name:
-                return WorkResult(
-                    "failed", "a worker signs it otherwise; install one version everywhere"
-                )
+                reason = "a worker signs it otherwise; install one version everywhere"
+                return WorkResult("failed", reason)
         except Exception as error:  # noqa: BLE001  As in the runner, the rest go on.
-            return WorkResult(
-                "failed", f"a worker lacks the driver's model or plug-in: {described(error)}"
-            )
-        result = result_of(cell, self._store)
+            reason = f"a worker lacks the driver's model or plug-in: {described(error)}"
+            return WorkResult("failed", reason)
+        result = run_cell(cell, self._store)
         if result.error:
             return WorkResult(result.status, result.error)
-        keys = read_run(result.path).of_replies(ANSWER)
+        column = read_run(result.path).of_replies(ANSWER)
+        keys = [] if column is None else column.ravel().tolist()
         with closing(AnswerStore(self._store.folder)) as answers:
-            found = {
-                key: answers.get(key) for key in ([] if keys is None else keys.ravel().tolist())
-            }
-        replies = {key: reply for key, reply in found.items() if reply}
+            replies = {key: reply for key in keys if (reply := answers.get(key))}
         return WorkResult(result.status, "", result.warnings, result.path.read_bytes(), replies)

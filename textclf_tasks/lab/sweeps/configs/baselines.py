@@ -64,11 +64,9 @@ def baseline_config(
     device = fields.text("device", study.text("device", ""))
     has_models = bool(model_blocks(study))
     name = fields.text("name", "" if has_models else study.text("name", ""))
-    unprompted = {
-        name: values for name, values in axes.items() if OPTIONS[name].affects in FOR_BASELINES
-    }
+    own_axes = {key: each for key, each in axes.items() if OPTIONS[key].affects in FOR_BASELINES}
     system = partial(Baseline, plugin, plugin.settings(values, tasks), device)
-    shared = {} if has_models else resources_of(study)
+    resources = {} if has_models else resources_of(study)
     left_out = []
     # `textclf baseline` asks for all the data unless told otherwise.
     if "shots" in fields and (plugin.learns_from or counts != [None]):
@@ -82,11 +80,11 @@ def baseline_config(
         left_out += [
             f"{axis} applies to a language model, and {study.where} has none"
             for axis, option in AXES.items()
-            if axis in study and option not in unprompted
+            if axis in study and option not in own_axes
         ]
-    resources = shared | resources_of(fields)
+    resources |= resources_of(fields)
     return SystemConfig(
-        system, name, usable, unprompted, resources=resources, left_out=tuple(left_out)
+        system, name, usable, own_axes, resources=resources, left_out=tuple(left_out)
     )
 
 
@@ -95,4 +93,5 @@ def _in_words(shots: int | None) -> str:
 
 
 def shots_or_all(value: object) -> int | None:
+    """Parses a count of shots, or returns None for `all`."""
     return None if str(value).casefold() == ALL else as_integer("shots", value)

@@ -3,7 +3,7 @@
 import glob
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,25 +14,22 @@ from textclf_tasks.spec.fields import Fields, as_integer, listed
 
 MAX_CHECKPOINTS = 2000
 
-Member = tuple[dict[str, Any], TrainingStage | None]  # what it adds to the model's arguments
+Entry = tuple[dict[str, Any], TrainingStage | None]  # extra model arguments, and the stage
 
 
-def beside(study: Path, pattern: str) -> str:
+def pattern_beside(study: Path, pattern: str) -> str:
     return os.path.join(glob.escape(str(study.parent)), os.path.expanduser(pattern))
 
 
-def members_of(fields: Fields, arguments: Mapping[str, Any], loaded: str | None) -> list[Member]:
-    """`loaded` names a model that is already loaded. A model that is in no series is one member."""
-    name, ways = (
-        fields.text("name", ""),
-        [k for k in ("checkpoints", "revisions", "step") if k in fields],
-    )
-    if len(ways) > 1 or (loaded and ways not in ([], ["step"])):
-        both = " and ".join(ways if len(ways) > 1 else ["a loaded model", *ways])
+def series_entries(fields: Fields, arguments: Mapping[str, Any], loaded: str | None) -> list[Entry]:
+    """Returns an entry for each checkpoint, or one for a lone model. `loaded` is a model's name."""
+    name = fields.text("name", "")
+    keys = [key for key in ("checkpoints", "revisions", "step") if key in fields]
+    if len(keys) > 1 or (loaded and keys not in ([], ["step"])):
+        both = " and ".join(keys if len(keys) > 1 else ["a loaded model", *keys])
         raise TextclfError(f"{both} do not go together; keep one")
-    series = (
-        name or loaded or Path(str(arguments.get("pretrained", arguments.get("model", "")))).name
-    )
+    model = arguments.get("pretrained", arguments.get("model", ""))
+    series = name or loaded or Path(str(model)).name
     if "checkpoints" in fields:
         return _folders(listed(fields.get("checkpoints")), name, arguments)
     if "revisions" in fields:
@@ -43,7 +40,7 @@ def members_of(fields: Fields, arguments: Mapping[str, Any], loaded: str | None)
     return [({}, None)]
 
 
-def _folders(patterns: tuple[str, ...], name: str, arguments: Mapping[str, Any]) -> list[Member]:
+def _folders(patterns: tuple[str, ...], name: str, arguments: Mapping[str, Any]) -> list[Entry]:
     folders = list(dict.fromkeys(folder for pattern in patterns for folder in _matches(pattern)))
     if len(folders) > MAX_CHECKPOINTS:
         raise TextclfError(
@@ -62,10 +59,10 @@ def _folders(patterns: tuple[str, ...], name: str, arguments: Mapping[str, Any])
             stage = stage._replace(step=_step_saved_in(folder))
         stages[folder] = stage
     folders.sort(key=lambda each: (stages[each].series, stages[each].step or 0, each.name))
-    return [(_loading(folder, arguments), stages[folder]) for folder in folders]
+    return [(_arguments_for(folder, arguments), stages[folder]) for folder in folders]
 
 
-def _matches(pattern: str) -> Iterator[Path]:
+def _matches(pattern: str) -> list[Path]:
     found = [Path(os.path.abspath(each)) for each in glob.glob(os.path.expanduser(pattern))]
     configs = ("config.json", "adapter_config.json")
     if not (models := [each for each in found if any((each / name).is_file() for name in configs)]):
@@ -73,10 +70,10 @@ def _matches(pattern: str) -> Iterator[Path]:
             f"the checkpoints {pattern} match no folder that has a {configs[0]}; "
             "give a pattern such as 'out/checkpoint-*'"
         )
-    return iter(models)
+    return models
 
 
-def _loading(folder: Path, arguments: Mapping[str, Any]) -> dict[str, Any]:
+def _arguments_for(folder: Path, arguments: Mapping[str, Any]) -> dict[str, Any]:
     if (folder / "config.json").is_file():
         if "pretrained" in arguments:
             raise TextclfError(f"{folder} is a whole model, so drop pretrained from model_args")
@@ -88,7 +85,6 @@ def _loading(folder: Path, arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def _step_saved_in(folder: Path) -> int | None:
     with suppress(OSError, ValueError, LookupError, TypeError):
-        return as_integer(
-            "step", json.loads((folder / "trainer_state.json").read_bytes())["global_step"]
-        )
+        state = json.loads((folder / "trainer_state.json").read_bytes())
+        return as_integer("step", state["global_step"])
     return None

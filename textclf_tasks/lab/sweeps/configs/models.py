@@ -10,7 +10,7 @@ from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.models import raw_arguments
 from textclf_tasks.harness.patches import HF_BACKEND
 from textclf_tasks.lab.records.run import stage_in
-from textclf_tasks.lab.sweeps.configs.checkpoints import members_of
+from textclf_tasks.lab.sweeps.configs.checkpoints import series_entries
 from textclf_tasks.lab.sweeps.configs.system import (
     RESOURCES,
     Axes,
@@ -85,9 +85,8 @@ def language_models(
     )
     loaded = None
     if in_memory.is_loaded_model(arguments.get("pretrained")):
-        loaded = in_memory.LoadedModel(
-            arguments.pop("pretrained"), arguments.pop("tokenizer", None)
-        )
+        tokenizer = arguments.pop("tokenizer", None)
+        loaded = in_memory.LoadedModel(arguments.pop("pretrained"), tokenizer)
     backend = loaded.backend if loaded else loading.find_backend(fields.text("model", HF_BACKEND))
     is_hosted = backend.remote and not loaded
     batch_size = str(fields.get("batch_size", 1))
@@ -95,7 +94,7 @@ def language_models(
         as_integer("batch_size", batch_size, minimum=1)
     typed = (each.get("model_args", "") for each in (own, base))
     raw = reduce(raw_arguments, typed, arguments)
-    for more, stage in members_of(fields, arguments, loaded.name if loaded else None):
+    for more, stage in series_entries(fields, arguments, loaded.name if loaded else None):
         settings = local.ModelSettings(
             backend=backend,
             arguments=arguments | more,

@@ -43,21 +43,19 @@ class BaselinePlugin(Plugin):
     version_for: Callable[[Mapping[str, Any]], int] | None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """It goes to a cluster's worker by name, and the worker loads its plug-in."""
+        """Pickles it by name, since a cluster's worker loads the plugin for itself."""
         return _registered, (self.signed,)
 
     def takes(self, shots: int | None) -> bool:
-        """None stands for all the training data."""
+        """Whether it can learn from this many shots. None stands for all the training data."""
         return self.zero_shot if shots == 0 else (SHOTS if shots else ALL) in self.learns_from
 
     @property
     def defaults(self) -> dict[str, Any]:
-        return {
-            key: each[0] if isinstance(each, tuple) else each for key, each in self.declared.items()
-        }
+        return {key: v[0] if isinstance(v, tuple) else v for key, v in self.declared.items()}
 
     def settings(self, given: Mapping[str, Any], tasks: Sequence[TaskSpec] = ()) -> dict[str, Any]:
-        """Every setting: the defaults, with what was given checked and on top."""
+        """Returns every setting: the defaults, overridden by those given, which are checked."""
         for key in given.keys() - self.declared.keys():
             known = ", ".join(self.declared) or "none"
             raise TextclfError(f"{self.name} has no option {key!r}; it has: {known}")
@@ -128,8 +126,8 @@ def register_system(
         choose("setting", key, declared, f"of the system {name!r}") for key in checkpoints
     )
     kind = choose("kind of scores", scores, SCORE_KINDS, f"for the system {name!r}")
-    lookup = tuple(choose("value", each, (SHOTS, ALL), "in learns_from") for each in learns_from)
-    traits = declared, files, check, kind, zero_shot, seeded, needs_dev, lookup, fits, reads_text
+    sources = tuple(choose("value", each, (SHOTS, ALL), "in learns_from") for each in learns_from)
+    traits = declared, files, check, kind, zero_shot, seeded, needs_dev, sources, fits, reads_text
     return BASELINES.decorator(name, version, *traits, version_for)
 
 
@@ -154,10 +152,8 @@ class Baseline:
             fields["seed"] = job.seed
         if job.shots:
             fields |= self._signed_wording(job, job.shots)
-        return fields | {
-            "mode": TRAINED,
-            "scoring": MARGIN if self.plugin.scores == MARGINS else None,
-        }
+        scoring = MARGIN if self.plugin.scores == MARGINS else None
+        return fields | {"mode": TRAINED, "scoring": scoring}
 
     def _signed_wording(self, job: Job, shots: Shots) -> dict[str, Any]:
         plugin, task = self.plugin, job.task
@@ -180,15 +176,18 @@ class Baseline:
     def predict(self, job: Job) -> Predictions:
         if self.plugin.fits:
             return self.fit(job)(job.test)
-        return self._checked(self._call(self.plugin.function, self._own(job)), job, job.items)
+        return self._checked(
+            self._call(self.plugin.function, self._configured(job)), job, job.items
+        )
 
     def fit(self, job: Job) -> Callable[[Sequence[str]], Predictions]:
-        classify = self._call(self.plugin.function, self._own(job))
+        """Trains a baseline that `fits`, and returns its function from texts to predictions."""
+        classify = self._call(self.plugin.function, self._configured(job))
         if not callable(classify):
             raise TextclfError(f"{self.plugin} has fits=True, so it must return classify(texts)")
         return lambda texts: self._checked(self._call(classify, list(texts)), job, texts)
 
-    def _own(self, job: Job) -> Job:
+    def _configured(self, job: Job) -> Job:
         seed = job.seed if self.plugin.seeded else DEFAULT_SEED  # Another would go unsigned.
         return replace(job, seed=seed, settings=dict(self._settings), device=self._device)
 
@@ -227,8 +226,7 @@ def _identity(
             arguments[key] = as_digest(value) if is_free_text else str(value)
             if value != defaults[key]:
                 is_a_word = is_choice and isinstance(value, str)
-                shown.append(
-                    key if value is True else value if is_a_word else f"{key}={arguments[key]}"
-                )
+                word = value if is_a_word else f"{key}={arguments[key]}"
+                shown.append(key if value is True else word)
     version = plugin.version_for(settings) if plugin.version_for else plugin.version
     return Model(plugin.name, BASELINE, str(version), "", arguments, " ".join(shown))

@@ -13,41 +13,44 @@ from textclf_tasks.spec.fields import as_integer
 from textclf_tasks.spec.seams import SENTENCE_ENCODER
 from textclf_tasks.spec.task import TaskSpec
 
+Settings = dict[str, Any]
+Tasks = Sequence[TaskSpec]
 
-class Setting(NamedTuple):
+_ADAPTER_LEARNING_RATES = {"lora": 5e-4, "prompt": 1e-2}
+
+
+class SettingInfo(NamedTuple):
     kind: type
     help: str
 
 
 SETTINGS = {
-    "class_weights": Setting(bool, "weigh items by items / (classes x class size)"),
-    "ngrams": Setting(int, "the longest run of words that is a feature"),
-    "c": Setting(float, "the inverse strength of regularisation"),
-    "chains": Setting(bool, "multi-label: classifier chains, not binary relevance"),
-    "variant": Setting(str, "rand, static, non-static or multichannel; 2dcnn, 2dpooling or blstm"),
-    "vectors": Setting(str, "word vectors in GloVe's text format"),
-    "cased": Setting(bool, "keep the case of words"),
-    "focal": Setting(float, "the exponent of focal loss; 0 is cross-entropy"),
-    "epochs": Setting(int, "the most passes over the data"),
-    "patience": Setting(int, "stop after this many epochs with no better dev score"),
-    "batch_size": Setting(int, "items per step"),
-    "learning_rate": Setting(float, "for finetune, that of the top layer"),
-    "max_tokens": Setting(int, "cut texts to this length"),
-    "encoder": Setting(str, "a Hugging Face encoder's name or folder"),
-    "pairs": Setting(int, "for setfit, each shot's partners of its own class, and of others"),
-    "tuning": Setting(str, "full, lora or prompt"),
-    "warmup": Setting(float, "the share of steps over which the learning rate rises"),
-    "layer_decay": Setting(float, "each layer's learning rate, over that of the one above"),
-    "penalty": Setting(str, "toward the pretrained weights: none, l2 or ewc"),
-    "penalty_strength": Setting(float, "the penalty's weight in the loss"),
+    "class_weights": SettingInfo(bool, "weigh items by items / (classes x class size)"),
+    "ngrams": SettingInfo(int, "the longest run of words that is a feature"),
+    "c": SettingInfo(float, "the inverse strength of regularisation"),
+    "chains": SettingInfo(bool, "multi-label: classifier chains, not binary relevance"),
+    "variant": SettingInfo(
+        str, "rand, static, non-static or multichannel; 2dcnn, 2dpooling or blstm"
+    ),
+    "vectors": SettingInfo(str, "word vectors in GloVe's text format"),
+    "cased": SettingInfo(bool, "keep the case of words"),
+    "focal": SettingInfo(float, "the exponent of focal loss; 0 is cross-entropy"),
+    "epochs": SettingInfo(int, "the most passes over the data"),
+    "patience": SettingInfo(int, "stop after this many epochs with no better dev score"),
+    "batch_size": SettingInfo(int, "items per step"),
+    "learning_rate": SettingInfo(float, "for finetune, that of the top layer"),
+    "max_tokens": SettingInfo(int, "cut texts to this length"),
+    "encoder": SettingInfo(str, "a Hugging Face encoder's name or folder"),
+    "pairs": SettingInfo(int, "for setfit, each shot's partners of its own class, and of others"),
+    "tuning": SettingInfo(str, "full, lora or prompt"),
+    "warmup": SettingInfo(float, "the share of steps over which the learning rate rises"),
+    "layer_decay": SettingInfo(float, "each layer's learning rate, over that of the one above"),
+    "penalty": SettingInfo(str, "toward the pretrained weights: none, l2 or ewc"),
+    "penalty_strength": SettingInfo(float, "the penalty's weight in the loss"),
 }
 
 
-Settings = dict[str, Any]
-_ADAPTER_LEARNING_RATES = {"lora": 5e-4, "prompt": 1e-2}
-
-
-def _check(settings: Settings, given: Mapping[str, Any], tasks: Sequence[TaskSpec]) -> None:
+def _check(settings: Settings, given: Mapping[str, Any], tasks: Tasks) -> None:
     for key, value in given.items():
         if SETTINGS[key].kind is int:
             as_integer(key, value, minimum=1)
@@ -62,14 +65,14 @@ def _check(settings: Settings, given: Mapping[str, Any], tasks: Sequence[TaskSpe
             raise TextclfError(f"--chains needs a multi-label task, and {task.name} is not one")
 
 
-def _check_neural(settings: Settings, given: Mapping[str, Any], tasks: Sequence[TaskSpec]) -> None:
+def _check_neural(settings: Settings, given: Mapping[str, Any], tasks: Tasks) -> None:
     require_extra("hf", "A neural baseline", "torch", "transformers", "peft")
     _check(settings, given, tasks)
     if settings.get("vectors") and not Path(settings["vectors"]).is_file():
         raise TextclfError(f"--vectors {settings['vectors']} is not a file")
 
 
-def _check_textcnn(settings: Settings, given: Mapping[str, Any], tasks: Sequence[TaskSpec]) -> None:
+def _check_textcnn(settings: Settings, given: Mapping[str, Any], tasks: Tasks) -> None:
     _check_neural(settings, given, tasks)
     if settings["vectors"] and "variant" not in given:
         settings["variant"] = "non-static"
@@ -77,9 +80,7 @@ def _check_textcnn(settings: Settings, given: Mapping[str, Any], tasks: Sequence
         raise TextclfError("textcnn's rand variant takes no --vectors, and the others need them")
 
 
-def _check_finetune(
-    settings: Settings, given: Mapping[str, Any], tasks: Sequence[TaskSpec]
-) -> None:
+def _check_finetune(settings: Settings, given: Mapping[str, Any], tasks: Tasks) -> None:
     _check_neural(settings, given, tasks)
     if settings["tuning"] in _ADAPTER_LEARNING_RATES:
         if settings["penalty"] != "none":
@@ -90,13 +91,13 @@ def _check_finetune(
             settings["learning_rate"] = _ADAPTER_LEARNING_RATES[settings["tuning"]]
 
 
-def _check_encoder(settings: Settings, given: Mapping[str, Any], tasks: Sequence[TaskSpec]) -> None:
+def _check_encoder(settings: Settings, given: Mapping[str, Any], tasks: Tasks) -> None:
     require_extra("encoders", "An encoder", "torch", "transformers", "sentence_transformers")
     _check(settings, given, tasks)
 
 
 def _register(name: str, function: str, settings: Settings, **traits: Any) -> None:
-    """The function is imported when it first runs, because its libraries take seconds."""
+    """Registers a function by its path, to import when it runs: its libraries take seconds."""
     module, _, attribute = function.rpartition(".")
     traits.setdefault("scores", LOG_PROBABILITIES)
 

@@ -16,6 +16,7 @@ from textclf_tasks.lab.systems.interface import Classify, Job
 
 UNSEEN_CLASS = -1e4  # the score of a class with no training example
 NBSVM_INTERPOLATION = 0.25  # the paper's beta
+TOKEN = re.compile(r"\w+(?:'\w+)?|'\w+|[^\w\s]")
 
 Score = Callable[[Any], np.ndarray]  # from features to a column for each class that it has seen
 Fit = Callable[[Any, np.ndarray, np.ndarray | None], Score]  # from features, classes and weights
@@ -33,7 +34,7 @@ def majority(job: Job) -> Classify:
 
 
 def naive_bayes(job: Job) -> Classify:
-    """Multinomial, with add-one smoothing, over binary counts as in Wang and Manning 2012."""
+    """Fits multinomial NB with add-one smoothing to binary counts (Wang and Manning 2012)."""
 
     def fit(train: Any, gold: np.ndarray, weights: Any) -> Score:
         return MultinomialNB().fit(train, gold, weights).predict_log_proba
@@ -59,7 +60,7 @@ def tfidf_svm(job: Job) -> Classify:
 
 
 def nbsvm(job: Job) -> Classify:
-    """An SVM over Naive Bayes log-count ratios (Wang and Manning 2012), one class against all."""
+    """Fits one-vs-rest SVMs to Naive Bayes log-count ratios (Wang and Manning 2012)."""
 
     def margin(train: Any, is_member: np.ndarray, weights: Any) -> Score:
         inside, outside = (1 + train.T @ side.astype(float) for side in (is_member, ~is_member))
@@ -88,26 +89,26 @@ def _per_class(margins: np.ndarray) -> np.ndarray:
 
 
 def _features(job: Job, kind: Any, **settings: Any) -> tuple[Any, Classify]:
-    vectorizer = kind(
-        token_pattern=TOKEN.pattern, ngram_range=(1, job.settings["ngrams"]), **settings
-    )
+    ngrams = 1, job.settings["ngrams"]
+    vectorizer = kind(token_pattern=TOKEN.pattern, ngram_range=ngrams, **settings)
     return vectorizer.fit_transform(job.train.texts), vectorizer.transform
 
 
 def classifier(job: Job, fit: Fit, train: Any, features_of: Classify) -> Classify:
+    """Fits on the features `train`, once for each label if multi-label, and returns `classify`."""
     if not job.labels.multilabel:
-        score = _among(job, fit, train, job.train.gold, len(job.labels))
+        score = _fit_seen_classes(job, fit, train, job.train.gold, len(job.labels))
         return lambda texts: score(features_of(texts))
 
     def chained(features: Any, label: np.ndarray) -> Any:
-        """With `chains`, later labels see this one (Read et al. 2011)."""
+        """Adds a label to the features with `chains`, so later labels see it (Read et al. 2011)."""
         if not job.settings.get("chains"):
             return features
         return sparse.hstack([features, label[:, None]], format="csr", dtype=float)
 
     by_label = []
     for gold in job.train.gold.T:
-        by_label.append(_among(job, fit, train, gold, 2))
+        by_label.append(_fit_seen_classes(job, fit, train, gold, 2))
         train = chained(train, gold)
 
     def classify(texts: Sequence[str]) -> np.ndarray:
@@ -121,7 +122,7 @@ def classifier(job: Job, fit: Fit, train: Any, features_of: Classify) -> Classif
     return classify
 
 
-def _among(job: Job, fit: Fit, train: Any, gold: np.ndarray, classes: int) -> Score:
+def _fit_seen_classes(job: Job, fit: Fit, train: Any, gold: np.ndarray, classes: int) -> Score:
     seen, is_weighted = np.unique(gold), job.settings.get("class_weights")
     weights = compute_sample_weight("balanced", gold) if is_weighted else None
     fitted = fit(train, gold, weights) if len(seen) > 1 else None
@@ -132,6 +133,3 @@ def _among(job: Job, fit: Fit, train: Any, gold: np.ndarray, classes: int) -> Sc
         return np.maximum(scores, UNSEEN_CLASS)
 
     return score
-
-
-TOKEN = re.compile(r"\w+(?:'\w+)?|'\w+|[^\w\s]")

@@ -1,4 +1,4 @@
-"""Who learns from what: the training, dev and test examples of each fold."""
+"""The training, dev and test examples of each fold."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -39,12 +39,13 @@ def full_folds(
 
 
 def shot_folds(shots: Shots, items: Sequence[Example], limits: Limits) -> Iterator[Fold]:
-    """A fold for each distinct set of shots. As in a prompt, texts are cut and there is no dev."""
+    """Yields a fold for each set of shots. As in a prompt, texts are cut and there is no dev."""
     for train, test in grouped(items, shots.for_item).items():
         yield Fold(as_shown(train, limits), [], as_shown(test, limits))
 
 
 def as_shown(examples: Sequence[Example], limits: Limits) -> list[Example]:
+    """Returns the examples with their texts cut as a prompt would show them."""
     return [each._replace(original=shorten(each.text, limits)) for each in examples]
 
 

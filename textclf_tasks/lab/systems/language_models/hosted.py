@@ -1,4 +1,4 @@
-"""A language model behind a server. Each answer is stored as it arrives, and bought once."""
+"""A language model behind a server. Each answer is stored as it arrives, and paid for once."""
 
 from array import array
 from collections.abc import Iterator
@@ -17,10 +17,10 @@ from textclf_tasks.harness.truncation import Truncation, count_truncation
 from textclf_tasks.lab.records.answers import key_of
 from textclf_tasks.lab.systems.interface import Job, Quote
 from textclf_tasks.lab.systems.language_models.local import (
-    Answered,
     LanguageModel,
     ModelSettings,
-    with_keys,
+    Responses,
+    with_answer_keys,
 )
 from textclf_tasks.prompting.generation import token_limit
 from textclf_tasks.prompting.plan import PromptPlan
@@ -40,7 +40,7 @@ class HostedModel(LanguageModel):
                 "out: add --prices 0.15,0.60"
             )
         self._endpoint: Endpoint | None = None
-        self._keys = long_keys(settings.arguments)
+        self._api_keys = long_keys(settings.arguments)
         self._halted: dict[object, str] = {}
         self._quoted: set[int] = set()
 
@@ -55,9 +55,9 @@ class HostedModel(LanguageModel):
         return signed
 
     def quote(self, job: Job) -> Quote:
-        """A request that an earlier quote counted is not counted again."""
+        """Returns the size of the requests that have no stored answer, and were not yet quoted."""
         quote = Quote()
-        with self._without_leaks(), closing(self._store(job)) as store:
+        with self._guarded(), closing(self._store(job)) as store:
             lm, framing = self._load()
             plan = self._plan(job, framing)
             builder = RequestBuilder(plan, job.probes_only, lm)
@@ -72,7 +72,7 @@ class HostedModel(LanguageModel):
         self._endpoint = None
         super().release()
 
-    def _answer(self, lm: Any, plan: PromptPlan, job: Job) -> Answered:
+    def _answer(self, lm: Any, plan: PromptPlan, job: Job) -> Responses:
         builder, keys, counts = RequestBuilder(plan, job.probes_only, lm), array("q"), array("q")
         warnings: set[str] = set()
 
@@ -82,21 +82,21 @@ class HostedModel(LanguageModel):
                 counts.append(len(arguments))
                 for key, call in self._calls(lm, plan, arguments):
                     keys.append(key)
-                    warnings.update(_overruled(plan, call))
+                    warnings.update(_temperature_warning(plan, call))
                     yield key, call
                 self._budget.on_progress(1)
 
         with closing(self._store(job)) as store:
-            self._buy(lm, plan, calls(), store)
+            self._send_missing(lm, plan, calls(), store)
             rows, remaining = [], iter(keys)
             for item, count in zip(job.items, counts, strict=True):
                 own = list(islice(remaining, count))
                 row = builder.row(item, [store.get(key) for key in own])  # type: ignore[misc]
-                rows.append(with_keys(row, own, plan))
+                rows.append(with_answer_keys(row, own, plan))
         truncation = Truncation() if job.probes_only else count_truncation(lm, plan, job.items)
-        return Answered(rows, truncation, [*warnings])
+        return Responses(rows, truncation, [*warnings])
 
-    def _buy(self, lm: Any, plan: PromptPlan, calls: Iterator[Any], store: Any) -> None:
+    def _send_missing(self, lm: Any, plan: PromptPlan, calls: Iterator[Any], store: Any) -> None:
         kind = plan.options.mode, plan.options.constrain
         if kind in self._halted:
             if any(key not in store for key, _ in calls):
@@ -119,21 +119,19 @@ class HostedModel(LanguageModel):
         seed = plan.seed if plan.samples else None
         for context, ending in arguments:
             call = self._connected(lm).call(context, ending, seed)
-            yield (
-                key_of(self.identity.key, call.body, seed),
-                call._replace(send=partial(self._without_keys, call)),
-            )
+            key = key_of(self.identity.key, call.body, seed)
+            yield key, call._replace(send=partial(self._send_redacted, call))
 
-    def _without_keys(self, call: Call) -> Reply:
-        """A proxy may put its error, key and all, where the answer belongs."""
+    def _send_redacted(self, call: Call) -> Reply:
+        """Sends a call, and hides API keys in its reply: a proxy may answer with its error."""
         reply = call.send()
-        for key in self._keys:
+        for key in self._api_keys:
             text, reasoning = (each.replace(key, HIDDEN) for each in (reply.text, reply.reasoning))
             reply = replace(reply, text=text, reasoning=reasoning)
         return reply
 
 
-def _overruled(plan: PromptPlan, call: Call) -> Iterator[str]:
+def _temperature_warning(plan: PromptPlan, call: Call) -> Iterator[str]:
     wanted, sent = plan.generation.get("temperature"), call.body.get("temperature")
     if None not in (wanted, sent) and wanted != sent:
         yield (

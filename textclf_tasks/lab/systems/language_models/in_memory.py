@@ -14,12 +14,7 @@ import numpy as np
 from lm_eval.api.model import LM
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.harness.models import (
-    BACKENDS,
-    Backend,
-    backend_of,
-    check_is_a_language_model,
-)
+from textclf_tasks.harness.models import BACKENDS, Backend, backend_of, check_is_a_language_model
 from textclf_tasks.harness.patches import HF_BACKEND, guard_api_backend
 from textclf_tasks.lab.records.identity import Model, Weights, identify
 from textclf_tasks.lab.systems.language_models.local import LanguageModel, ModelSettings
@@ -27,10 +22,14 @@ from textclf_tasks.spec.checkpoints import LOCAL
 from textclf_tasks.spec.digest import digest
 
 # What changes with how a model was loaded or is being trained, and changes no score.
-_NEUTRAL = {"_name_or_path", "transformers_version", "use_cache", "architectures", "dtype"}
+_IGNORED_CONFIG = {"_name_or_path", "transformers_version", "use_cache", "architectures", "dtype"}
 _HFLM_SETTINGS = (
     *("max_length", "add_bos_token", "custom_prefix_token_id", "truncation", "softmax_dtype"),
     *("mixed_precision_dtype", "think_end_token", "chat_template_args"),
+)
+_BACKEND_ARGUMENTS = (
+    *("max_length", "add_bos_token", "prefix_token_id", "token_budget", "mixed_precision_dtype"),
+    *("enable_thinking", "think_end_token", "chat_template_args"),
 )
 
 
@@ -42,10 +41,11 @@ class LoadedModel:
     """A transformers or PEFT model with its tokenizer, or an lm-eval model."""
 
     def __init__(self, given: Any, tokenizer: Any) -> None:
-        self._lm = given if isinstance(given, LM) else None
-        self.is_lm = self._lm is not None
-        if not self.is_lm:
-            self.module, self._tokenizer = _unwrapped(given), tokenizer
+        self.lm = given if isinstance(given, LM) else None
+        self.module: Any = None
+        self._tokenizer = tokenizer
+        if self.lm is None:
+            self.module = _unwrapped(given)
             self.backend: Backend = BACKENDS[HF_BACKEND]
             if not hasattr(tokenizer, "get_vocab"):
                 raise TextclfError("a loaded model needs its loaded tokenizer as well")
@@ -53,9 +53,8 @@ class LoadedModel:
             if tokenizer is not None:
                 raise TextclfError("an lm-eval model has its own tokenizer; give no other")
             self.backend = backend_of(given)
-            self.module, self._tokenizer = (
-                (given.model, given.tokenizer) if self.backend.in_process else (None, None)
-            )
+            if self.backend.in_process:
+                self.module, self._tokenizer = given.model, given.tokenizer
         self.name = type(given).__name__
         if self.module is not None:
             self.name = Path(self.module.config.name_or_path).name or type(self.module).__name__
@@ -67,7 +66,7 @@ class LoadedModel:
                 )
 
     def digest(self) -> str:
-        """Of the weights, and of all else in the objects that can change a score."""
+        """Returns a digest of the weights, and of all else that can change a score."""
         import torch
         import xxhash
 
@@ -81,28 +80,25 @@ class LoadedModel:
             total.update(tensor.reshape(-1).cpu().contiguous().view(torch.uint8).numpy())
         configs = module.config, getattr(module, "generation_config", None)
         settings = [
-            [{k: v for k, v in c.to_dict().items() if k not in _NEUTRAL} for c in configs if c],
-            [tokenizer.get_vocab(), tokenizer.encode("A text, to be split: 1234.")],
             [
-                _adapter_state(each)
-                for each in module.modules()
-                if hasattr(each, "adapter_layer_names")
+                {k: v for k, v in c.to_dict().items() if k not in _IGNORED_CONFIG}
+                for c in configs
+                if c
             ],
-            [getattr(self._lm, name, None) for name in _HFLM_SETTINGS],
+            [tokenizer.get_vocab(), tokenizer.encode("A text, to be split: 1234.")],
+            [_adapter_state(m) for m in module.modules() if hasattr(m, "adapter_layer_names")],
+            [getattr(self.lm, name, None) for name in _HFLM_SETTINGS],
         ]
         total.update(digest(_plain(settings), 32).encode())
         return total.hexdigest()
 
     def as_lm(self, arguments: Mapping[str, Any], batch_size: str) -> Any:
-        if self._lm is not None:
-            return self._lm
+        if self.lm is not None:
+            return self.lm
         from textclf_tasks.backends.local.model import PackedHFLM
 
-        # It warns that the model is already loaded, and it may give the tokenizer a padding token.
-        logger, tokenizer = (
-            logging.getLogger("lm_eval.models.huggingface"),
-            copy.deepcopy(self._tokenizer),
-        )
+        tokenizer = copy.deepcopy(self._tokenizer)  # lm-eval may give it a padding token.
+        logger = logging.getLogger("lm_eval.models.huggingface")  # It warns of a loaded model.
         level = logger.level
         logger.setLevel(logging.ERROR)
         try:
@@ -111,8 +107,8 @@ class LoadedModel:
             logger.setLevel(level)
 
     @contextmanager
-    def evaluating(self) -> Iterator[None]:
-        """Without dropout, and without the mixed precision that accelerate wraps around it."""
+    def eval_mode(self) -> Iterator[None]:
+        """Turns off dropout, and the mixed precision that accelerate wraps around the model."""
         parts = list(self.module.modules()) if self.module is not None else []
         modes = [part.training for part in parts]
         wrapped = {part: part.forward for part in parts if "_original_forward" in vars(part)}
@@ -152,7 +148,7 @@ def _plain(value: Any) -> Any:
 
 
 @contextmanager
-def random_state_kept() -> Iterator[None]:
+def preserve_random_state() -> Iterator[None]:
     """Puts the global random generators back, so that training goes on as it would have."""
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
@@ -168,12 +164,6 @@ def random_state_kept() -> Iterator[None]:
         yield
 
 
-_FOR_THE_BACKEND = (
-    *("max_length", "add_bos_token", "prefix_token_id", "token_budget", "mixed_precision_dtype"),
-    *("enable_thinking", "think_end_token", "chat_template_args"),
-)
-
-
 class InMemoryModel(LanguageModel):
     def __init__(self, settings: ModelSettings, loaded: LoadedModel, name: str) -> None:
         self._given, self._name = loaded, name
@@ -181,9 +171,9 @@ class InMemoryModel(LanguageModel):
 
     def _identify(self) -> Model:
         settings, loaded = self._settings, self._given
-        allowed = (
-            ("revision",) if loaded.module is None else () if loaded.is_lm else _FOR_THE_BACKEND
-        )
+        allowed: tuple[str, ...] = _BACKEND_ARGUMENTS
+        if loaded.lm is not None:
+            allowed = ("revision",) if loaded.module is None else ()
         for key in settings.arguments.keys() - allowed:
             raise TextclfError(
                 f"{key} cannot apply to this model, which is already loaded; model_args may hold: "
@@ -193,9 +183,9 @@ class InMemoryModel(LanguageModel):
             revision, dtype = str(settings.arguments.get("revision", uuid.uuid4().hex)), ""
         else:
             revision, dtype = LOCAL + loaded.digest(), str(loaded.module.dtype)
-        name = self._name
-        arguments, weights = {**settings.raw_arguments, "pretrained": name}, Weights(name, revision)
-        return identify(settings.backend.name, arguments, {"pretrained": weights}, dtype)
+        arguments = {**settings.raw_arguments, "pretrained": self._name}
+        weights = {"pretrained": Weights(self._name, revision)}
+        return identify(settings.backend.name, arguments, weights, dtype)
 
     def _open(self) -> Any:
         lm = self._given.as_lm(self._settings.arguments, self._settings.batch_size)
@@ -203,10 +193,10 @@ class InMemoryModel(LanguageModel):
             guard_api_backend(lm)
         return lm
 
-    def _without_weights(self) -> None:
-        """It has them."""
+    def _load_tokenizer(self) -> None:
+        """Returns None, since the whole model is already loaded."""
 
     @contextmanager
-    def _without_leaks(self) -> Iterator[None]:
-        with super()._without_leaks(), self._given.evaluating():
+    def _guarded(self) -> Iterator[None]:
+        with super()._guarded(), self._given.eval_mode():
             yield

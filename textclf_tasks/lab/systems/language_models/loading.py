@@ -16,15 +16,11 @@ from textclf_tasks.spec.credentials import scrubbed
 
 
 def find_backend(name: str) -> Backend:
-    """What a backend can do. One that is unknown or not installed is refused."""
+    """Returns what a backend can do. One that is unknown or not installed is refused."""
     add_backends()
     if name not in model_registry:
-        raise unknown(
-            "backend",
-            name,
-            model_registry,
-            "(a checkpoint goes in model_args, and a baseline in baselines)",
-        )
+        hint = "(a checkpoint goes in model_args, and a baseline in baselines)"
+        raise unknown("backend", name, model_registry, hint)
     if name not in BACKENDS:
         try:
             return replace(backend_of(get_model(name)), name=name)
@@ -44,17 +40,8 @@ def load_model(name: str, arguments: Mapping[str, Any], batch_size: str, device:
     )
 
 
-def loaded_dtype(lm: Any) -> str:
-    return str(getattr(getattr(lm, "model", None), "dtype", "")).removeprefix("torch.")
-
-
-def parameters_of(lm: Any) -> int | None:
-    """Tied weights count once. It is known only of a transformers model in this process."""
-    return int(lm.model.num_parameters()) if backend_of(lm).in_process else None
-
-
 def parse_arguments(name: str, given: object) -> dict[str, Any]:
-    """From `a=1,b=true`, from JSON, or from a block whose values are still text."""
+    """Parses arguments from `a=1,b=true`, from JSON, or from a mapping whose values are text."""
     if isinstance(given, Mapping):
         return {key: _typed(key, value) for key, value in given.items()}
     text = str(given).strip()

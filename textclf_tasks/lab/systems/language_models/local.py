@@ -11,7 +11,13 @@ import numpy as np
 
 from textclf_tasks.backends.hosted.budget import Budget, Prices
 from textclf_tasks.errors import LimitReached, TextclfError, described
-from textclf_tasks.harness.models import Backend, check_is_a_language_model, framing_for, signed_by
+from textclf_tasks.harness.models import (
+    Backend,
+    backend_of,
+    check_is_a_language_model,
+    framing_for,
+    signed_by,
+)
 from textclf_tasks.harness.patches import HF_BACKEND, scrubbed_logs
 from textclf_tasks.harness.truncation import ShotsFit, Truncation, count_truncation
 from textclf_tasks.lab.records.answers import ANSWER, AnswerStore, key_of, reply_columns
@@ -46,7 +52,7 @@ class ModelSettings:
     budget: Budget
 
 
-class Answered(NamedTuple):
+class Responses(NamedTuple):
     rows: list[dict[str, Any]]
     truncation: Truncation
     warnings: Sequence[str] = ()
@@ -61,15 +67,12 @@ class LanguageModel:
     """A model behind one of lm-eval's backends. It loads once, when a job first needs it."""
 
     def __init__(self, settings: ModelSettings) -> None:
-        self._settings, backend = settings, settings.backend
+        self._settings = settings
         self.checkpoints: Sequence[Checkpoint] = ()
         self.identity = self._identify()
+        as_given = settings.backend.sends_as_given
         self._framing_before_loading = Framing(
-            None,
-            settings.multiturn,
-            settings.system,
-            settings.chat,
-            sends_as_given=backend.sends_as_given,
+            None, settings.multiturn, settings.system, settings.chat, sends_as_given=as_given
         )
         self._loaded: _Loaded | None = None
         self._tokenizer_only: _Loaded | None = None
@@ -98,13 +101,13 @@ class LanguageModel:
         return self._plan(job, framing).signed() | signed_by(lm, job.options)
 
     def predict(self, job: Job) -> Predictions:
-        with self._without_leaks():
+        with self._guarded():
             lm, framing = self._load()
             rows, truncation, warnings = self._answer(lm, self._plan(job, framing), job)
         replies = job.options.mode_info.has_replies
         details: dict[str, Any] = {"prompting": PROMPTING}
-        if count := loading.parameters_of(lm):
-            details["parameters"] = count
+        if backend_of(lm).in_process and (count := int(lm.model.num_parameters())):
+            details["parameters"] = count  # Tied weights count once.
         if truncation.shots_fit:
             details["shots_fit"] = truncation.shots_fit._asdict()
         if replies and self._settings.generation:
@@ -113,31 +116,24 @@ class LanguageModel:
             np.array([row[key] for row in rows]) if key in rows[0] else None
             for key in ("scores", "pred", "prior")
         )
-        warnings = [*warnings, *framing.warnings(replies)]
-        return Predictions(
-            scores,
-            pred,
-            reply_columns(rows),
-            prior,
-            truncation.share,
-            details,
-            [f"{self.identity.name}: {each}" for each in warnings],
-        )
+        warnings = [f"{self.identity.name}: {w}" for w in (*warnings, *framing.warnings(replies))]
+        columns = reply_columns(rows)
+        return Predictions(scores, pred, columns, prior, truncation.share, details, warnings)
 
-    def _answer(self, lm: Any, plan: PromptPlan, job: Job) -> Answered:
+    def _answer(self, lm: Any, plan: PromptPlan, job: Job) -> Responses:
         from textclf_tasks.lab.systems.language_models.evaluation import SweepTask
 
         task = SweepTask(plan, lm, job.items, job.probes_only)
         task.run()
         truncation = Truncation() if job.probes_only else task.truncation()
         if not task.replies:
-            return Answered(task.rows, truncation)
-        # By what they say, and only to be listed: asking a local model again costs no money.
+            return Responses(task.rows, truncation)
+        # Answers are keyed by their text, and not reused: asking a local model costs no money.
         keys = [[key_of(reply.text, reply.finish) for reply in each] for each in task.replies]
         with closing(self._store(job)) as store:
             store.update(dict(zip(chain(*keys), chain(*task.replies), strict=True)))
-        rows = [with_keys(row, own, plan) for row, own in zip(task.rows, keys, strict=True)]
-        return Answered(rows, truncation)
+        rows = [with_answer_keys(row, own, plan) for row, own in zip(task.rows, keys, strict=True)]
+        return Responses(rows, truncation)
 
     def _store(self, job: Job) -> AnswerStore:
         return AnswerStore(job.output / folder_name(self.identity))
@@ -149,7 +145,7 @@ class LanguageModel:
             gc.collect()  # frees the weights before the next model's load
 
     def is_current(self, run: Run, job: Job) -> bool:
-        """Corrections change only some models' runs, which a record's name cannot show."""
+        """Whether no later correction applies to a saved run, which its file name cannot show."""
         settings = self._settings
         if run.details.get("prompting") == PROMPTING:
             return True
@@ -159,18 +155,20 @@ class LanguageModel:
                 return False  # Its labels were not read through a float32 head.
         if not settings.chat or settings.backend.chat_only:
             return True
-        with self._without_leaks():
-            _, framing = self._without_weights() or self._load()
+        with self._guarded():
+            _, framing = self._load_tokenizer() or self._load()
             return self._plan(job, framing).signed()["chat"] == run.signature.chat
 
     def count_fitting_shots(self, job: Job) -> ShotsFit | None:
-        with self._without_leaks():
+        with self._guarded():
             if not job.shots or not job.shots.count or job.shots.sampler.needs_model:
                 return None
-            if not (light := self._without_weights()):
+            if not (tokenizer_only := self._load_tokenizer()):
                 return None
-            plan = self._plan(job, light.framing)
-            return count_truncation(light.lm, plan, job.items[:ITEMS_IN_A_DRY_RUN]).shots_fit
+            plan = self._plan(job, tokenizer_only.framing)
+            return count_truncation(
+                tokenizer_only.lm, plan, job.items[:ITEMS_IN_A_DRY_RUN]
+            ).shots_fit
 
     def _plan(self, job: Job, framing: Framing) -> PromptPlan:
         assert job.shots
@@ -178,7 +176,8 @@ class LanguageModel:
         return PromptPlan(job.task, job.options, job.shots, job.seed, framing, generation)
 
     @contextmanager
-    def _without_leaks(self) -> Iterator[None]:
+    def _guarded(self) -> Iterator[None]:
+        """Removes credentials from the logs and errors of the block."""
         arguments = self._settings.arguments
         try:
             with scrubbed_logs(arguments):
@@ -196,8 +195,8 @@ class LanguageModel:
             except Exception as error:  # noqa: BLE001  Every cell reports it; none tries again.
                 self._failure = f"the model did not load: {described(error)}"
             else:
-                dtype = loading.loaded_dtype(lm) or self.identity.dtype
-                self.identity = replace(self.identity, dtype=dtype)
+                dtype = str(getattr(getattr(lm, "model", None), "dtype", "")).removeprefix("torch.")
+                self.identity = replace(self.identity, dtype=dtype or self.identity.dtype)
         if self._loaded is None:
             raise TextclfError(self._failure)
         return self._loaded
@@ -206,13 +205,12 @@ class LanguageModel:
         own = self._settings
         return loading.load_model(own.backend.name, own.arguments, own.batch_size, own.device)
 
-    def _without_weights(self) -> _Loaded | None:
+    def _load_tokenizer(self) -> _Loaded | None:
         if self._tokenizer_only is None and self._settings.backend.in_process:
             from textclf_tasks.backends.local.tokenizer_only import TokenizerOnlyLM
 
-            self._tokenizer_only = self._framed(
-                TokenizerOnlyLM(**{**self._settings.arguments, "device": "cpu"})
-            )
+            lm = TokenizerOnlyLM(**{**self._settings.arguments, "device": "cpu"})
+            self._tokenizer_only = self._framed(lm)
         return self._tokenizer_only
 
     def _framed(self, lm: Any) -> _Loaded:
@@ -225,8 +223,8 @@ class LanguageModel:
         return _Loaded(lm, framing_for(lm, template, settings.multiturn, settings.system))
 
 
-def with_keys(row: dict[str, Any], keys: Sequence[int], plan: PromptPlan) -> dict[str, Any]:
-    """The row, with the way to the item's stored answers. Probes come after those."""
+def with_answer_keys(row: dict[str, Any], keys: Sequence[int], plan: PromptPlan) -> dict[str, Any]:
+    """Returns the row with the keys of the item's stored answers. Those of probes come last."""
     if "invalid" not in row:
         return row
     return row | {ANSWER: keys if plan.task.labels.multilabel else keys[0]}

@@ -13,8 +13,8 @@ from textclf_tasks.lab.systems.baselines.neural.loop import prepare
 from textclf_tasks.lab.systems.interface import Job
 from textclf_tasks.spec.checkpoints import Checkpoint
 
-_TOKENS_A_BATCH = {"cpu": 1024}
-_TOKENS_ON_A_GPU = 8192
+_CPU_BATCH_TOKENS = 1024
+_GPU_BATCH_TOKENS = 8192
 
 Encoding = Mapping[str, Sequence[int]]
 
@@ -23,33 +23,25 @@ class Encoder(NamedTuple):
     tokenizer: Any
     model: Any
 
-    @property
-    def room(self) -> int:
-        """RoBERTa's positions start at 2, which only its tokenizer knows."""
-        positions = getattr(self.model.config, "max_position_embeddings", 10**6)
-        return min(self.tokenizer.model_max_length, positions)
-
     @torch.inference_mode()
     def logits(self, inputs: Sequence[Encoding]) -> Iterator[tuple[int, torch.Tensor]]:
-        """Each input's number and its logits. Batches are by length, so that little is padding."""
+        """Yields each input's index and logits. Batches are by length, so little is padding."""
         device, lengths = self.model.device, [len(each["input_ids"]) for each in inputs]
         order = sorted(range(len(inputs)), key=lambda number: -lengths[number])
-        budget, start = _TOKENS_A_BATCH.get(device.type, _TOKENS_ON_A_GPU), 0
+        budget = _CPU_BATCH_TOKENS if device.type == "cpu" else _GPU_BATCH_TOKENS
+        start = 0
         with tqdm(total=len(order), desc="Encoding", leave=False, mininterval=1) as progress:
             while start < len(order):
                 numbers = order[start : start + max(budget // lengths[order[start]], 1)]
-                batch = self.tokenizer.pad(
-                    [inputs[number] for number in numbers],
-                    padding_side="right",
-                    return_tensors="pt",
-                )
+                rows = [inputs[number] for number in numbers]
+                batch = self.tokenizer.pad(rows, padding_side="right", return_tensors="pt")
                 yield from zip(numbers, self.model(**batch.to(device)).logits, strict=True)
                 start += len(numbers)
                 progress.update(len(numbers))
 
 
 def load_encoder(job: Job, kind: str, purpose: str) -> Encoder:
-    """`kind` names one of transformers' Auto classes."""
+    """Loads the job's encoder with the Auto class of transformers that `kind` names."""
     name = job.settings["encoder"]
     return _load(name, Checkpoint.at(name).revision, kind, purpose, prepare(job))
 

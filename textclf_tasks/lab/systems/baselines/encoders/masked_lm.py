@@ -7,6 +7,7 @@ import numpy as np
 
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.systems.baselines.encoders.loading import Encoder, load_encoder
+from textclf_tasks.lab.systems.baselines.neural.loop import max_length
 from textclf_tasks.lab.systems.interface import Job
 
 _PURPOSE = "a masked language model, such as FacebookAI/roberta-base"
@@ -19,11 +20,9 @@ class _Cloze(NamedTuple):
 
 
 def masked_lm(job: Job) -> np.ndarray:
-    """A word's log-probability, or the mean over its tokens when they are all masked."""
-    encoder, wording = (
-        load_encoder(job, "AutoModelForMaskedLM", _PURPOSE),
-        job.task.encoder_prompts["masked_lm"],
-    )
+    """Scores each label word by the mean log-probability of its tokens, all masked at once."""
+    encoder = load_encoder(job, "AutoModelForMaskedLM", _PURPOSE)
+    wording = job.task.encoder_prompts["masked_lm"]
     asked: dict[tuple[int, ...], list[tuple[int, int, _Cloze]]] = defaultdict(list)
     for row, text in enumerate(job.test):
         for column, word in enumerate(wording.words):
@@ -37,7 +36,7 @@ def masked_lm(job: Job) -> np.ndarray:
 
 
 def _cloze(encoder: Encoder, prompt: str, text: str, word: str) -> _Cloze:
-    """The word is tokenised in its place. A text that is too long loses its end."""
+    """Tokenises the prompt with the word in place, and masks it. A long text loses its end."""
     tokenizer = encoder.tokenizer
     lead, cue = prompt.split("{text}")
     is_first = "{label}" in lead
@@ -51,7 +50,8 @@ def _cloze(encoder: Encoder, prompt: str, text: str, word: str) -> _Cloze:
         spans = enumerate(encoded.offset_mapping)
         return [n for n, (low, high) in spans if low < first + length and high > first]
 
-    surplus, in_word = len(encoded.input_ids) - encoder.room, within(start, len(word))
+    surplus = len(encoded.input_ids) - max_length(tokenizer, encoder.model)
+    in_word = within(start, len(word))
     dropped = set(within(len(lead), len(text))[-surplus:] if surplus > 0 else ())
     own = [encoded.input_ids[number] for number in in_word]
     if not own or tokenizer.unk_token_id in own:

@@ -5,6 +5,7 @@ from scipy.special import log_softmax
 
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.systems.baselines.encoders.loading import load_encoder
+from textclf_tasks.lab.systems.baselines.neural.loop import max_length
 from textclf_tasks.lab.systems.interface import Job
 
 _PURPOSE = "an entailment model, such as facebook/bart-large-mnli"
@@ -23,7 +24,7 @@ def nli(job: Job) -> np.ndarray:
         [text for text in job.test for _ in hypotheses],
         hypotheses * len(job.items),
         truncation="only_first",
-        max_length=encoder.room,
+        max_length=max_length(encoder.tokenizer, encoder.model),
         split_special_tokens=True,
     )
     inputs = [dict(zip(encoded, row, strict=True)) for row in zip(*encoded.values(), strict=True)]
@@ -33,7 +34,6 @@ def nli(job: Job) -> np.ndarray:
     logits = logits.reshape(len(job.items), len(hypotheses), -1)
     if not job.labels.multilabel:
         return log_softmax(logits[..., entails], axis=1)
-    denies = next(
-        (n for name, n in names.items() if name.startswith("contra")), 0 if entails else -1
-    )
+    fallback = 0 if entails else -1
+    denies = next((n for name, n in names.items() if name.startswith("contra")), fallback)
     return logits[..., entails] - logits[..., denies]

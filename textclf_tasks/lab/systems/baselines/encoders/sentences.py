@@ -32,7 +32,8 @@ def setfit(job: Job) -> Classify:
     model = sentence_encoder(settings["encoder"], str(device)).load()
     torch.manual_seed(job.seed)
     generator = np.random.default_rng(job.seed)
-    pairs = generator.permutation(list(contrasting(job.train.gold, settings["pairs"], generator)))
+    drawn = contrastive_pairs(job.train.gold, settings["pairs"], generator)
+    pairs = generator.permutation(list(drawn))
     batches = np.split(pairs, range(settings["batch_size"], len(pairs), settings["batch_size"]))
     optimizer = torch.optim.AdamW(model.parameters(), settings["learning_rate"], fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(
@@ -53,10 +54,10 @@ def setfit(job: Job) -> Classify:
     return _regression(job, partial(unit_vectors, model))
 
 
-def contrasting(
+def contrastive_pairs(
     gold: np.ndarray, count: int, generator: np.random.Generator
 ) -> Iterator[tuple[int, int, int]]:
-    """Each shot with `count` that share a label with it (1), and `count` that do not (0)."""
+    """Pairs each shot with `count` that share a label with it (1), and `count` that do not (0)."""
     for row, own in enumerate(gold):
         is_alike = gold == own if gold.ndim == 1 else (gold @ own > 0) | (gold == own).all(axis=1)
         for target, partners in enumerate(map(np.flatnonzero, (~is_alike, is_alike))):

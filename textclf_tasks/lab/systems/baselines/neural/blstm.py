@@ -24,9 +24,7 @@ class BLSTM(nn.Module):
         super().__init__()
         self.length = length
         self.embedding = nn.Sequential(vocabulary.embedding(frozen=False), nn.Dropout(0.5))
-        self.lstm = nn.LSTM(
-            vocabulary.embeddings.shape[1], UNITS, batch_first=True, bidirectional=True
-        )
+        self.lstm = nn.LSTM(vocabulary.width, UNITS, batch_first=True, bidirectional=True)
         self.lstm_dropout, self.dropout = nn.Dropout(0.2), nn.Dropout(0.4)
         self.pooling = None
         features = UNITS
@@ -41,9 +39,8 @@ class BLSTM(nn.Module):
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
         words = self.embedding(tokens[:, : self.length])
         lengths = lengths.clamp(max=self.length)
-        states, (last, _) = self.lstm(
-            pack_padded_sequence(words, lengths, True, enforce_sorted=False)
-        )
+        packed = pack_padded_sequence(words, lengths, batch_first=True, enforce_sorted=False)
+        states, (last, _) = self.lstm(packed)
         if self.pooling is None:
             return self.output(self.dropout(self.lstm_dropout(last.sum(dim=0))))
         both, _ = pad_packed_sequence(states, True, total_length=int(lengths.max()) + _REACH)

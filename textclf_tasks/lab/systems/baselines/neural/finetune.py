@@ -15,6 +15,7 @@ from textclf_tasks.lab.systems.baselines.neural.loop import (
     Tokens,
     TrainingSetup,
     fit,
+    max_length,
     prepare,
     warm_up_and_decay,
 )
@@ -22,6 +23,7 @@ from textclf_tasks.lab.systems.interface import Classify, Job
 
 PROMPT_TOKENS = 20
 LORA_RANK = 8
+FISHER_TEXTS = 128
 _LAYER_NUMBER = re.compile(r"\.(\d+)\.")
 
 
@@ -51,7 +53,7 @@ class Classifier(nn.Module):
 
 
 def parameter_groups(network: Classifier, rate: float, decay: float) -> list[dict[str, Any]]:
-    """The top layer and the head learn at `rate`, and each layer at `decay` times the one above."""
+    """Returns optimizer groups: `rate` for the head and top layer, times `decay` per layer down."""
     top = network.encoder.config.num_hidden_layers - 1
     groups = []
     for name, weight in network.named_parameters():
@@ -59,10 +61,9 @@ def parameter_groups(network: Classifier, rate: float, decay: float) -> list[dic
         is_embedding = "embeddings" in name and "prompt_encoder" not in name
         below_top = top - int(layer[1]) if layer else top + 1 if is_embedding else 0
         if weight.requires_grad:
-            shrink = 0.01 if weight.dim() > 1 else 0.0
-            groups.append(
-                {"params": [weight], "lr": rate * decay**below_top, "weight_decay": shrink}
-            )
+            lr = rate * decay**below_top
+            weight_decay = 0.01 if weight.dim() > 1 else 0.0
+            groups.append({"params": [weight], "lr": lr, "weight_decay": weight_decay})
     return groups
 
 
@@ -70,25 +71,21 @@ def train_encoder(job: Job) -> Classify:
     device, settings = prepare(job), job.settings
     tokenizer, encoder = _load(settings["encoder"])
     network = Classifier(encoder, settings["tuning"], len(job.labels)).to(device)
-    room = min(
-        tokenizer.model_max_length, getattr(encoder.config, "max_position_embeddings", 10**6)
-    )
-    length = min(settings["max_tokens"], room - network.first_token)
+    length = min(settings["max_tokens"], max_length(tokenizer, encoder) - network.first_token)
 
     def encode(texts: Sequence[str]) -> Tokens:
         return tokenizer(list(texts), truncation=True, max_length=length).input_ids if texts else []
 
-    anchor, importance = None, None
+    penalty, importance = None, None
     if settings["penalty"] == "ewc":
-        importance = fisher_information(
-            settings["encoder"], tokenizer, encode(job.train.texts), device
-        )
+        tokens = encode(job.train.texts)
+        importance = fisher_information(settings["encoder"], tokenizer, tokens, device)
     if settings["penalty"] != "none":
-        anchor = PretrainedPenalty(encoder, settings["penalty_strength"], importance)
+        penalty = PretrainedPenalty(encoder, settings["penalty_strength"], importance)
 
     def adjust_gradients() -> None:
-        if anchor:
-            anchor.add_gradients()
+        if penalty:
+            penalty.add_gradients()
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
 
     groups = parameter_groups(network, settings["learning_rate"], settings["layer_decay"])
@@ -116,9 +113,6 @@ def _load(name: str) -> tuple[Any, Any]:
     return tokenizer, encoder
 
 
-FISHER_TEXTS = 128
-
-
 class PretrainedPenalty:
     """The penalty strength / 2 x sum(importance x (weight - pretrained)^2)."""
 
@@ -141,7 +135,7 @@ class PretrainedPenalty:
 def fisher_information(
     name: str, tokenizer: Any, texts: Tokens, device: torch.device
 ) -> dict[str, Tensor]:
-    """How much each weight matters to masked-word prediction, scaled to a mean of 1.
+    """Returns how much each weight matters to masked-word prediction, scaled to a mean of 1.
 
     EWC (Kirkpatrick et al. 2017) wants the Fisher information of the earlier task. The
     pretraining corpus is not at hand, so the training texts stand in for it.
@@ -160,7 +154,6 @@ def fisher_information(
         for key, weight in model.base_model.named_parameters():
             if weight.grad is not None:
                 totals[key] = totals.get(key, 0) + weight.grad.square()
-    mean = sum(each.sum() for each in totals.values()) / sum(
-        each.numel() for each in totals.values()
-    )
+    count = sum(each.numel() for each in totals.values())
+    mean = sum(each.sum() for each in totals.values()) / count
     return {key: total / mean for key, total in totals.items()}

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from tqdm.auto import tqdm
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.systems.interface import Classify, Job
 from textclf_tasks.scoring.decisions import Decision
-from textclf_tasks.scoring.metrics import measure, ratio
+from textclf_tasks.scoring.metrics import measure
 
 _BATCHES_SORTED_TOGETHER = 20
 _SCORING_BATCH = 64
@@ -23,7 +24,7 @@ Tokens = list[list[int]]
 
 @dataclass
 class TrainingSetup:
-    """The network maps padded token ids and their lengths to logits."""
+    """What `fit` trains with. The network maps padded token ids and their lengths to logits."""
 
     network: torch.nn.Module
     encode: Callable[[Sequence[str]], Tokens]
@@ -36,7 +37,7 @@ class TrainingSetup:
 
 
 def prepare(job: Job) -> torch.device:
-    """Seeds torch, and gives the device to train on."""
+    """Seeds torch, and returns the device to train on."""
     torch.manual_seed(job.seed)
     torch.backends.cudnn.deterministic = True
     try:
@@ -47,19 +48,24 @@ def prepare(job: Job) -> torch.device:
     return device
 
 
+def max_length(tokenizer: Any, model: Any) -> int:
+    """Returns an encoder's token limit. Only RoBERTa's tokenizer knows it skips two positions."""
+    return min(tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 10**6))
+
+
 def warm_up_and_decay(warmup: float, progress: float) -> float:
-    return (
-        progress / warmup if progress < warmup else max(0.0, 1 - progress) / max(1 - warmup, 1e-9)
-    )
+    if progress < warmup:
+        return progress / warmup
+    return max(0.0, 1 - progress) / max(1 - warmup, 1e-9)
 
 
-def class_weights(gold: np.ndarray, classes: int) -> np.ndarray:
-    """Items / (classes x class size), for each item; in a multi-label task, for each answer."""
+def class_weights(gold: np.ndarray) -> np.ndarray:
+    """Returns items / (classes x class size) for each item, or if multi-label for each label."""
     if gold.ndim == 2:
         sizes = np.where(gold == 1, gold.sum(axis=0), len(gold) - gold.sum(axis=0))
         return len(gold) / (2 * sizes)
-    sizes = np.bincount(gold, minlength=classes)
-    return ratio(np.full(classes, len(gold)), np.count_nonzero(sizes) * sizes)[gold]
+    sizes = np.bincount(gold)
+    return len(gold) / (np.count_nonzero(sizes) * sizes[gold])
 
 
 def loss_of(logits: Tensor, gold: Tensor, weights: Tensor, focal: float) -> Tensor:
@@ -73,12 +79,11 @@ def loss_of(logits: Tensor, gold: Tensor, weights: Tensor, focal: float) -> Tens
 
 
 def fit(job: Job, setup: TrainingSetup) -> Classify:
-    """Trains, and goes back to the epoch with the best dev score."""
+    """Trains the network, and returns `classify` for the epoch with the best dev score."""
     network, settings = setup.network, job.settings
     train, dev = setup.encode(job.train.texts), setup.encode(job.dev.texts)
-    weights = np.ones(job.train.gold.shape)
-    if settings["class_weights"]:
-        weights = class_weights(job.train.gold, len(job.labels))
+    gold = job.train.gold
+    weights = class_weights(gold) if settings["class_weights"] else np.ones(gold.shape)
     generator = np.random.default_rng(job.seed)
     steps = settings["epochs"] * math.ceil(len(train) / settings["batch_size"])
     scheduler = torch.optim.lr_scheduler.LambdaLR(
@@ -90,11 +95,10 @@ def fit(job: Job, setup: TrainingSetup) -> Classify:
             network.train()
             for rows in _batches(train, settings["batch_size"], setup.sort_batches, generator):
                 logits = _logits(setup, train, rows)
-                gold, weight = (torch.from_numpy(each[rows]) for each in (job.train.gold, weights))
+                targets = torch.from_numpy(gold[rows]).to(logits.device)
+                row_weights = torch.from_numpy(weights[rows]).to(logits)
                 setup.optimizer.zero_grad()
-                loss_of(
-                    logits, gold.to(logits.device), weight.to(logits), settings["focal"]
-                ).backward()
+                loss_of(logits, targets, row_weights, settings["focal"]).backward()
                 setup.before_step()
                 setup.optimizer.step()
                 setup.after_step()
@@ -119,14 +123,12 @@ def _batches(
     tokens: Tokens, size: int, sort: bool, generator: np.random.Generator
 ) -> list[list[int]]:
     order = generator.permutation(len(tokens)).tolist()
-    span = size * _BATCHES_SORTED_TOGETHER
-    for start in range(0, len(order) if sort else 0, span):
-        order[start : start + span] = sorted(
-            order[start : start + span], key=lambda row: len(tokens[row])
-        )
-    return [
-        order[start : start + size] for start in generator.permutation(range(0, len(order), size))
-    ]
+    if sort:
+        for start in range(0, len(order), size * _BATCHES_SORTED_TOGETHER):
+            span = slice(start, start + size * _BATCHES_SORTED_TOGETHER)
+            order[span] = sorted(order[span], key=lambda row: len(tokens[row]))
+    starts = generator.permutation(range(0, len(order), size))
+    return [order[start : start + size] for start in starts]
 
 
 def _logits(setup: TrainingSetup, tokens: Tokens, rows: Sequence[int]) -> Tensor:

@@ -25,18 +25,16 @@ class TextCNN(nn.Module):
     def __init__(self, vocabulary: Vocabulary, variant: str, classes: int) -> None:
         super().__init__()
         self.channels = nn.ModuleList(map(vocabulary.embedding, _CHANNELS[variant]))
-        width = vocabulary.embeddings.shape[1]
         self.convolutions = nn.ModuleList(
-            nn.Conv1d(width, FILTERS, height, padding=height - 1) for height in HEIGHTS
+            nn.Conv1d(vocabulary.width, FILTERS, height, padding=height - 1) for height in HEIGHTS
         )
         self.dropout = nn.Dropout(0.5)
         self.output = nn.Linear(FILTERS * len(HEIGHTS), classes)
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
         # Each filter is applied to both channels and the results added: the same as adding first.
-        words = (
-            torch.stack([channel(tokens) for channel in self.channels]).sum(dim=0).transpose(1, 2)
-        )
+        channels = torch.stack([channel(tokens) for channel in self.channels])
+        words = channels.sum(dim=0).transpose(1, 2)
         lengths = lengths.to(tokens.device)[:, None, None]
         pooled = []
         for height, convolution in zip(HEIGHTS, self.convolutions, strict=True):
@@ -56,6 +54,5 @@ def train_textcnn(job: Job) -> np.ndarray:
     vocabulary = Vocabulary(job)
     network = TextCNN(vocabulary, job.settings["variant"], len(job.labels)).to(device)
     optimizer = torch.optim.Adadelta(network.parameters(), job.settings["learning_rate"], rho=0.95)
-    return fit(
-        job, TrainingSetup(network, vocabulary.encode, optimizer, after_step=network.limit_norms)
-    )(job.test)
+    setup = TrainingSetup(network, vocabulary.encode, optimizer, after_step=network.limit_norms)
+    return fit(job, setup)(job.test)

@@ -32,8 +32,8 @@ class Vocabulary:
         # Training words first, so that their random start does not depend on the test texts.
         words = sorted(trained) + sorted(vectors.keys() - trained)
         self._index = {word: number for number, word in enumerate(words, PADDING + 1)}
-        width = len(next(iter(vectors.values()))) if vectors else RANDOM_WIDTH
-        self.embeddings = torch.zeros(len(words) + 1, width)
+        self.width = len(next(iter(vectors.values()))) if vectors else RANDOM_WIDTH
+        self.embeddings = torch.zeros(len(words) + 1, self.width)
         self.embeddings[1 : len(trained) + 1].uniform_(-RANDOM_RANGE, RANDOM_RANGE)
         for word, vector in vectors.items():
             self.embeddings[self._index[word]] = torch.from_numpy(vector)
@@ -53,8 +53,8 @@ class Vocabulary:
 
 @lru_cache(maxsize=1)
 def read_vectors(path: str, wanted: frozenset[str], _stamp: int = 0) -> dict[str, np.ndarray]:
-    """The vectors of the wanted words; failing a word's own, that of another case of it."""
-    folds = {word.lower() for word in wanted}
+    """Returns the wanted words' vectors. A word with none gets that of another case of it."""
+    lowered = {word.lower() for word in wanted}
     exact: dict[str, np.ndarray] = {}
     any_case: dict[str, np.ndarray] = {}
     width = number = 0
@@ -65,7 +65,7 @@ def read_vectors(path: str, wanted: frozenset[str], _stamp: int = 0) -> dict[str
                 if not head or (not width and len(head) == 2 and "".join(head).isdigit()):
                     continue  # an empty line, or word2vec's header
                 width = width or len(line.split()) - 1
-                if head[0].lower() in folds:
+                if head[0].lower() in lowered:
                     # From the right, because a few of GloVe's words hold spaces.
                     word, *values = line.strip().rsplit(None, width)
                     vector = np.array(values, dtype=np.float32)
@@ -76,12 +76,10 @@ def read_vectors(path: str, wanted: frozenset[str], _stamp: int = 0) -> dict[str
                     exact.setdefault(word, vector)
                     any_case.setdefault(word.lower(), vector)
     except ValueError as error:
-        raise TextclfError(
-            f"{path}, line {number}: {error}; see GloVe's UTF-8 text format"
-        ) from error
-    found = {
-        word: exact.get(word, any_case[word.lower()]) for word in wanted if word.lower() in any_case
-    }
+        message = f"{path}, line {number}: {error}; see GloVe's UTF-8 text format"
+        raise TextclfError(message) from error
+    known = (word for word in wanted if word.lower() in any_case)
+    found = {word: exact.get(word, any_case[word.lower()]) for word in known}
     if not found:
         raise TextclfError(f"{path} holds none of the task's words; is it in GloVe's text format?")
     return found
