@@ -75,7 +75,7 @@ def metric_list(task: TaskSpec, options: Options) -> list[dict[str, Any]]:
 
 
 def _entry(name: str, metric: str) -> dict[str, Any]:
-    """The `metric_list` entry that reports `metric` under `name`, both registered."""
+    """Registers `metric` under `name`, and returns its `metric_list` entry."""
     entry = {
         "metric": name,
         "aggregation": f"textclf_{metric}",

@@ -138,7 +138,7 @@ def reply_of(lm: Any, text: str, generation: Mapping[str, Any]) -> Reply:
 
 
 def tokens_in_label(lm: Any, context: str, label: str | None) -> int:
-    """As the backend splits the request."""
+    """Returns the number of tokens in a label, as the backend splits the request."""
     if not hasattr(lm, "_encode_pair") or lm.tokenizer is None:
         raise TextclfError("per_token needs a backend that has a tokenizer; use per_char")
     return max(len(lm._encode_pair(context[-_CONTEXT_READ:], label)[1]), 1)
@@ -150,7 +150,7 @@ def signed_by(lm: Any, options: Options) -> dict[str, Any]:
 
 
 def check_is_a_language_model(name: object, config: Mapping[str, Any]) -> None:
-    """transformers would give any other a head that it was never trained with, and score it."""
+    """Refuses other models, which transformers would score with a head that was never trained."""
     classes = [str(each) for each in config.get("architectures") or ()]
     kinds = [kind for end, kind in _OTHER_HEADS.items() for each in classes if each.endswith(end)]
     if config.get("model_type") in _ENCODERS and not config.get("is_decoder"):
@@ -173,7 +173,7 @@ _NUMBER = re.compile(r"""\b(\w+)(?:=|"\s*:)\s*([-+.\d][-+.\deE_]*)""")
 
 
 def raw_arguments(arguments: Mapping[str, Any], given: object) -> dict[str, Any]:
-    """The arguments, with each number as `given` spells it: `release=1.10` is not 1.1."""
+    """Returns the arguments with each number as `given` spells it: `release=1.10` is not 1.1."""
     from lm_eval.utils import handle_arg_string
 
     if isinstance(given, Mapping):

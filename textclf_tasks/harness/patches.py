@@ -88,11 +88,11 @@ def supply_standard_errors() -> None:
     stderr_for_metric, aggregate = evaluator_utils.stderr_for_metric, Group.aggregate
 
     @wraps(stderr_for_metric)
-    def including_ours(metric: Any, *args: Any, **kwargs: Any) -> Any:
+    def stderr_with_ours(metric: Any, *args: Any, **kwargs: Any) -> Any:
         return getattr(metric, "textclf_stderr", None) or stderr_for_metric(metric, *args, **kwargs)
 
     @wraps(aggregate)
-    def with_shared_items(group: Group, *args: Any, **kwargs: Any) -> Any:
+    def aggregate_clustered(group: Group, *args: Any, **kwargs: Any) -> Any:
         result = aggregate(group, *args, **kwargs)
         headlines = [getattr(task, "headline_influence", None) for task in group.get_all_tasks()]
         is_plain_mean = any(
@@ -104,7 +104,7 @@ def supply_standard_errors() -> None:
             result[key] = clustered_error(*map(list, zip(*headlines, strict=True)))
         return result
 
-    evaluator_utils.stderr_for_metric, Group.aggregate = including_ours, with_shared_items
+    evaluator_utils.stderr_for_metric, Group.aggregate = stderr_with_ours, aggregate_clustered
 
 
 def guard_api_backend(lm: Any) -> None:
@@ -116,7 +116,7 @@ def guard_api_backend(lm: Any) -> None:
         return
     secrets = {"header": lm._header or {}, "base_url": lm.base_url, "token": lm.auth_token or ""}
     for name in _API_LOGGERS:
-        logging.getLogger(name).addFilter(_scrubbing(secrets))
+        logging.getLogger(name).addFilter(_credential_filter(secrets))
     original = lm.parse_generations
 
     def parse_generations(outputs: Any, **others: Any) -> list[str]:
@@ -137,7 +137,7 @@ def guard_api_backend(lm: Any) -> None:
 @contextmanager
 def scrubbed_logs(arguments: Mapping[str, Any]) -> Iterator[None]:
     """Keeps credentials out of the logs, and the failures and cuts that a sweep itself reports."""
-    scrub = _scrubbing(arguments)
+    scrub = _credential_filter(arguments)
     filters: dict[str, LogFilter] = {
         **dict.fromkeys(_API_LOGGERS, lambda line: line.funcName != "model_call" and scrub(line)),
         "lm_eval.textclf.cuts": lambda line: False,
@@ -155,7 +155,7 @@ def scrubbed_logs(arguments: Mapping[str, Any]) -> Iterator[None]:
             logging.getLogger(name).removeFilter(each)
 
 
-def _scrubbing(arguments: Mapping[str, Any]) -> LogFilter:
+def _credential_filter(arguments: Mapping[str, Any]) -> LogFilter:
     def without_credentials(line: logging.LogRecord) -> bool:
         line.msg, line.args = scrubbed(line.getMessage(), arguments), ()
         return True

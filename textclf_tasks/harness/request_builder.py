@@ -1,4 +1,4 @@
-"""What a plan asks about each item, and the row that the responses make."""
+"""Builds the requests that a plan makes about each item, and a row from the replies."""
 
 from collections.abc import Sequence
 from typing import Any

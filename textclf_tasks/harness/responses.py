@@ -17,7 +17,7 @@ _FILTER = re.compile(r"content[_ ]?(filter|policy|management)|invalid_prompt|mod
 _TOO_LONG = re.compile(
     r"context[_ ](length|size|window)|maximum (model )?length|(prompt|input) is too long", re.I
 )
-_NO_SETTING = {
+_FIX_BY_SETTING = {
     "max_tokens": "use --model textclf_api --gen_kwargs max_completion_tokens=N",
     "max_completion_tokens": "use --model textclf_api --gen_kwargs max_tokens=N",
     "temperature": "leave it to the server, with --model textclf_api --gen_kwargs temperature=None",
@@ -26,62 +26,54 @@ _NO_SETTING = {
     "response_format": "drop --constrain",
     "stop": "use --model textclf_api, which sends no stop strings unless you give some",
 }
-_ALSO_CALLED = {"response_format": "json_schema", "logprobs": "log ?prob\\w*"}
+_ALIASES = {"response_format": "json_schema", "logprobs": "log ?prob\\w*"}
 
 
 def error_reply(
     status: int, body: Any, headers: Mapping[str, str], sent: Mapping[str, Any]
 ) -> Reply:
-    """The reply, if the error is a content filter's. Any other raises `Failure`."""
+    """Returns the reply that a content filter's error stands for. Any other raises `Failure`."""
     error = body.get("error", body) if isinstance(body, Mapping) else body
     details = error if isinstance(error, Mapping) else {}
     message = " ".join(str(details.get("message") or error or "").split())
-    kind = " ".join(str(details.get(key) or "") for key in ("code", "type", "param"))
+    codes = " ".join(str(details.get(key) or "") for key in ("code", "type", "param"))
     said = f"the server answered with status {status}: {message[:_SHOWN]}".removesuffix(": ")
     if status == 200 and re.fullmatch(r"[45]\d\d", str(details.get("code"))):
         status = int(details["code"])  # as OpenRouter sends it
     if status == 401:  # The message may quote a part of the key.
         raise Failure(FailureKind.EVERY_REQUEST, UNAUTHORISED)
-    if status == 402 or "insufficient_quota" in kind:
+    if status == 402 or "insufficient_quota" in codes:
         raise Failure(FailureKind.EVERY_REQUEST, f"{said}\n  Add credit to the account.")
     if status in (408, 409, 429) or status >= 500:
-        raise Failure(
-            FailureKind.RATE_LIMITED if status == 429 else FailureKind.TRANSIENT,
-            said,
-            _wait(headers),
-        )
-    if status == 413 or _TOO_LONG.search(f"{kind} {message}"):
+        kind = FailureKind.RATE_LIMITED if status == 429 else FailureKind.TRANSIENT
+        raise Failure(kind, said, _retry_after(headers))
+    if status == 413 or _TOO_LONG.search(f"{codes} {message}"):
         fix = "Use fewer --shots, a lower --max_words, or a server with a longer context."
         raise Failure(FailureKind.TOO_LONG, f"{said}\n  {fix}")
-    if cause := _FILTER.search(f"{kind} {message}"):  # The rest might quote a key.
+    if cause := _FILTER.search(f"{codes} {message}"):  # The rest might quote a key.
         return Reply(cause[0], FILTERED, tokens_in=0, tokens_out=0)
     if status == 200:
-        raise Failure(FailureKind.TRANSIENT, said, _wait(headers))
+        raise Failure(FailureKind.TRANSIENT, said, _retry_after(headers))
     if status in (403, 404, 405):
         fix = "Check model, the key and base_url, which for textclf_api mostly ends in /v1."
         raise Failure(FailureKind.EVERY_REQUEST, f"{said}\n  {fix}")
     if setting := _setting_in(f"{details.get('param') or ''} {message}", sent):
-        fix = _NO_SETTING.get(setting, "change it in --gen_kwargs, or remove it")
+        fix = _FIX_BY_SETTING.get(setting, "change it in --gen_kwargs, or remove it")
         raise Failure(FailureKind.EVERY_REQUEST, f"{said}\n  If it refuses {setting}, {fix}.")
     raise Failure(FailureKind.THIS_REQUEST, said)
 
 
 def _setting_in(message: str, sent: Mapping[str, Any]) -> str | None:
-    """The setting that the message names first."""
-    found = {
-        match.start(): name
-        for name in sent.keys() - {"model", "messages", "prompt", "system"}
-        if (
-            match := re.search(
-                rf"\b({re.escape(name)}|{_ALSO_CALLED.get(name, '(?!)')})\b", message
-            )
-        )
-    }
+    """Returns the setting that the message names first, or None."""
+    found = {}
+    for name in sent.keys() - {"model", "messages", "prompt", "system"}:
+        if match := re.search(rf"\b({re.escape(name)}|{_ALIASES.get(name, '(?!)')})\b", message):
+            found[match.start()] = name
     return found[min(found)] if found else None
 
 
-def _wait(headers: Mapping[str, str]) -> float | None:
-    """In seconds. `Retry-After` holds seconds or a date."""
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """Returns the seconds that the server asks us to wait. `Retry-After` may also hold a date."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(KeyError, ValueError):
             return max(0.0, float(headers[name]) * unit)
@@ -92,7 +84,7 @@ def _wait(headers: Mapping[str, str]) -> float | None:
 
 class FailureKind(Enum):
     TRANSIENT = auto()
-    RATE_LIMITED = auto()  # a rate limit
+    RATE_LIMITED = auto()
     BLANK = auto()  # No text and no reason: an outage, or a model that says nothing.
     THIS_REQUEST = auto()
     TOO_LONG = auto()  # It says nothing of the next task, whose prompts may be shorter.
@@ -104,7 +96,7 @@ class FailureKind(Enum):
 
 
 class Failure(Exception):
-    """`billed` is set where the server may charge all the same, with the tokens if it gave them."""
+    """A failed request. `billed` is set if the server may charge, with any tokens that it gave."""
 
     def __init__(
         self,
@@ -117,45 +109,46 @@ class Failure(Exception):
         self.kind, self.wait, self.billed = kind, wait, billed
 
 
-_ENDINGS = {
+_FINISH_REASONS = {
     **dict.fromkeys(("stop", "eos", "end_turn", "stop_sequence"), FINISHED),
     **dict.fromkeys(("length", "max_tokens", "model_context_window_exceeded"), AT_THE_LIMIT),
     **dict.fromkeys(("content_filter", "refusal"), FILTERED),
 }
-_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
+_ABORTED = ("error", "abort", "insufficient_system_resource")
 _UNLISTED = -9999  # OpenAI's log-probability for a token that it did not rank
-_MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError)
+_MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
 
 
 def is_familiar(body: Any) -> bool:
+    """Whether `reply_in` knows the shape of a response, or it is no JSON object at all."""
     return not isinstance(body, Mapping) or bool(body.keys() & {"choices", "stop_reason", "error"})
 
 
 def reply_in(body: Any, sent: Mapping[str, Any]) -> Reply:
-    """Of a response with status 200, which may yet hold an error."""
+    """Returns the reply in a response with status 200, which may yet hold an error."""
     try:
         choice = body["choices"][0] if body.get("choices") else {}
         if error := body.get("error") or choice.get("error"):
             return error_reply(200, {"error": error}, {}, sent)
-        if choice.get("finish_reason") in _BROKEN_OFF:
+        if choice.get("finish_reason") in _ABORTED:
             raise Failure(FailureKind.TRANSIENT, "the server broke off its answer", billed=Reply())
-        reply, has_text = _choice(choice) if choice else _blocks(body)
+        reply, has_text = _openai_reply(choice) if choice else _anthropic_reply(body)
         reply = replace(reply, **usage_in(body))
-    except _MISSHAPEN:
+    except _MALFORMED:
         raise Failure(
             FailureKind.TRANSIENT, f"the server sent status 200 and no answer: {str(body)[:200]!r}"
         ) from None
     if reply.finish == FILTERED:
         return reply
-    if sent.get("top_logprobs") and not reply.top:
-        if reply.text or reply.reasoning or reply.finish == AT_THE_LIMIT:
-            raise Failure(
-                FailureKind.THIS_REQUEST,
-                "the server sent no top_logprobs. If it has none for this model, as for most that "
-                "reason first, use --mode generate",
-                billed=reply,
-            )
-    elif reply.text or reply.top or reply.reasoning or reply.finish == AT_THE_LIMIT:
+    has_output = reply.text or reply.reasoning or reply.finish == AT_THE_LIMIT
+    if has_output and sent.get("top_logprobs") and not reply.top:
+        raise Failure(
+            FailureKind.THIS_REQUEST,
+            "the server sent no top_logprobs. If it has none for this model, as for most that "
+            "reason first, use --mode generate",
+            billed=reply,
+        )
+    if has_output or reply.top:
         return reply
     if has_text and reply.tokens_out:  # The model ended its turn at once.
         return reply
@@ -171,7 +164,7 @@ def usage_in(body: Mapping[str, Any]) -> dict[str, Any]:
     return {name: count for name, count in counts.items() if isinstance(count, int)}
 
 
-def _choice(choice: Mapping[str, Any]) -> tuple[Reply, bool]:
+def _openai_reply(choice: Mapping[str, Any]) -> tuple[Reply, bool]:
     message = choice["message"] if "message" in choice else {"content": choice["text"]}
     if message.get("refusal"):
         return Reply(str(message["refusal"]), FILTERED), True
@@ -180,16 +173,16 @@ def _choice(choice: Mapping[str, Any]) -> tuple[Reply, bool]:
     listed = [(str(each["token"]), each["logprob"]) for each in first.get("top_logprobs") or ()]
     reply = Reply(
         _text(content),
-        _ENDINGS.get(choice.get("finish_reason"), ""),  # type: ignore[arg-type]
+        _FINISH_REASONS.get(choice.get("finish_reason"), ""),  # type: ignore[arg-type]
         tuple((token, float(p)) for token, p in listed if p is not None and p > _UNLISTED),
         reasoning=str(message.get("reasoning_content") or message.get("reasoning") or ""),
     )
     return reply, content is not None
 
 
-def _blocks(body: Mapping[str, Any]) -> tuple[Reply, bool]:
+def _anthropic_reply(body: Mapping[str, Any]) -> tuple[Reply, bool]:
     reasoning = "".join(block.get("thinking", "") for block in body["content"])
-    finish = _ENDINGS.get(body["stop_reason"], "")
+    finish = _FINISH_REASONS.get(body["stop_reason"], "")
     return Reply(_text(body["content"]), finish, reasoning=reasoning), True
 
 
@@ -200,6 +193,7 @@ def _text(content: Any) -> str:
 
 
 def read_generation(lm: Any, body: Any, sent: Mapping[str, Any]) -> Reply:
+    """Returns the reply in a response, with any reasoning up to `think_end_token` set apart."""
     reply = reply_in(body, sent)
     if token := getattr(lm, "think_end_token", None):
         reasoning, found, text = reply.text.rpartition(token)

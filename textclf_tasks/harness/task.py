@@ -51,7 +51,7 @@ logger = logging.getLogger("lm_eval.textclf.task")
 
 
 class ClassificationTask(PlanTask):
-    """lm-eval calls `__init__`, `build_all_requests`, `process_results` and `aggregation`."""
+    """Runs a YAML task. lm-eval calls `build_all_requests`, `process_results` and `aggregation`."""
 
     DOC_FIELDS = ("id", "text", "label", "original")
 
@@ -74,20 +74,19 @@ class ClassificationTask(PlanTask):
             task_alias=config.get("task_alias"),
             num_fewshot=config.get("num_fewshot"),
             metric_list=metric_list(spec, options),
-            metadata=_stored(metadata) | {"textclf_model": _as_loaded(metadata)},
+            metadata=_storable_metadata(metadata) | {"textclf_model": _loaded_model_info(metadata)},
         )
 
     def dump_config(self) -> dict[str, Any]:
-        """Loggers take a `loglikelihood` item's first request for its gold label.
+        """Returns the config, with the `output_type` that lm-eval's loggers will read rightly.
 
-        They take a `multiple_choice` item's best request for its prediction, so where that may be
-        another class, they get a type of which they assume nothing.
+        They take a `loglikelihood` item's first request for its gold label, and a
+        `multiple_choice` item's best request for its prediction, which may be another class.
         """
         config, options = super().dump_config(), self.options
         if not options.mode_info.has_replies:
-            has_a_word_a_class = not options.synonyms(self.spec)
-            is_rescored = any(map(options.is_set, ("scoring", "calibration", "decoding")))
-            is_plain = has_a_word_a_class and not (is_rescored or self.spec.labels.multilabel)
+            multilabel = self.spec.labels.multilabel
+            is_plain = not (options.synonyms(self.spec) or options.is_rescored or multilabel)
             config["output_type"] = "multiple_choice" if is_plain else "classification"
         return config
 
@@ -183,30 +182,26 @@ class ClassificationTask(PlanTask):
         gold, pred = gold_and_predictions(outcomes, self._decision)
         scores = column(outcomes, "scores")
         if scores is not None and not self._decision.needs_all_items:
-            self._decision.adjusted(scores, column(outcomes, "prior"))  # checks that promise
+            self._decision.adjusted(scores, column(outcomes, "prior"))  # checks `per_item`
         others = {name: column(outcomes, name) for name in ("invalid", "unlisted")}
         for warning in warnings_for(self._description, gold, pred, scores, **others):
             logger.warning("%s: %s", self.spec.name, warning)
-        self._note_truncation()
+        self._record_truncation()
 
-    def _note_truncation(self) -> None:
+    def _record_truncation(self) -> None:
+        name, count = self.spec.name, self.plan.shots.count
         try:
             share, fit = self.truncation()
         except Exception as error:  # noqa: BLE001  It must not lose a finished run.
-            logger.warning(
-                "%s: cut prompts were not counted: %s", self.spec.name, type(error).__name__
-            )
+            logger.warning("%s: cut prompts were not counted: %s", name, type(error).__name__)
             return
         self.config.metadata["textclf_cuts"] = {"share": share, "shots_fit": fit and fit._asdict()}
         if fit and fit.share_short:
-            logger.warning(
-                "%s: only %s of the %d shots fit the model's context.",
-                *(self.spec.name, fit, self.plan.shots.count),
-            )
+            logger.warning("%s: only %s of the %d shots fit the model's context.", name, fit, count)
 
 
-def _stored(metadata: Mapping[str, Any]) -> dict[str, Any]:
-    """lm-eval merges the model's arguments into the metadata, credentials and all."""
+def _storable_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the metadata without the credentials that lm-eval merges in from `model_args`."""
     stored = {}
     for key, value in metadata.items():
         if key in OPTIONS:
@@ -216,8 +211,8 @@ def _stored(metadata: Mapping[str, Any]) -> dict[str, Any]:
     return stored
 
 
-def _as_loaded(metadata: Mapping[str, Any]) -> dict[str, Any]:
-    """What lm-eval's results do not say of the model, which it loaded just before the task."""
+def _loaded_model_info(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns what lm-eval's results omit about the model, which it loaded just before the task."""
     numbers = {key: value for key, value in metadata.items() if type(value) in (int, float)}
     return {
         "checkpoints": {

@@ -38,7 +38,7 @@ _STOPS = " .!\u3002\uff01"
 
 
 def plain(text: str) -> str:
-    """Lower case, without Markdown, with & spelt out, and `_` and `-` between words as spaces."""
+    """Normalises a text: lower case, no Markdown, & as "and", `_` and `-` in words as spaces."""
     text = text.casefold().replace("\u2019", "'").replace("\u2212", "-").replace("&", " and ")
     text = re.sub(r"(?<=\w)[_-](?=\w)", " ", text)
     text = re.sub(r"[*`\"\u201c\u201d]|(?<!\w)_|_(?!\w)", "", text)
@@ -50,8 +50,8 @@ def denies(text: str) -> bool:
     return bool(_NEGATION.search(_CLAUSE_END.split(text[-_NEGATION_REACH:])[-1]))
 
 
-def _bounded(word: str) -> str:
-    """No part of a longer word, number or name: the 2 of -2 and 2.5, or the C of C#."""
+def _whole_word(word: str) -> str:
+    """Returns a regex for the whole word, which skips the 2 of -2 and 2.5, and the C of C#."""
     before = rf"(?<!{_LETTER})" if re.match(_LETTER, word) else ""
     after = rf"(?!{_LETTER}|[#+])" if not re.match(f"[{_UNSPACED}]", word[-1]) else ""
     if word[0].isdigit():
@@ -61,7 +61,7 @@ def _bounded(word: str) -> str:
     return f"{before}{re.escape(word)}{after}"
 
 
-class Mentions:
+class LabelMatcher:
     def __init__(self, words: Sequence[str]) -> None:
         self._exact = {word.casefold(): index for index, word in enumerate(words)}
         self._index: dict[str, int] = {}
@@ -71,26 +71,26 @@ class Mentions:
                 self._index[spelling] = INVALID if spelling in self._index else index
         # Longest first, so that "very negative" is never also "negative".
         longest = sorted(self._index, key=len, reverse=True)
-        self._mention = re.compile("|".join(map(_bounded, longest)) or "(?!)")
+        self._mention = re.compile("|".join(map(_whole_word, longest)) or "(?!)")
 
-    def alone(self, text: str) -> int | None:
-        """The label that is all of the text, but for markup."""
+    def exact_label(self, text: str) -> int | None:
+        """Returns the label that is all of the text but for markup, or None."""
         if text.strip().casefold() in self._exact:
             return self._exact[text.strip().casefold()]
         bare = _MARKER.sub("", plain(text))
         return self._index.get(bare, self._index.get(bare.strip(f"{_STOPS}'()[]")))
 
-    def could_go_on(self, text: str) -> bool:
+    def starts_longer_label(self, text: str) -> bool:
         """Whether the text is the start of a longer label."""
         start = plain(text)
         return any(word.startswith(start) and word != start for word in self._index)
 
-    def are_in(self, text: str) -> bool:
+    def any_in(self, text: str) -> bool:
         return bool(self._mention.search(plain(text)))
 
     def affirmed(self, text: str, is_stated: bool = False) -> set[int]:
-        """The labels that it names and does not deny; with INVALID if a name may be no label."""
-        if (index := self.alone(text)) is not None:
+        """Returns the labels that the text names and does not deny, with INVALID if in doubt."""
+        if (index := self.exact_label(text)) is not None:
             return {index}
         text = plain(text).replace("anything but", "not")
         found = set()
@@ -131,10 +131,10 @@ _RETRACTED = re.compile(
 
 class AnswerParser:
     def __init__(self, words: Sequence[str], is_chat: bool = True) -> None:
-        self._labels, self._is_chat = Mentions(words), is_chat
+        self._labels, self._is_chat = LabelMatcher(words), is_chat
 
     def read(self, reply: Reply) -> tuple[int, Reason]:
-        """The index of the one label that the reply gives, or INVALID and why."""
+        """Returns the index of the one label that the reply gives, or INVALID and why."""
         if reply.finish == FILTERED:
             return INVALID, Reason.REFUSED
         text = _REASONING_END.split(reply.text)[-1].strip()
@@ -145,42 +145,42 @@ class AnswerParser:
             return INVALID, Reason.CUT_OFF if is_cut else Reason.EMPTY
         first, has_more, _ = text.partition("\n")
         if not self._is_chat and has_more:
-            found, is_cut = self._before_running_on(first, text), False
+            found, is_cut = self._run_on(first, text), False
         else:
             found = self._unfinished(first, text) if is_cut else self._finished(text)
         if len(found) == 1 and INVALID not in found:
             return found.pop(), Reason.NONE
         return INVALID, Reason.CUT_OFF if is_cut else Reason.UNREADABLE
 
-    def _before_running_on(self, first: str, text: str) -> set[int]:
-        """After its first line, a base model may make up the next item, or change its mind."""
+    def _run_on(self, first: str, text: str) -> set[int]:
+        """Reads a base model's answer, which may go on to make up an item or change its mind."""
         found = self._finished(first)
-        if not found or self._labels.alone(first) is not None:
+        if not found or self._labels.exact_label(first) is not None:
             return found
         return found | self._finished(text)
 
     def _unfinished(self, first: str, text: str) -> set[int]:
-        """What was to come could undo anything but a label at the very start."""
+        """Reads a cut-off answer. Only an opening label counts, as the rest might undo others."""
         if not self._is_chat:
             first = first.partition(". ")[0]
-        is_whole = first != text or not self._labels.could_go_on(text)
-        opens = self._labels.alone(first) is not None and is_whole
+        is_whole = first != text or not self._labels.starts_longer_label(text)
+        opens = self._labels.exact_label(first) is not None and is_whole
         return self._finished(first) | self._stated(text) if opens else set()
 
     def _finished(self, text: str) -> set[int]:
-        if (index := self._labels.alone(text)) is not None:
+        if (index := self._labels.exact_label(text)) is not None:
             return {index}
         if fields := list(_json_fields(text)):
             return self._in_json(fields)
         if stated := self._stated(text):
             return stated | self._retractions(text, stated)
         lines = text.splitlines()
-        if not self._labels.are_in(lines[0]) and not self._labels.are_in(lines[-1]):
+        if not self._labels.any_in(lines[0]) and not self._labels.any_in(lines[-1]):
             return set()
         return self._labels.affirmed(text)
 
     def _retractions(self, text: str, stated: set[int]) -> set[int]:
-        """Other labels that it turns to, and does not come back from."""
+        """Returns the other labels that the text turns to, and does not come back from."""
         *before, after = _RETRACTED.split(text)
         if not before or not after.strip() or self._stated(after) & stated:
             return set()
@@ -189,23 +189,25 @@ class AnswerParser:
     def _in_json(self, fields: list[tuple[str, str]]) -> set[int]:
         if named := [value for key, value in fields if _ANSWER_KEY.fullmatch(key)]:
             return {index for value in named for index in self._labels.affirmed(value, True)}
-        return {index for _, value in fields if (index := self._labels.alone(value)) is not None}
+        return {
+            index for _, value in fields if (index := self._labels.exact_label(value)) is not None
+        }
 
     def _stated(self, text: str) -> set[int]:
-        """What the text gives as its answer: announced, or alone on its first or last line."""
+        """Returns the labels that the text announces, or has alone on its first or last line."""
         lines = [line for line in text.splitlines() if line.strip()]
         values = [
             value
             for field, value in _ANNOUNCED.findall(text)
             # "Topic: ..." may be a remark. "Answer: ..." is the answer, even with no label in it.
-            if "answer" in field.casefold() or self._labels.are_in(value)
+            if "answer" in field.casefold() or self._labels.any_in(value)
         ]
         conclusion = _CONCLUDED.search(lines[-1])
-        if conclusion and self._labels.are_in(conclusion[1]):
+        if conclusion and self._labels.any_in(conclusion[1]):
             is_denied = denies(plain(lines[-1][: conclusion.start()]))
             values.append("" if is_denied else conclusion[1])
         found = {i for value in values for i in self._labels.affirmed(value, True) or {INVALID}}
-        alone = [self._labels.alone(line) for line in lines]
+        alone = [self._labels.exact_label(line) for line in lines]
         lead_in = plain(lines[-2]) if len(lines) > 1 else ""
         is_last_denied = lead_in.endswith(":") and denies(lead_in[:-1])
         if alone[0] is not None or (alone[-1] is not None and not is_last_denied):
@@ -216,7 +218,7 @@ class AnswerParser:
 
 
 def _json_fields(text: str) -> Iterator[tuple[str, str]]:
-    """Each plain value of the text's JSON objects, with the key that it is under."""
+    """Yields each plain value of the text's JSON objects, with the key that it is under."""
     end = 0
     for start in islice(_JSON_START.finditer(text), _JSON_TRIES):
         if start.start() >= end:

@@ -1,4 +1,4 @@
-"""A model's chat template, asked where an answer begins and ends and what it lets through."""
+"""Probes a model's chat template for where an answer begins and ends, and what it drops."""
 
 import re
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class Chat:
         self._render = render
 
     def context(self, system: str | None, exchange: Sequence[str], writes: bool) -> Any:
-        """Up to where the model writes or, to score an answer, up to where one begins.
+        """Renders a chat up to where the model writes or, for scoring, where an answer begins.
 
         The two differ where a template opens a reasoning block or a channel, or ends in a colon.
         """
@@ -44,15 +44,19 @@ class Chat:
             return self._render(_messages(system, exchange)) + self._answer_opening
         return self._before_an_answer(system, exchange)
 
-    def undated(self, text: str, typed: str) -> str:
-        """The text with today's date, where the user has not `typed` it, as the pinned one."""
+    def sample(self, system: str | None, writes: bool) -> Any:
+        """Renders a fixed chat, which tells one template from another."""
+        return self.context(system, "abc" if self.takes_turns else "c", writes)
+
+    def undated(self, text: Any, typed: str | None) -> Any:
+        """Replaces today's date in a rendered text by the pinned one, unless the user typed it."""
+        if not isinstance(text, str):
+            return text
         today = datetime.now()
         for spelling in _DATE_FORMATS:
-            for now in (
-                today.strftime(spelling),
-                today.strftime(spelling.replace("%d", str(today.day))),
-            ):
-                if now not in typed:
+            unpadded = spelling.replace("%d", str(today.day))
+            for now in (today.strftime(spelling), today.strftime(unpadded)):
+                if now not in (typed or ""):
                     text = text.replace(now, PINNED_DATE.strftime(spelling))
         return text
 
@@ -74,23 +78,23 @@ class Chat:
         return isinstance(rendered, str)
 
     def takes_system(self, writes: bool) -> bool:
-        """lm-eval drops a system message that a template refuses, with no more than a log line."""
-        if writes or not self._shows_system:
-            return self._shows_system
+        """Whether a system message reaches the model. lm-eval drops a refused one, and logs it."""
+        if writes or not self._keeps_system:
+            return self._keeps_system
         return self._keeps_system_once_answered or self._answer_opening is not None
 
     @cached_property
-    def _shows_system(self) -> bool:
-        return self._shows(_SYSTEM, self._turns, is_open=True)
+    def _keeps_system(self) -> bool:
+        return self._keeps(_SYSTEM, self._turns, is_open=True)
 
     @cached_property
     def _keeps_system_once_answered(self) -> bool:
-        """Mistral's puts it in the last turn, and so loses it once that is an answer."""
-        return self._shows(_SYSTEM, [*self._turns, _ANSWER], is_open=False)
+        """Whether the system message survives an answer. Mistral's is in the last turn only."""
+        return self._keeps(_SYSTEM, [*self._turns, _ANSWER], is_open=False)
 
     @cached_property
     def _answer_opening(self) -> str | None:
-        """What lies between the generation prompt and an answer, if an answer follows it."""
+        """Returns what lies between the generation prompt and an answer, if one follows it."""
         prompt = self._render(_messages(None, self._turns))
         context = self._before_an_answer(None, self._turns)
         return context.removeprefix(prompt) if context.startswith(prompt) else None
@@ -101,17 +105,17 @@ class Chat:
 
     @cached_property
     def takes_turns(self) -> bool:
-        return self._shows(None, _PARTS, True)
+        return self._keeps(None, _PARTS, True)
 
     @cached_property
     def answer_end(self) -> str:
-        """The token that closes an answer; a line break in a template that has none."""
+        """Returns the token that closes an answer, or a line break if the template has none."""
         exchange = _PARTS if self.takes_turns else _PARTS[:2]
         after = self._render(_messages(None, exchange)).rpartition(_PARTS[1])[2]
         token = _END_OF_TURN.match(after)
         return token[0] if token else "\n"
 
-    def _shows(self, system: str | None, exchange: Sequence[str], is_open: bool) -> bool:
+    def _keeps(self, system: str | None, exchange: Sequence[str], is_open: bool) -> bool:
         if not self.gives_text:  # The server has the template.
             return True
         try:
@@ -124,7 +128,7 @@ class Chat:
 def with_a_fixed_date(tokenizer: Any, template: Render) -> Render:
     """Returns `template`, which renders through this tokenizer, on a date that never changes."""
     own = tokenizer.chat_template
-    dateless = _without_a_clock(own) if isinstance(own, str) else own
+    dateless = _pin_date(own) if isinstance(own, str) else own
 
     def render(messages: Messages, **named: Any) -> Any:
         tokenizer.chat_template = dateless
@@ -136,17 +140,16 @@ def with_a_fixed_date(tokenizer: Any, template: Render) -> Render:
     return template if dateless == own else render
 
 
-def _without_a_clock(template: str) -> str:
-    """The Jinja template, with a macro in place of the function that tells it the time."""
+def _pin_date(template: str) -> str:
+    """Returns the Jinja template with a macro in place of the function that tells it the time."""
     if "strftime_now" not in template:
         return template
     codes = (f"%{code}" for code in "aAbBdHIjmMpSyYzZ")
     values = {code: PINNED_DATE.strftime(code) for code in codes}
     values |= {"%-d": "26", "%e": "26", "%-m": "7", "%F": "2024-07-26"}
     filters = "".join(f" | replace('{code}', '{text}')" for code, text in values.items())
-    return (
-        f"{{% macro strftime_now(format) %}}{{{{ format{filters} }}}}{{% endmacro %}}\n{template}"
-    )
+    macro = f"{{% macro strftime_now(format) %}}{{{{ format{filters} }}}}{{% endmacro %}}"
+    return f"{macro}\n{template}"
 
 
 def _messages(system: str | None, exchange: Sequence[str]) -> Messages:

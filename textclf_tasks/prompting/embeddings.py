@@ -1,4 +1,4 @@
-"""Texts as unit vectors, by sentence-transformers. Those of a corpus are kept on disk."""
+"""Embeds texts as unit vectors with sentence-transformers, and caches a corpus's on disk."""
 
 import io
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ class SentenceEncoder:
         return unit_vectors(self.model, texts)
 
     def remembered(self, texts: Sequence[str]) -> np.ndarray:
-        """A sweep asks for the same items under every seed."""
+        """Encodes texts through a cache in memory, since a sweep repeats items for every seed."""
         if len(self._known) > _TEXTS_REMEMBERED:
             self._known.clear()
         if new := [text for text in dict.fromkeys(texts) if text not in self._known]:
@@ -57,6 +57,7 @@ class SentenceEncoder:
         return np.array([self._known[text] for text in texts])
 
     def cached(self, texts: Sequence[str]) -> np.ndarray:
+        """Encodes texts through a cache on disk."""
         path = cache_folder() / "embeddings" / f"{digest([self.signed, *texts], 32)}.npy"
         with suppress(OSError, ValueError, EOFError):
             return np.load(path, allow_pickle=False)
@@ -72,6 +73,7 @@ def unit_vectors(model: Any, texts: Sequence[str]) -> np.ndarray:
 
 
 def sentence_encoder(place: str, device: str = "") -> SentenceEncoder:
+    """Returns the encoder at a path or a Hub name. Its weights load on first use."""
     require_extra("encoders", "A sentence encoder", "sentence_transformers")
     try:
         checkpoint = Checkpoint.at(place)

@@ -56,9 +56,8 @@ class FirstToken:
         bound = min(*logprobs, math.log(left_over)) - _JUST_UNDER
         reason = Reason.NONE if scores.max() > shared else Reason.UNREADABLE
         unlisted = np.isinf(scores)
-        return FirstTokenScores(
-            np.where(unlisted, bound, scores).tolist(), 0 if reason else int(unlisted.sum()), reason
-        )
+        scores[unlisted] = bound
+        return FirstTokenScores(scores.tolist(), 0 if reason else int(unlisted.sum()), reason)
 
     def _labels_started_by(self, token: str) -> list[int]:
         start = token.casefold()
@@ -72,7 +71,7 @@ class FirstToken:
 
 
 def alike_at_first(words: Sequence[str]) -> list[str]:
-    """Labels that any tokenizer may well begin with the same token."""
+    """Returns two labels that any tokenizer may well begin with the same token, or []."""
     by_start = grouped(words, _first_word)
     starts = sorted(by_start)
     for start, later in zip(starts, [*starts[1:], ""], strict=True):
@@ -87,7 +86,7 @@ def _first_word(word: str) -> str:
 
 
 def first_token_caution(task: TaskSpec, options: Options) -> str | None:
-    """Why a model's first token may be no label."""
+    """Returns a warning if the prompt makes it likely that the first token is no label."""
     wording, template = Wording(task, options), f"Template {options.template} of {task.name}"
     text = f"{wording.instruction} {wording.lead} {wording.cue}".casefold()
     if not all(word.casefold() in text for word in task.yes_no or wording.words):

@@ -22,6 +22,8 @@ _QUERY = "Qz0query0zQ"
 
 @dataclass(frozen=True)
 class Framing:
+    """How a prompt's instruction, shots and query are joined: as plain text or as a chat."""
+
     chat_template: Render | None = None
     multiturn: bool = True
     system: str | None = None
@@ -49,7 +51,7 @@ class Framing:
         if self.chat and self.multiturn:
             exchange = [*(text for turn in turns for text in turn), query]
         else:
-            shots = (shot + self._after(shot, said) for shot, said in turns)
+            shots = (shot + self._spaced(shot, said) for shot, said in turns)
             exchange = [self.between_shots.join([*shots, query])]
         # Not a system message: some chat templates have none.
         if instruction:
@@ -61,46 +63,42 @@ class Framing:
     def continuation(self, query: str, answer: str, ended: bool) -> str:
         if self.chat:
             return answer + self.chat.answer_end if ended else answer
-        return self._after(query, answer + self.plain_end if ended else answer)
+        return self._spaced(query, answer + self.plain_end if ended else answer)
 
-    def _after(self, query: str, answer: str) -> str:
+    def _spaced(self, query: str, answer: str) -> str:
         return f" {answer}" if self.is_spaced and not query[-1:].isspace() else answer
 
     def signed(self, shots: int, writes: bool) -> dict[str, Any]:
-        """The signature's fields. A chat template is known by what it makes of a fixed chat."""
+        """Returns the signature's fields. A chat template is known by how it renders a sample."""
         fields: dict[str, Any] = {"system": digest(self.system) if self.system else None}
         if self.is_chat:
             fields |= {"chat": AWAITED, "multiturn": self.multiturn if shots else None}
-        if self.chat_template:
-            sample = self._sample(writes)
-            is_corrected = sample != self._sample(writes=True) or self._folds_system(writes)
-            fields["chat"] = digest(self._undated(sample)) + (CORRECTED if is_corrected else "")
+        if self.chat_template and (chat := self.chat):
+            sample = chat.sample(self.system, writes)
+            fields["chat"] = digest(chat.undated(sample, self.system))
+            if sample != chat.sample(self.system, writes=True) or self._inlines_system(writes):
+                fields["chat"] += CORRECTED
         return fields
 
     def warnings(self, writes: bool) -> list[str]:
+        if not self.chat:
+            return []
         found = []
-        if self._folds_system(writes):
+        if self._inlines_system(writes):
             found.append(
                 "The chat template takes no system message, so the system instruction opens the "
                 "first user turn."
             )
-        if self.chat and self._undated(sample := self._sample(writes=True)) != sample:
+        sample = self.chat.sample(self.system, writes=True)
+        if self.chat.undated(sample, self.system) != sample:
             found.append(
                 "The chat template prints today's date, which cannot be pinned on this backend. "
                 "Runs of different days share a row, though their prompts differ by that date."
             )
         return found
 
-    def _folds_system(self, writes: bool) -> bool:
+    def _inlines_system(self, writes: bool) -> bool:
         return bool(self.chat and self.system and not self.chat.takes_system(writes))
-
-    def _sample(self, writes: bool) -> Any:
-        assert self.chat
-        return self.chat.context(self.system, "abc" if self.chat.takes_turns else "c", writes)
-
-    def _undated(self, sample: Any) -> Any:
-        assert self.chat
-        return self.chat.undated(sample, self.system or "") if isinstance(sample, str) else sample
 
 
 class PromptPrefix:
@@ -118,23 +116,23 @@ class PromptPrefix:
         # Shots that one item sees are not worth laying out twice.
         if not is_new and len(self.turns) > 1 and self._around and self._is_verbatim(query):
             return query.join(self._around)
-        return self._laid_out(self.turns, query)
+        return self._render(self.turns, query)
 
     def _is_verbatim(self, query: str) -> bool:
-        """A template may trim or edit a message, and one shot is enough to see it do so."""
+        """Whether the chat template leaves the query unedited. One shot is enough to tell."""
         if not self._framing.chat:
             return True
-        return self._laid_out(self.turns[:1], query) == query.join(self._around_one_shot)
+        return self._render(self.turns[:1], query) == query.join(self._around_one_shot)
 
     @cached_property
     def _around(self) -> list[str]:
-        context = self._laid_out(self.turns, _QUERY)
+        context = self._render(self.turns, _QUERY)
         parts = context.split(_QUERY) if isinstance(context, str) else []
         return parts if len(parts) == 2 else []
 
     @cached_property
     def _around_one_shot(self) -> list[str]:
-        return self._laid_out(self.turns[:1], _QUERY).split(_QUERY)
+        return self._render(self.turns[:1], _QUERY).split(_QUERY)
 
-    def _laid_out(self, turns: Sequence[Turn], query: str) -> Any:
+    def _render(self, turns: Sequence[Turn], query: str) -> Any:
         return self._framing.context(self._instruction, turns, query, self._writes)

@@ -14,14 +14,14 @@ _API_LIMITS = LIMITS[:2]
 _CHAT = {"until": ["</s>"], "max_gen_toks": 256}
 _PLAIN = {"until": ["\n\n"], "max_gen_toks": 32}
 _FIRST_TOKEN = {"max_tokens": 1, "logprobs": True, "top_logprobs": 20}  # the most that APIs list
-_READ = {*LIMITS, "temperature"}  # A server may ignore a misspelt one.
-_OURS = ("model", "messages", "stream", "n")
+_SPELL_CHECKED = {*LIMITS, "temperature"}  # A server may ignore a misspelt one.
+_RESERVED = ("model", "messages", "stream", "n")
 
 Settings = dict[str, Any]
 
 
 def for_lm_eval(given: Mapping[str, Any], is_chat: bool) -> Settings:
-    """Under the names that every backend of lm-eval's own knows."""
+    """Returns the settings over our defaults, under the names that lm-eval's backends know."""
     settings = _renamed(given, "max_gen_toks", "until")
     temperature = _temperature(settings)
     settings |= {"temperature": temperature or 0.0, "do_sample": bool(temperature)}
@@ -30,8 +30,8 @@ def for_lm_eval(given: Mapping[str, Any], is_chat: bool) -> Settings:
 
 
 def for_the_api(given: Mapping[str, Any], lists_tokens: bool = False) -> Settings:
-    """What greedy decoding needs, under the user's settings. See `as_sent`."""
-    for key in given.keys() & _OURS:
+    """Returns the user's settings over those of greedy decoding, for `as_sent` to finish."""
+    for key in given.keys() & _RESERVED:
         raise TextclfError(f"{key!r} cannot be set in gen_kwargs; remove it")
     limit = next((key for key in _API_LIMITS if given.get(key) is not None), _API_LIMITS[0])
     settings = _renamed(given, limit, "stop")
@@ -47,12 +47,12 @@ def for_the_api(given: Mapping[str, Any], lists_tokens: bool = False) -> Setting
 
 
 def as_sent(settings: Mapping[str, Any]) -> Settings:
-    """A temperature of None is left to the server."""
+    """Returns the settings that go to the server. A temperature of None is left to it."""
     return {key: each for key, each in settings.items() if each is not None and key != "do_sample"}
 
 
-def as_one_of(words: Sequence[str]) -> Settings:
-    """A JSON schema that allows nothing but a label. OpenAI's strict mode needs an object."""
+def label_schema(words: Sequence[str]) -> Settings:
+    """Returns a JSON schema that allows only a label, in an object for OpenAI's strict mode."""
     schema = {
         "type": "object",
         "properties": {"label": {"type": "string", "enum": list(words)}},
@@ -64,7 +64,7 @@ def as_one_of(words: Sequence[str]) -> Settings:
 
 
 def samples(settings: Mapping[str, Any]) -> bool:
-    """With no temperature, a server uses its own, which is seldom 0."""
+    """Whether answers are random. With no temperature a server uses its own, which is seldom 0."""
     return settings.get("temperature") != 0
 
 
@@ -73,8 +73,8 @@ def token_limit(settings: Mapping[str, Any]) -> int | None:
 
 
 def _renamed(given: Mapping[str, Any], limit: str, stop: str) -> Settings:
-    for key in given.keys() - _READ:
-        for close in difflib.get_close_matches(key, _READ, n=1, cutoff=0.9):
+    for key in given.keys() - _SPELL_CHECKED:
+        for close in difflib.get_close_matches(key, _SPELL_CHECKED, n=1, cutoff=0.9):
             raise TextclfError(f"unknown setting {key!r} in gen_kwargs; did you mean {close!r}?")
     settings = {key: value for key, value in given.items() if key not in (*LIMITS, "until", "stop")}
     limits = {key: as_integer(key, given[key], 1) for key in LIMITS if given.get(key) is not None}

@@ -75,16 +75,14 @@ class Method:
         self._layout = _CHANNEL if SCORINGS[options.scoring].label_first else _DIRECT
         if self._multilabel:
             self._layout = _PER_LABEL
-        spacing = (
-            self.wording.template.between_shots,
-            self.wording.is_spaced or self._layout is _CHANNEL,
-        )
+        between = self.wording.template.between_shots
+        is_spaced = self.wording.is_spaced or self._layout is _CHANNEL
         self._framing = framing
-        if spacing != (framing.between_shots, framing.is_spaced):
-            self._framing = replace(framing, between_shots=spacing[0], is_spaced=spacing[1])
+        if (between, is_spaced) != (framing.between_shots, framing.is_spaced):
+            self._framing = replace(framing, between_shots=between, is_spaced=is_spaced)
         self._ended = options.ends_labels(task)
         self.choices = task.yes_no or self.wording.words
-        if options.mode_info.has_replies:
+        if self._writes:
             from textclf_tasks.prompting.reply_reader import ReplyReader
 
             self.reader = ReplyReader(task, options, self, framing.is_chat)
@@ -92,18 +90,18 @@ class Method:
 
     def requests(self, text: str, shots: Sequence[Example]) -> list[Request]:
         prefixes = self._prefixes(tuple(shots))
-        questions = enumerate(self._layout.questions(self.wording, text))
-        return [
-            each for n, asked in questions for each in self._ask(prefixes[n % len(prefixes)], asked)
-        ]
+        requests = []
+        for number, question in enumerate(self._layout.questions(self.wording, text)):
+            requests += self._ask(prefixes[number % len(prefixes)], question)
+        return requests
 
-    def after_the_cue_alone(self) -> list[Request]:
+    def cue_requests(self) -> list[Request]:
         wording = self.wording
         question = Question(wording.template.probe or wording.cue.lstrip(), wording.scored)
         return self._ask(PromptPrefix(self._framing, "", [], self._writes), question)
 
     def shot_starts(self, context: str, shots: Sequence[Example]) -> list[int]:
-        """Where each shot begins in a prompt, unless a chat template has edited it."""
+        """Returns where each shot begins in a prompt, unless a chat template has edited it."""
         found = []
         for prefix in self._prefixes(tuple(shots)):
             starts, place = [], 0
@@ -131,7 +129,7 @@ class Method:
         return [Request(context, ending) for ending in endings]
 
     def scored(self, responses: Sequence[float]) -> list[float]:
-        """A score per class; per label, the log-odds of yes."""
+        """Returns a score per class or, in a multi-label task, each label's log-odds of yes."""
         if self._multilabel:
             return [yes - no for yes, no in zip(responses[::2], responses[1::2], strict=True)]
         if len(responses) == len(self.wording.words):

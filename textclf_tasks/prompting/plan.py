@@ -23,6 +23,8 @@ from textclf_tasks.spec.task import TaskSpec
 
 
 class PromptPlan:
+    """Builds the requests for each item of a run, and the run's signature."""
+
     def __init__(
         self,
         task: TaskSpec,
@@ -55,7 +57,7 @@ class PromptPlan:
             settings = generation.for_the_api(given, self.options.mode_info.lists_tokens)
         else:
             settings = generation.for_lm_eval(given, self.framing.is_chat)
-        schema = generation.as_one_of(self.method.choices)
+        schema = generation.label_schema(self.method.choices)
         self.generation = (schema if self.options.constrain else {}) | settings
         self.samples = self.options.generates and generation.samples(settings)
         # Our schema follows from the label words, and would give each task another row.
@@ -76,18 +78,18 @@ class PromptPlan:
         return self.method.requests(item.text, self.shots.for_item(item))
 
     def probe_key(self, item: Example | Item) -> str:
-        """Equal for items whose calibration probes are equal."""
+        """Returns a key that is equal for items whose calibration probes are equal."""
         shots = self.shots.for_item(item) if self.calibration.probes else ()
         fold = [str(item.fold)] if callable(self.calibration.probes) else []
         return digest("\n".join([*fold, *(shot.id for shot in shots)]), 32)
 
     def probes(self, item: Example | Item) -> list[Request]:
-        """The requests that measure the model's bias: one per label word for each probe."""
+        """Returns the requests that measure the model's bias: one per label word and probe."""
         requests = []
         for text in self._probe_texts(item.fold):
             requests += self.method.requests(text, self.shots.for_item(item))
         if self.calibration.probes_cue:
-            requests += self.method.after_the_cue_alone()
+            requests += self.method.cue_requests()
         return requests
 
     def _probe_texts(self, fold: int | None) -> tuple[str, ...]:
@@ -102,13 +104,12 @@ class PromptPlan:
         return self._made_probes[fold]
 
     def signed(self) -> dict[str, Any]:
-        """The signature's fields, but for those of the task and the items."""
+        """Returns the signature's fields, but for those of the task and the items."""
+        count, writes = self.shots.count, self.options.mode_info.has_replies
         affected = Affects.TEXTS, Affects.PROMPT, Affects.DECISION
-        fields = self.options.signed(self.task, *affected, shots=self.shots.count)
-        fields |= self.shots.signed() | self.framing.signed(
-            self.shots.count, self.options.mode_info.has_replies
-        )
-        if self.options.mode_info.has_replies:
+        fields = self.options.signed(self.task, *affected, shots=count)
+        fields |= self.shots.signed() | self.framing.signed(count, writes)
+        if writes:
             fields |= {"generation": digest(self._signed_settings), "parser": PARSER_VERSION}
         if self.samples:
             fields["seed"] = self.seed
@@ -116,19 +117,15 @@ class PromptPlan:
 
     def wording_digest(self) -> str:
         task, wording = self.task, self.method.wording
-        shown: list[object] = [
-            wording.instruction,
-            wording.lead,
-            wording.cue,
-            list(wording.word_of.items()),
-        ]
+        shown: list[object] = [wording.instruction, wording.lead, wording.cue]
+        shown.append(list(wording.word_of.items()))
         shown += [task.max_words, task.max_chars, task.yes_no, task.labels.parents]
         if replace(self.options, label_end=None).ends_labels(task):
             shown.append("label_end")  # so that no run from before that option shares its row
         return digest(shown + wording.layout())
 
     def describe(self, items: Sequence[Example | Item]) -> Description:
-        """The signature of a run over `items`."""
+        """Returns the description, with the signature, of a run over `items`."""
         return describe_run(self.task, self.corpus, self.options, items, self.signed())
 
 
@@ -139,18 +136,10 @@ def describe_run(
     items: Sequence[Example | Item],
     fields: Mapping[str, Any],
 ) -> Description:
-    """`fields` are what the system signs."""
-    signature = Signature.of(
-        {
-            "task": task.name,
-            "version": task.version,
-            "data": corpus.digest,
-            "n": len(items),
-            "items": digest([item.id for item in items]),
-            **options.signed(task, Affects.ITEMS),
-            **fields,
-        }
-    )
+    """Returns the description of a run over `items`, given the `fields` that its system signs."""
+    signed = {"task": task.name, "version": task.version, "data": corpus.digest}
+    signed |= {"n": len(items), "items": digest([item.id for item in items])}
+    signature = Signature.of({**signed, **options.signed(task, Affects.ITEMS), **fields})
     words = options.words(task) if signature.template else task.labels.names
     task_file = str(task.path) if task.path and task.path.parent != TASK_CONFIGS else None
     return Description(signature, task.title, task.metric, task.labels, words, task_file)

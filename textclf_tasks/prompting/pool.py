@@ -31,7 +31,7 @@ class Neighbours:
         self._by_word = vectors.T.tocsr()
 
     def ranked(self, text: str) -> Iterator[Example]:
-        """Nearest first; of equals, the earlier in the pool."""
+        """Yields the examples nearest first. Of equals, the earlier in the pool comes first."""
         similarity = (self._vectorizer.transform([text]) @ self._by_word).toarray()[0]
         similarity = similarity.round(9)  # so that rounding error breaks no tie
         for _ in self._examples:
@@ -41,7 +41,7 @@ class Neighbours:
 
 
 def copy_keys(example: Example | Item, limits: Limits) -> frozenset[str]:
-    """Two texts are copies if they share one of these, whole or as a prompt cuts them."""
+    """Returns the normalised text, whole and as a prompt cuts it. Copies share one of the two."""
     return frozenset((normalise(example.text), normalise(shorten(example.text, limits))))
 
 
@@ -53,7 +53,7 @@ class TrainingSet:
 
     @cached_property
     def by_class(self) -> dict[str | None, list[Example]]:
-        """The examples of each label; under None, those of a multi-label task that have none."""
+        """Returns the examples of each label. Those that have no label are under None."""
         classes: dict[str | None, list[Example]] = defaultdict(list)
         for example in self.examples:
             for label in example.labels or (None,):
@@ -68,8 +68,8 @@ class TrainingSet:
     def ids_by_copy_key(self) -> dict[str, list[str]]:
         ids = defaultdict(list)
         for example in self.examples:
-            for identity in copy_keys(example, self.limits):
-                ids[identity].append(example.id)
+            for key in copy_keys(example, self.limits):
+                ids[key].append(example.id)
         return dict(ids)
 
     @cached_property
@@ -77,16 +77,14 @@ class TrainingSet:
         return Neighbours(self.examples)
 
 
-@lru_cache(maxsize=32)
-def training_of(corpus: Corpus, fold: int | None, limits: Limits) -> TrainingSet:
-    return TrainingSet(corpus, fold, limits)
+training_set = lru_cache(maxsize=32)(TrainingSet)
 
 
 @lru_cache(maxsize=2)
 def _embedded(
     corpus: Corpus, limits: Limits, encoder: "SentenceEncoder"
 ) -> tuple[list[Example], np.ndarray]:
-    """Once for all the folds."""
+    """Returns the examples of all the folds and their embeddings, so that folds share the work."""
     examples = corpus.training(None)
     return examples, encoder.cached([shorten(each.text, limits) for each in examples])
 
@@ -105,7 +103,7 @@ class Pool(Sequence[Example]):
         self._excluded, self._encoder = excluded, encoder
 
     def by_meaning(self, text: str) -> Iterator[Example]:
-        """The pool, nearest to the text first, by the cosine of their embeddings."""
+        """Yields the pool nearest to the text first, by the cosine of their embeddings."""
         training, encoder = self.training, self._encoder
         if encoder is None:
             raise TextclfError(
@@ -121,7 +119,7 @@ class Pool(Sequence[Example]):
         return not excluded or excluded.isdisjoint(copy_keys(example, self.training.limits))
 
     def allowed(self, examples: Iterable[Example]) -> Iterator[Example]:
-        """Those of `examples` that are in the pool. It reads no more of them than it must."""
+        """Yields those of `examples` that are in the pool, reading no more than it must."""
         return filter(self.allows, examples)
 
     @cached_property

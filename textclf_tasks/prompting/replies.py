@@ -10,7 +10,7 @@ USAGE = ("tokens_in", "tokens_out", "seconds")
 
 
 class Reason(IntEnum):
-    """Records store these numbers."""
+    """Why a reply gives no label. Records store these numbers."""
 
     NONE = 0
     CUT_OFF = 1

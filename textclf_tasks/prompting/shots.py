@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from textclf_tasks.corpora.corpus import Corpus, Example, Item
 from textclf_tasks.corpora.splits import stable_fraction
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.prompting.pool import Pool, TrainingSet, copy_keys, training_of
+from textclf_tasks.prompting.pool import Pool, TrainingSet, copy_keys, training_set
 from textclf_tasks.prompting.shuffles import Rng, in_order
 from textclf_tasks.spec.fields import as_integer
 from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options
@@ -40,7 +40,7 @@ class Shots:
         self._shared: dict[int | None, _SharedSet] = {}
         self._chosen: dict[Item, tuple[Example, ...]] = {}
         self._score: Score | None = None
-        self._is_vetted = self.sampler.is_ours
+        self._is_repeatable = self.sampler.is_ours
         self.count = as_integer("the number of shots", k)
         if self.count:
             self._check_count()
@@ -64,7 +64,7 @@ class Shots:
             return ()
         item = item.unlabelled if isinstance(item, Example) else item
         if item not in self._chosen:
-            if not self.needs_model:  # Only the model's choices are dear enough to keep.
+            if not self.needs_model:  # Only the model's choices are costly enough to keep.
                 self._chosen.clear()
             self._chosen[item] = self._choose(item)
         return self._chosen[item]
@@ -81,7 +81,7 @@ class Shots:
                     self._ordering.restore(item, int(choice), self.count)
 
     def signed(self) -> dict[str, Any]:
-        """The signature's fields, without those that cannot change these shots."""
+        """Returns the signature's fields, without those that cannot change these shots."""
         if not self.count:
             return {"shots": 0}
         fields = self._options.signed(self._task, Affects.SHOTS)
@@ -92,7 +92,7 @@ class Shots:
 
     @property
     def signed_seed(self) -> int:
-        """The seed, where the signature holds it; another would go unsigned."""
+        """Returns the seed if the signature holds it, and otherwise the default seed."""
         return self.seed if self.count and self._is_seeded else DEFAULT_SEED
 
     @property
@@ -120,7 +120,7 @@ class Shots:
         return self._draw(Pool(training, classes, own, encoder), item)
 
     def _training(self, fold: int | None) -> TrainingSet:
-        return training_of(self.corpus, fold, self._limits)
+        return training_set(self.corpus, fold, self._limits)
 
     def _draw(self, pool: Pool, item: Item) -> tuple[Example, ...]:
         score = partial(self._scores_after, {}) if self._score else None
@@ -128,7 +128,22 @@ class Shots:
         return tuple(in_order(self._relabelled(shots), self._order))
 
     def _relabelled(self, shots: Sequence[Example]) -> list[Example]:
-        return relabelled(shots, self._task.labels.names, self._options, self.seed)
+        """Returns the shots with the labels that `shot_labels` and `percent_correct` ask for."""
+        names, percent = self._task.labels.names, self._options.percent_correct
+        kind = SHOT_LABELS[self._options.shot_labels]
+        keys = {shot: f"label/{self.seed}/{shot.id}" for shot in shots}
+        if kind.shifted:
+            return [_shift_label(shot, names, 1) for shot in shots]
+        if kind.drawn:
+            return [_random_label(shot, names, keys[shot]) for shot in shots]
+        if percent == 100:
+            return list(shots)
+        ranked = sorted(shots, key=lambda shot: stable_fraction(f"correct/{keys[shot]}"))
+        wrong = {
+            shot: _shift_label(shot, names, 1 + int(stable_fraction(keys[shot]) * (len(names) - 1)))
+            for shot in ranked[len(shots) * percent // 100 :]
+        }
+        return [wrong.get(shot, shot) for shot in shots]
 
     def _scores_after(self, known: dict[Any, Any], shots: Any, texts: Any) -> Any:
         """Returns the model's class scores. `known` gives a repeated question the same answer."""
@@ -159,12 +174,12 @@ class Shots:
             return self._checked(shots, pool, item)
 
         shots = sampled()
-        if not self._is_vetted and sampled() != shots:
+        if not self._is_repeatable and sampled() != shots:
             raise TextclfError(
                 f"{sampler} chose other shots when asked again for item {item.id}; "
                 "take all randomness from `rng`, and keep no state"
             )
-        self._is_vetted = True
+        self._is_repeatable = True
         return shots
 
     def _checked(self, returned: object, pool: Pool, item: Item) -> list[Example]:
@@ -187,13 +202,10 @@ class Shots:
                 raise fault(f"an example that is changed or not in the pool ({shot.id})")
         if len({shot.id for shot in shots}) < len(shots):
             raise fault("one example twice")
-        if (
-            self._options.per_class
-            and not self.sampler.is_ours
-            and not self._task.labels.multilabel
-        ):
+        labels = self._task.labels
+        if self._options.per_class and not self.sampler.is_ours and not labels.multilabel:
             sizes = Counter(shot.label for shot in shots)
-            if set(sizes.values()) != {self.count // len(self._task.labels)}:
+            if set(sizes.values()) != {self.count // len(labels)}:
                 raise fault(f"classes of unequal size under per_class, {dict(sizes)},")
         return shots
 
@@ -217,35 +229,14 @@ class Shots:
         )
 
 
-Names = tuple[str, ...]
-
-
-def relabelled(
-    shots: Sequence[Example], names: Names, options: Options, seed: int
-) -> list[Example]:
-    kind, keys = SHOT_LABELS[options.shot_labels], {s: f"label/{seed}/{s.id}" for s in shots}
-    if kind.shifted:
-        return [_moved(shot, names, 1) for shot in shots]
-    if kind.drawn:
-        return [_drawn(shot, names, keys[shot]) for shot in shots]
-    if options.percent_correct == 100:
-        return list(shots)
-    ranked = sorted(shots, key=lambda shot: stable_fraction(f"correct/{keys[shot]}"))
-    wrong = {
-        shot: _moved(shot, names, 1 + int(stable_fraction(keys[shot]) * (len(names) - 1)))
-        for shot in ranked[len(shots) * options.percent_correct // 100 :]
-    }
-    return [wrong.get(shot, shot) for shot in shots]
-
-
-def _moved(shot: Example, names: Names, steps: int) -> Example:
-    """To a later class; in a multi-label task, to the opposite of every answer."""
+def _shift_label(shot: Example, names: tuple[str, ...], steps: int) -> Example:
+    """Relabels a shot `steps` classes on or, in a multi-label task, with its opposite labels."""
     if isinstance(shot.label, tuple):
         return shot._replace(label=tuple(name for name in names if name not in shot.label))
     return shot._replace(label=names[(names.index(shot.label) + steps) % len(names)])
 
 
-def _drawn(shot: Example, names: Names, key: str) -> Example:
+def _random_label(shot: Example, names: tuple[str, ...], key: str) -> Example:
     if isinstance(shot.label, tuple):
         return shot._replace(label=tuple(n for n in names if stable_fraction(f"{key}/{n}") < 0.5))
     return shot._replace(label=names[int(stable_fraction(key) * len(names))])

@@ -23,7 +23,7 @@ class Rng(random.Random):
         return super().__new__(cls)
 
     def for_item(self, item: Item) -> "Rng":
-        """A generator of this item's own."""
+        """Returns a generator of this item's own."""
         return Rng(self._seed, item.id)
 
 
@@ -42,7 +42,7 @@ def _permutation(size: int, number: int) -> tuple[int, ...]:
 
 
 def shuffled(examples: Sequence[Value], key: str) -> Iterator[Value]:
-    """A Fisher-Yates shuffle that does only the steps that are read."""
+    """Yields the examples in a Fisher-Yates shuffle that does only the steps that are read."""
     # Python keeps `random()` the same across versions, but not `shuffle` or `sample`.
     generator = random.Random(key)
     moved: dict[int, int] = {}

@@ -15,7 +15,7 @@ _PLACEHOLDER = re.compile(r"\{labels?\}")
 
 
 def shorten(text: str, limits: Limits) -> str:
-    """The text within the limits, cut alike for every model. Each of its parts is cut alone."""
+    """Cuts a text to the limits, alike for every model. Each of its columns is cut alone."""
     if len(text) <= min(limits):
         return text
     if isinstance(text, MultiColumnText):
@@ -28,48 +28,44 @@ def shorten(text: str, limits: Limits) -> str:
 
 
 class Wording:
+    """A task's template, filled with its label words. A query is `lead`, the text, then `cue`."""
+
     def __init__(self, task: TaskSpec, options: Options) -> None:
         self.limits = options.limits(task)
-        chosen = self.template = options.wording(task)
+        template = self.template = options.wording(task)
         self.words, self.yes_no = options.words(task), task.yes_no
         self.word_of = dict(zip(task.labels.names, self.words, strict=True))
-        bare = _listed(self.words, chosen.words, ())
+        bare = _listed(self.words, template.words, ())
         # Every word that is scored, and the class that it counts for.
-        self.classes, self.scored = zip(
-            *enumerate(self.words), *options.synonyms(task), strict=True
-        )
+        scored = [*enumerate(self.words), *options.synonyms(task)]
+        self.classes, self.scored = zip(*scored, strict=True)
         # A last space belongs to the label's first token, and the rest to the prompt.
-        self.is_spaced = chosen.before_label.endswith(" ")
-        prompt = chosen.prompt + chosen.before_label.removesuffix(" ")
-        segments = chosen.split_prompt(prompt)
-        self._placed = [
-            chosen.columns.index(name) if chosen.columns else 0 for name in segments[1::2]
-        ]
-        parts = [chosen.instruction, options.request(task), *segments[::2]]
+        self.is_spaced = template.before_label.endswith(" ")
+        prompt = template.prompt + template.before_label.removesuffix(" ")
+        segments = template.split_prompt(prompt)
+        columns = template.columns or ("text",)
+        self._placed = [columns.index(name) for name in segments[1::2]]
+        parts = [template.instruction, options.request(task), *segments[::2]]
         lists = [bare, ", ".join(task.yes_no) or bare, *[bare] * (len(parts) - 2)]
         # Only the first list of the classes describes them.
         for place, part in enumerate(parts):
             if "{labels}" in part and not (task.yes_no and place == 1):
-                lists[place] = _listed(self.words, chosen.words, chosen.descriptions)
+                lists[place] = _listed(self.words, template.words, template.descriptions)
                 break
         instruction, request, *self._parts = zip(parts, lists, strict=True)
         self.instruction = " ".join(filter(None, (_fill(*instruction), _fill(*request))))
         self.lead, *self._between, self.cue = (_fill(*part) for part in self._parts)
 
     def layout(self) -> list[object]:
-        """What a template may set beyond its words; empty if it sets none of it."""
-        chosen = self.template
-        own: list[object] = [
-            self.scored[len(self.words) :],
-            chosen.between_shots,
-            self.is_spaced,
-            chosen.probe,
-        ]
+        """Returns what the template sets beyond its words, for the prompt's digest; often []."""
+        template = self.template
+        synonyms = self.scored[len(self.words) :]
+        own: list[object] = [synonyms, template.between_shots, self.is_spaced, template.probe]
         own = [] if own == [(), BETWEEN_SHOTS, True, ""] else [*own, self.classes]
-        return own + ([self._placed, self._between] if len(chosen.columns) > 1 else [])
+        return own + ([self._placed, self._between] if len(template.columns) > 1 else [])
 
     def shown(self, text: str) -> str:
-        """All that stands between the lead and the cue."""
+        """Returns all that stands between the lead and the cue."""
         return self._filled(text, self._between)
 
     def query(self, text: str) -> str:
@@ -93,7 +89,7 @@ def _fill(wording: str, listed: str, word: str = "{label}") -> str:
 
 
 def _listed(choices: Sequence[str], words: Sequence[str], descriptions: Sequence[str]) -> str:
-    """Each class's answer and, in brackets, what it stands for."""
+    """Lists each class's word or letter and, in brackets, what it stands for."""
     entries = []
     for choice, word, description in zip_longest(choices, words, descriptions):
         meaning = ": ".join(filter(None, (word if word != choice else "", description)))

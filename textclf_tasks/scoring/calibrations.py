@@ -24,12 +24,12 @@ def unchanged(scores: np.ndarray, prior: None) -> np.ndarray:
 
 
 def pooled(scores: np.ndarray) -> np.ndarray:
-    """Probabilities are averaged first and normalised after, as in both papers' code."""
+    """Averages the probes' probabilities and then normalises them, as both papers' code does."""
     return log_normalise(np.logaddexp.reduce(scores, axis=0))
 
 
 def in_domain_words(texts: Sequence[str], rng: Random) -> list[str]:
-    """Texts of the usual length, made of the task's words as often as they occur."""
+    """Returns texts of the usual length, made of the task's words as often as they occur."""
     words = [word for text in texts for word in text.lower().split()]
     length = len(words) // len(texts) + 1
     drawn = ([words[int(rng.random() * len(words))] for _ in range(length)] for _ in range(20))
@@ -68,7 +68,7 @@ def batch(scores: np.ndarray, prior: None) -> np.ndarray:
 
 
 def prior_from_probes(calibration: Calibration, scores: np.ndarray) -> np.ndarray:
-    """One row from a row of scores per probe: by default the log of their mean distribution."""
+    """Combines the probes' rows of scores into one: by default the log of their mean."""
     if calibration.combine:
         row = calibration.call(calibration.combine, scores)
         return _checked(row, scores.shape[1:], f"`combine` of {calibration}")
@@ -96,7 +96,7 @@ def calibrated(
 
 
 def _checked(returned: object, shape: tuple[int, ...], source: str) -> np.ndarray:
-    """As float32, which run records keep, so that deciding again gives the same answer."""
+    """Checks a plugin's result, and rounds it to a record's float32 so that decisions repeat."""
     try:
         values = np.asarray(returned, dtype=np.float32)
     except (TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""From a matrix of class scores to predictions: the same code for lm-eval, sweeps and reports."""
+"""Turns class scores into predictions, with the same code for lm-eval, sweeps and reports."""
 
 from dataclasses import dataclass, replace
 
@@ -18,7 +18,7 @@ _ROUNDING = 1e-6  # float32 keeps about seven digits
 
 @dataclass(frozen=True)
 class Decision:
-    """Scores are log-probabilities, or log-odds in a multi-label task; one row an item."""
+    """Predicts from a row per item of log-probabilities, or of log-odds in a multi-label task."""
 
     labels: LabelSpace
     word_lengths: tuple[int, ...] | None = None  # set for per-character scoring
@@ -48,9 +48,8 @@ class Decision:
     @property
     def needs_plugin(self) -> bool:
         """Whether a reader must be given the adjusted scores, because it cannot work them out."""
-        return (
-            bool(self.calibration) and unversioned(str(self.calibration)) not in CALIBRATIONS.ours()
-        )
+        name = unversioned(self.calibration or "")
+        return bool(name) and name not in CALIBRATIONS.ours()
 
     @property
     def is_probed(self) -> bool:
@@ -61,7 +60,7 @@ class Decision:
         return self.frozen or CALIBRATIONS.get(self.calibration or DEFAULTS["calibration"])
 
     def frozen_at(self, scores: np.ndarray | None, prior: np.ndarray | None) -> "Decision":
-        """One that decides each new item alone, as this one did among these."""
+        """Returns a decision that treats each new item alone, as this one did among these."""
         calibration = self._calibration
         if calibration.per_item:
             return self
@@ -77,11 +76,11 @@ class Decision:
         return self.probabilities_from(self.adjusted(scores, prior))
 
     def predict(self, scores: np.ndarray, prior: np.ndarray | None = None) -> np.ndarray:
-        """A class index per item, the first of equals; a row of 0 and 1 in a multi-label task."""
+        """Returns a class index per item, the first of equals, or multi-label rows of 0 and 1."""
         return self.columns(scores, prior)["pred"]
 
     def columns(self, scores: np.ndarray, prior: np.ndarray | None) -> dict[str, np.ndarray]:
-        """What a record keeps of the decision."""
+        """Returns the columns that a record keeps of the decision."""
         adjusted = self.adjusted(scores, prior)
         columns = {"pred": self._predictions(adjusted, scores)}
         if self.needs_plugin:
@@ -95,7 +94,7 @@ class Decision:
         prior: np.ndarray | None,
         adjusted: np.ndarray | None,
     ) -> int:
-        """How many items' predictions these scores cannot give, even allowing for rounding."""
+        """Counts the predictions that these scores cannot give, even allowing for rounding."""
         adjusted = self.adjusted(scores, prior) if adjusted is None else adjusted.astype(float)
         given = pred.reshape(len(pred), -1)
         # Each score moves a little towards the prediction.
@@ -105,6 +104,7 @@ class Decision:
         return int((expected != pred).reshape(len(pred), -1).any(axis=1).sum())
 
     def adjusted(self, scores: np.ndarray, prior: np.ndarray | None) -> np.ndarray:
+        """Returns the scores after any division by length and calibration."""
         scores = self._per_char(scores)
         if not self.marks_invalid:
             return calibrated(self._calibration, scores, prior)
@@ -122,7 +122,13 @@ class Decision:
         return np.asarray(scores, dtype=float) / (self.word_lengths or 1)
 
     def _predictions(self, adjusted: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        pred = self.predict_from(adjusted)
+        if self.labels.multilabel:
+            above = self.probabilities_from(adjusted) > np.array(self.thresholds or 0.5)
+            pred = above.astype(np.int8)
+        elif self.decoding and DECODINGS[self.decoding].by_level:
+            pred = self._mask_other_branches(adjusted).argmax(axis=1)
+        else:
+            pred = adjusted.argmax(axis=1)
         if self.marks_invalid:
             pred[self._unanswered(scores)] = INVALID
         return pred
@@ -136,16 +142,8 @@ class Decision:
             return np.exp(-np.logaddexp(0, -adjusted))
         return np.exp(log_normalise(adjusted))
 
-    def predict_from(self, adjusted: np.ndarray) -> np.ndarray:
-        if self.labels.multilabel:
-            above = self.probabilities_from(adjusted) > np.array(self.thresholds or 0.5)
-            return above.astype(np.int8)
-        if self.decoding and DECODINGS[self.decoding].by_level:
-            adjusted = self._mask_other_branches(adjusted)
-        return adjusted.argmax(axis=1)
-
     def _mask_other_branches(self, scores: np.ndarray) -> np.ndarray:
-        """Level by level, keeps the branch whose classes are likeliest together."""
+        """Keeps, level by level, the branch whose classes are likeliest together."""
         for level in range(1, self.labels.depth):
             nodes = np.array(self.labels.nodes_at(level))
             branches = [

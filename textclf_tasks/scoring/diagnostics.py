@@ -7,9 +7,9 @@ from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.options import DEFAULTS
 from textclf_tasks.spec.signature import Description
 
-FEWEST_ITEMS = 10
-STARVED_BELOW = 0.1  # of a class's true frequency
-COLLAPSED_ABOVE = 0.25  # of the items belong to starved classes
+MIN_ITEMS = 10
+RARELY_PREDICTED_BELOW = 0.1  # of a class's true frequency
+COLLAPSED_ABOVE = 0.25  # of the items belong to such classes
 TIES_ABOVE = 0.05
 LABEL_MASS_BELOW = 1e-4
 INVALID_ABOVE = 0.1
@@ -18,15 +18,15 @@ CUT_OFF_ABOVE = 0.02
 
 def is_collapsed(gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> bool:
     """Whether classes that hold a good part of the items are almost never predicted."""
-    if labels.multilabel or len(gold) < FEWEST_ITEMS or (pred < 0).all():
+    if labels.multilabel or len(gold) < MIN_ITEMS or (pred < 0).all():
         return False
     actual = np.bincount(gold, minlength=len(labels)) / len(gold)
     predicted = np.bincount(pred[pred >= 0], minlength=len(labels)) / (pred >= 0).sum()
-    return bool(actual[predicted < STARVED_BELOW * actual].sum() >= COLLAPSED_ABOVE)
+    return bool(actual[predicted < RARELY_PREDICTED_BELOW * actual].sum() >= COLLAPSED_ABOVE)
 
 
 def unlikely_labels(description: Description, scores: np.ndarray | None) -> float | None:
-    """The labels' median log-probability together, if a prompted model gives them almost none."""
+    """Returns the labels' median log-probability together, if a prompted model's is very low."""
     signature = description.signature
     are_labels = signature.mode_info.prompted and not signature.scoring_info.label_first
     if scores is None or description.labels.multilabel or not are_labels:
@@ -55,16 +55,12 @@ def warnings_for(
         counts = np.bincount(pred[pred >= 0])
         top = [index for index in np.argsort(-counts)[:3] if counts[index]]
         shares = ", ".join(f"{labels.names[i]} {counts[i] / len(pred):.0%}" for i in top)
+        also = ", or calibration=batch" if signature.calibration == DEFAULTS["calibration"] else ""
         found.append(
             f"predictions collapse onto some of the classes ({shares}). The model probably "
-            "prefers those label words whatever the text; try more shots, another template"
-            + (
-                ", or calibration=batch."
-                if signature.calibration == DEFAULTS["calibration"]
-                else "."
-            )
+            f"prefers those label words whatever the text; try more shots, another template{also}."
         )
-    found += _about_replies(description, pred, invalid, unlisted)
+    found += _reply_warnings(description, pred, invalid, unlisted)
     if scores is None or labels.multilabel or not len(scores := _answered(scores)):
         return found
     ties = ((scores == scores.max(axis=1, keepdims=True)).sum(axis=1) > 1).mean()
@@ -83,7 +79,7 @@ def warnings_for(
     return found
 
 
-def _about_replies(
+def _reply_warnings(
     description: Description,
     pred: np.ndarray,
     reasons: np.ndarray | None,

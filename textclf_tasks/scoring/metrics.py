@@ -28,7 +28,7 @@ class Metric:
 @dataclass(frozen=True)
 class Estimate:
     value: float
-    influence: np.ndarray  # each item's pull on the value, by the jackknife; it sums to zero
+    influence: np.ndarray  # each item's effect on the value, by the jackknife; it sums to zero
 
     @property
     def stderr(self) -> float:
@@ -41,14 +41,14 @@ def standard_error(influence: np.ndarray) -> float:
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """top / bottom, and 0 where bottom is 0."""
+    """Returns top / bottom, and 0 where bottom is 0."""
     return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=np.asarray(bottom) != 0)
 
 
 def indicators(
     gold: np.ndarray, pred: np.ndarray, labels: LabelSpace
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Gold and predicted labels as boolean matrices, a column per class."""
+    """Returns gold and predicted labels as boolean matrices, with a column per class."""
     if labels.multilabel:
         return gold == 1, np.where(pred < 0, gold == 0, pred == 1)
     classes = np.arange(len(labels))
@@ -56,7 +56,7 @@ def indicators(
 
 
 def class_counts(gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> np.ndarray:
-    """Hits, predictions and gold labels of every class, side by side."""
+    """Returns each item's hits, predictions and gold labels of every class, side by side."""
     actual, predicted = indicators(gold, pred, labels)
     return np.hstack([actual & predicted, predicted, actual])
 
@@ -76,29 +76,29 @@ def _mean(totals: np.ndarray) -> np.ndarray:
     return ratio(totals[..., 0], totals[..., 1])
 
 
-def _each(values: ArrayLike) -> np.ndarray:
+def _with_ones(values: ArrayLike) -> np.ndarray:
     return np.column_stack([values, np.ones(np.shape(values))])
 
 
 def _exact(gold: np.ndarray, pred: np.ndarray, _: LabelSpace) -> np.ndarray:
-    return _each((gold == pred).reshape(len(gold), -1).all(axis=1))
+    return _with_ones((gold == pred).reshape(len(gold), -1).all(axis=1))
 
 
 def _mismatches(gold: np.ndarray, pred: np.ndarray, _: LabelSpace) -> np.ndarray:
-    return _each((gold != pred).mean(axis=1))
+    return _with_ones((gold != pred).mean(axis=1))
 
 
 def _invalid(gold: np.ndarray, pred: np.ndarray, _: LabelSpace) -> np.ndarray:
-    return _each((pred < 0).reshape(len(gold), -1).any(axis=1))
+    return _with_ones((pred < 0).reshape(len(gold), -1).any(axis=1))
 
 
 def _right_at(level: int, gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> np.ndarray:
     nodes = np.array(labels.nodes_at(level))
-    return _each((nodes[gold] == nodes[pred]) & (pred >= 0))
+    return _with_ones((nodes[gold] == nodes[pred]) & (pred >= 0))
 
 
 def _path_counts(gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> np.ndarray:
-    """Shared, predicted and gold nodes on the paths from the top (Kiritchenko et al. 2006)."""
+    """Counts shared, predicted and gold nodes on paths from the top (Kiritchenko et al. 2006)."""
     depth = np.array([len(path) + 1 for path in labels.parents])
     shared = sum(
         _right_at(level, gold, pred, labels)[:, 0] * (depth[gold] >= level)
@@ -132,7 +132,7 @@ def metric_names(labels: LabelSpace, mode: str) -> tuple[str, ...]:
 
 
 def distinct_rows(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """An item of each kind, every item's kind, and each kind's size."""
+    """Groups equal rows. Returns each group's first row, each row's group and the groups' sizes."""
     kinds: np.ndarray = np.zeros(len(columns[0]), dtype=np.int64)
     for column in np.column_stack(columns).T:
         if kinds.max() >= 2**40:
@@ -156,14 +156,11 @@ def total_counts(
 def _totals(
     metric: Metric, gold: np.ndarray, pred: np.ndarray, sizes: np.ndarray, labels: LabelSpace
 ) -> np.ndarray:
-    chunks = zip(_chunks(np.arange(len(sizes))), _chunks(sizes), strict=True)
-    return np.sum(
-        [
-            size @ metric.count(gold[rows], pred[rows], labels).astype(float)
-            for rows, size in chunks
-        ],
-        axis=0,
-    )
+    counts = [
+        sizes[rows] @ metric.count(gold[rows], pred[rows], labels).astype(float)
+        for rows in _chunks(np.arange(len(sizes)))
+    ]
+    return np.sum(counts, axis=0)
 
 
 def _chunks(values: np.ndarray) -> list[np.ndarray]:
@@ -171,7 +168,7 @@ def _chunks(values: np.ndarray) -> list[np.ndarray]:
 
 
 def measure(name: str, gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> Estimate:
-    """A metric and its jackknife standard error, which for a mean is the usual one."""
+    """Returns a metric with its jackknife standard error, which for a mean is the usual one."""
     if name not in METRICS:
         raise unknown("metric", name, METRICS)
     metric = METRICS[name]
@@ -185,9 +182,9 @@ def measure(name: str, gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -
 
 
 def clustered_error(influences: list[np.ndarray], keys: list[list[str]]) -> float:
-    """The standard error of a mean over tasks, where items with equal keys move together."""
+    """Returns the standard error of a mean over tasks, clustering the items with equal keys."""
     numbers: dict[str, int] = {}
     clusters = [numbers.setdefault(key, len(numbers)) for task in keys for key in task]
     scaled = [each * np.sqrt(len(each) / max(len(each) - 1, 1)) for each in influences]
-    pulls = np.bincount(clusters, np.concatenate(scaled) / len(influences))
-    return float(np.sqrt(np.square(pulls).sum()))
+    by_cluster = np.bincount(clusters, np.concatenate(scaled) / len(influences))
+    return float(np.sqrt(np.square(by_cluster).sum()))

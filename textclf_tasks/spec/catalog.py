@@ -20,16 +20,17 @@ TASK_CONFIGS = next(
 
 
 def builtin_paths() -> dict[str, Path]:
+    """Returns the YAML file of each built-in task, by name."""
     return {path.stem: path for path in sorted(TASK_CONFIGS.glob(f"{GROUP}_*.yaml"))}
 
 
 def suite() -> list[str]:
-    """The names of the six tasks in the group."""
+    """Returns the names of the six tasks in the group."""
     return list(read_yaml(TASK_CONFIGS / f"{GROUP}.yaml")["task"])
 
 
 def load_task(name_or_path: str | Path, include_path: str | Path | None = None) -> TaskSpec:
-    """The task of that name, ours or under `include_path`, or the task in that YAML file."""
+    """Loads a task by its name, built in or under `include_path`, or by its YAML file's path."""
     path = Path(name_or_path)
     if path.suffix.lower() not in YAML_SUFFIXES:
         paths = builtin_paths() | (_user_paths(Path(include_path)) if include_path else {})
@@ -46,7 +47,7 @@ def load_task(name_or_path: str | Path, include_path: str | Path | None = None) 
 
 
 def load_tasks(names: Iterable[str], include_path: str | Path | None = None) -> list[TaskSpec]:
-    """Several tasks, each once; the group's name stands for its six."""
+    """Loads several tasks, each once. The group's name stands for its six."""
     tasks: dict[str, TaskSpec] = {}
     for name in names:
         for member in suite() if name.casefold() == GROUP else [name]:

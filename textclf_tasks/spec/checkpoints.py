@@ -1,4 +1,4 @@
-"""The weights behind a name or a path, known by a Hub commit or a digest of the files."""
+"""Identifies the weights behind a name or a path, by a Hub commit or a digest of the files."""
 
 import json
 import re
@@ -30,10 +30,10 @@ _NEVER_LOADED = re.compile(
 
 
 class Checkpoint:
-    """What one argument names now, found without loading it."""
+    """The files that one of a model's arguments names now, found without loading them."""
 
     def __init__(self, arguments: Mapping[str, Any], key: str, loaded: bool = False) -> None:
-        """Once it is `loaded`, the cache knows the commit, and the Hub may be ahead of it."""
+        """With `loaded`, takes the commit from the cache, since the Hub may be ahead of it."""
         self._arguments, self._key, self._given = arguments, key, str(arguments[key])
         self._path = Path(self._given).expanduser()
         self._on_hub: Path | None = None
@@ -42,12 +42,12 @@ class Checkpoint:
 
     @classmethod
     def at(cls, place: str) -> "Checkpoint":
-        """The Hub is asked only if the cache does not have it."""
+        """Returns the checkpoint at a path or a Hub name, asking the Hub only if not cached."""
         known = cls({"pretrained": place}, "pretrained", loaded=True)
         return known if known.revision else cls({"pretrained": place}, "pretrained")
 
     def check(self) -> None:
-        """Call it after a model has worked: weights are mapped, so a change can reach them late."""
+        """Raises if the files changed. Weights are memory-mapped, so call it after scoring."""
         if self.revision and self._revision(loaded=True) != self.revision:
             raise TextclfError(
                 f"{self._given} changed after the sweep began, so nothing more is saved for it; "
@@ -55,14 +55,14 @@ class Checkpoint:
             )
 
     def config(self) -> dict[str, Any]:
-        """Its config.json, or nothing if it has none."""
+        """Returns its config.json, or {} if it has none."""
         paths = [path for path in (*self._files(), self._on_hub) if path]
         with suppress(StopIteration, OSError, ValueError, TypeError):
             return dict(json.loads(next(p for p in paths if p.name == "config.json").read_bytes()))
         return {}
 
     def last_changed(self) -> float:
-        """When its files were last written or moved; 0 on the Hub."""
+        """Returns when its files were last written or moved, or 0 if it is on the Hub."""
         stats = [each.stat() for each in self._loadable()]
         stats += [self._path.lstat()] if stats else []
         return max((max(each.st_mtime, each.st_ctime) for each in stats), default=0)
@@ -120,6 +120,7 @@ class Checkpoint:
 
 
 def checkpoints_in(arguments: Mapping[str, Any], loaded: bool = False) -> dict[str, Checkpoint]:
+    """Returns the checkpoints that a model's arguments name, by argument."""
     named = (key for key in CHECKPOINT_FILES if isinstance(arguments.get(key), str | Path | int))
     return {key: Checkpoint(arguments, key, loaded) for key in named if arguments[key] != ""}
 

@@ -1,4 +1,4 @@
-"""Options that are each valid, but mean nothing together."""
+"""Finds options that are each valid, but mean nothing together."""
 
 from string import ascii_uppercase
 from typing import TYPE_CHECKING
@@ -11,16 +11,16 @@ if TYPE_CHECKING:
 
 
 def conflict_in(options: "Options", task: TaskSpec) -> str | None:
+    """Returns a message on the first conflict among the options, or None."""
     found = (check(options, task) for check in (_in_scoring, _in_asking, _in_shots, _in_wording))
     return next(filter(None, found), None)
 
 
 def _in_scoring(options: "Options", task: TaskSpec) -> str | None:
-    rescored = any(map(options.is_set, ("scoring", "calibration", "decoding")))
     scoring, calibration = SCORINGS[options.scoring], CALIBRATIONS.get(options.calibration)
-    if options.generates and (rescored or options.thresholds):
+    if options.generates and (options.is_rescored or options.thresholds):
         return "generate mode has no scores for scoring, calibration, decoding or thresholds"
-    if task.labels.multilabel and rescored:
+    if task.labels.multilabel and options.is_rescored:
         return "a multi-label task takes thresholds, not scoring, calibration or decoding"
     if calibration.is_probed and not scoring.is_plain:
         return f"{options.calibration} calibration needs direct scoring, not {options.scoring}"

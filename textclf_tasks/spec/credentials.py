@@ -15,9 +15,9 @@ from urllib.parse import parse_qsl, urlsplit
 from textclf_tasks.spec.digest import digest
 
 HIDDEN = "***"
-_WHOSE = "api|access|auth|bearer|hf|refresh|sas|secret|security|session|subscription"
+_KEY_PREFIXES = "api|access|auth|bearer|hf|refresh|sas|secret|security|session|subscription"
 _CREDENTIAL = re.compile(
-    rf"key|token|sig|(.*_)?(({_WHOSE})_?(key|token)(_id)?|auth|authorization|bearer|cookies?"
+    rf"key|token|sig|(.*_)?(({_KEY_PREFIXES})_?(key|token)(_id)?|auth|authorization|bearer|cookies?"
     r"|credentials?|pass(word|wd|phrase)|pwd|secret|signature|functions_key|private_key)"
 )
 _HEADERS = re.compile(r"(.*_)?headers?")
@@ -41,21 +41,22 @@ _PAIR = re.compile(r"""(?<![\w-])([\w-]{1,60})(=|['"]: ['"])([^\s,&'"?]+)""")
 _QUERY_PAIR = re.compile(r"""([?&])([\w.-]{1,60})=([^\s,&'")]+)""")
 
 
-def _folded(name: object) -> str:
+def _normalised(name: object) -> str:
     return re.sub(r"[-. ]", "_", str(name).casefold())
 
 
 def is_credential(name: object, value: object = "") -> bool:
-    """Headers count as one, unless they can be told apart by name."""
-    if _HEADERS.fullmatch(_folded(name)):
-        return not isinstance(_structured(value), Mapping)
-    return bool(_CREDENTIAL.fullmatch(_folded(name)))
+    """Whether an argument is a credential. Headers are, unless they can be told apart by name."""
+    if _HEADERS.fullmatch(_normalised(name)):
+        return not isinstance(_parsed(value), Mapping)
+    return bool(_CREDENTIAL.fullmatch(_normalised(name)))
 
 
 def without_credentials(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the values sorted by name, with no credentials at any depth."""
     kept = {}
     for name in sorted(values, key=str):
-        value = _structured(values[name])
+        value = _parsed(values[name])
         if is_credential(name, value):
             continue
         if isinstance(value, Mapping) and not (value := without_credentials(value)):
@@ -65,13 +66,14 @@ def without_credentials(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def storable(arguments: Mapping[str, Any]) -> dict[str, str]:
+    """Returns the arguments with no credentials, and with a digest for any value not known safe."""
     kept = without_credentials(arguments)
     return {name: _storable(name, str(kept[name])) for name in arguments if name in kept}
 
 
 def is_plain(name: str) -> bool:
     """Whether an argument is known to be a mere setting, or a server's address."""
-    return _folded(name) in _SAFE | {"base_url", "add_bos_token", "seed", "max_gen_toks"}
+    return _normalised(name) in _SAFE | {"base_url", "add_bos_token", "seed", "max_gen_toks"}
 
 
 def as_digest(value: object) -> str:
@@ -79,7 +81,7 @@ def as_digest(value: object) -> str:
 
 
 def scrubbed(text: str, arguments: Mapping[str, Any] | None = None) -> str:
-    """A message without the credentials of these arguments, or anything that looks like one."""
+    """Returns the text without these arguments' credentials, or anything that looks like one."""
     secrets = [*_secrets(arguments or {}), *_keys_in_the_environment()]
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= 4:
@@ -92,11 +94,10 @@ def scrubbed(text: str, arguments: Mapping[str, Any] | None = None) -> str:
 
 
 def long_keys(arguments: Mapping[str, Any]) -> list[str]:
-    """The credentials that are too long to be words of an answer."""
+    """Returns the credentials that are too long to be words of an answer."""
     named = os.environ.get(str(arguments.get("key_env")), "").strip()
-    return [
-        key for key in (*_secrets(arguments), *_keys_in_the_environment(), named) if len(key) >= 16
-    ]
+    keys = [*_secrets(arguments), *_keys_in_the_environment(), named]
+    return [key for key in keys if len(key) >= 16]
 
 
 def _keys_in_the_environment() -> Iterator[str]:
@@ -105,8 +106,8 @@ def _keys_in_the_environment() -> Iterator[str]:
             yield key
 
 
-def _structured(value: Any) -> Any:
-    """A block that was typed, or stored, as text."""
+def _parsed(value: Any) -> Any:
+    """Returns the dict that a text spells, or else the value as it is."""
     if isinstance(value, str) and value.startswith("{"):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return ast.literal_eval(value)
@@ -114,16 +115,15 @@ def _structured(value: Any) -> Any:
 
 
 def _is_safe(name: str, value: str) -> bool:
-    return not is_credential(name) and (
-        _folded(name) in _SAFE or bool(_SAFE_VALUE.fullmatch(value))
-    )
+    is_setting = _normalised(name) in _SAFE or bool(_SAFE_VALUE.fullmatch(value))
+    return is_setting and not is_credential(name)
 
 
 def _storable(name: str, value: str) -> str:
     if _URL.match(value):
         with suppress(ValueError):
             return _storable_url(value)
-    elif _folded(name) in _SAFE or _SAFE_VALUE.fullmatch(value):
+    elif _is_safe(name, value):
         return value
     return as_digest(value)
 
@@ -143,7 +143,7 @@ def _storable_url(url: str) -> str:
 
 def _secrets(values: Mapping[str, Any], are_secret: bool = False) -> Iterator[str]:
     for name, given in values.items():
-        value, is_secret = _structured(given), are_secret or is_credential(name, given)
+        value, is_secret = _parsed(given), are_secret or is_credential(name, given)
         if isinstance(value, Mapping):
             yield from _secrets(value, is_secret)
         elif is_secret:
@@ -151,7 +151,6 @@ def _secrets(values: Mapping[str, Any], are_secret: bool = False) -> Iterator[st
         elif _URL.match(str(value)):
             with suppress(ValueError):
                 parts = urlsplit(str(value))
-                yield from _secrets(
-                    {"password": parts.password or ""} | dict(parse_qsl(parts.query))
-                )
+                query = dict(parse_qsl(parts.query))
+                yield from _secrets({"password": parts.password or ""} | query)
                 yield from (each for each in parts.path.split("/") if len(each) > 15)

@@ -5,5 +5,5 @@ import json
 
 
 def digest(value: object, length: int = 12) -> str:
-    """A digest of any value that JSON can hold."""
+    """Returns a digest of any value that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]

@@ -60,6 +60,7 @@ class _TextLoader(yaml.BaseLoader):
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    """Reads a file that holds one YAML mapping, with every scalar as text."""
     try:
         if path.stat().st_size > MAX_YAML_BYTES:
             raise TextclfError(f"{path} is over the limit of {MAX_YAML_BYTES:,} bytes")
@@ -111,7 +112,7 @@ class Fields:
         return self.values.get(key) not in (None, "")
 
     def get(self, key: str, default: Any = None) -> Any:
-        """The value of `key`, which is required unless there is a default."""
+        """Returns the value of `key`, which is required unless there is a default."""
         if key in self:
             return self.values[key]
         if default is None:
@@ -125,7 +126,7 @@ class Fields:
         return value
 
     def texts(self, key: str, default: list[str] | None = None) -> list[str]:
-        """A list of text values; one value alone is a list of one."""
+        """Returns a list of text values. One value alone is a list of one."""
         value = self.get(key, default)
         values = value if isinstance(value, list) else [value]
         if not all(isinstance(item, str) for item in values):
@@ -146,7 +147,7 @@ class Fields:
 
 
 def listed(value: Any) -> tuple[str, ...]:
-    """A list, or values separated by commas."""
+    """Returns the distinct values of a list, or of a text that separates them by commas."""
     parts = value if isinstance(value, list | tuple | range) else str(value).split(",")
     if any(isinstance(part, list | dict) for part in parts):
         raise TextclfError("a list of values must not hold further lists or blocks")
@@ -157,7 +158,7 @@ def listed(value: Any) -> tuple[str, ...]:
 
 
 def counted(name: str, value: Any, first: int) -> tuple[int, ...]:
-    """One number is a count, and a list gives the values themselves."""
+    """Returns the numbers in a list or, given one number, that many counted from `first`."""
     if isinstance(value, list | tuple | range) or "," in str(value):
         return tuple(as_integer(name, each) for each in listed(value))
     count = as_integer(name, value, minimum=1)
@@ -170,6 +171,7 @@ def counted(name: str, value: Any, first: int) -> tuple[int, ...]:
 
 
 def as_amount(name: str, given: object) -> float:
+    """Parses an amount of money, with or without a currency sign."""
     try:
         amount = float(str(given).strip().lstrip("$€£"))
     except ValueError:

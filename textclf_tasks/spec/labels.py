@@ -30,7 +30,7 @@ class LabelSpace:
         return 1 + max(map(len, self.parents), default=0)
 
     def nodes_at(self, level: int) -> list[int]:
-        """Each class's ancestor at a level (1 is the top), numbered from 0.
+        """Returns each class's ancestor at a level (1 is the top), numbered from 0.
 
         A class that sits higher in the tree stands for itself.
         """
@@ -49,12 +49,12 @@ class LabelSpace:
 
 
 def one_starts_another(words: Iterable[str]) -> bool:
-    """Then the longer word can be no likelier than the shorter, unless their ends are scored."""
+    """Whether a word starts another, which then cannot be likelier unless ends are scored."""
     return any(later.startswith(word) for word, later in pairwise(sorted(words)))
 
 
 def parse_tree(tree: object, names: tuple[str, ...], where: str) -> tuple[tuple[str, ...], ...]:
-    """Each class's parents, from nested `parent: [children]` blocks."""
+    """Returns each class's parents, from nested `parent: [children]` blocks."""
     parents: dict[str, tuple[str, ...]] = {}
     for typed, path in _leaves(tree, (), where):
         leaf = choose("label", typed, names, f"in the tree of {where}")

@@ -73,14 +73,14 @@ class Option:
     row: str = ""
     meaning: str = ""  # of that name, where the values have none
     applies: Callable[["Options", TaskSpec], bool] = lambda *_: True  # Otherwise it is not signed.
-    fewest_shots: int = 0  # With fewer it changes nothing, and is not signed.
+    min_shots: int = 0  # With fewer it changes nothing, and is not signed.
     signs_default: bool = True  # A later option does not, so that earlier signatures stand.
     # What is signed, if that is not the value as given. None leaves the signature as it was.
     sign: Callable[["Options", TaskSpec], Any] | None = None
     restore: Callable[[Any, LabelSpace], Any] | None = None  # the value, from what was signed
 
     def choices(self) -> list[str]:
-        """Our own values, if they are a fixed set."""
+        """Returns the built-in values, if they are a fixed set."""
         if isinstance(self.values, Registry):
             return list(self.values.ours())
         return [] if callable(self.values) else list(self.values)
@@ -105,7 +105,7 @@ class Option:
         return unversioned(signed) if isinstance(self.values, Registry) else signed
 
     def meaning_of(self, value: Any) -> str:
-        """Returns a sentence on a value, if one is declared. It loads no user's plug-in."""
+        """Returns a sentence on a value, if one is declared. It loads no user's plugin."""
         known = self.values.ours() if isinstance(self.values, Registry) else self.values
         declared = known.get(value, "") if isinstance(known, Mapping) else self.meaning
         return declared if isinstance(declared, str) else declared.meaning
@@ -138,7 +138,7 @@ def _percent(_: TaskSpec, given: Any) -> int:
 
 
 def _format_number(options: "Options", task: TaskSpec) -> int | None:
-    """After a template's last format, the numbers start again."""
+    """Returns the format's number, or None for the original. Past the last, numbers start again."""
     number = options.prompt_format
     return (number and number % len(formats_of(task.templates[options.template]))) or None
 
@@ -309,7 +309,7 @@ class Options:
             ),
             "local_entropy": "The examples stood in the order that left the model least certain.",
         },
-        fewest_shots=2,
+        min_shots=2,
         row="{}",
         signs_default=False,
     )
@@ -358,29 +358,33 @@ class Options:
 
     @property
     def chosen_by_model(self) -> str | None:
-        """The name of the sampler or the ordering that needs the model's scores, if one does."""
+        """Returns the name of the sampler or ordering that needs the model's scores, if any."""
         if SAMPLERS.get(self.sampler).needs_model:
             return self.sampler
         return self.ordering if self.is_set("ordering") else None
+
+    @property
+    def is_rescored(self) -> bool:
+        return any(map(self.is_set, ("scoring", "calibration", "decoding")))
 
     def is_set(self, name: str) -> bool:
         """Whether an option is not at its default."""
         return bool(getattr(self, name) != DEFAULTS[name])
 
     def wording(self, task: TaskSpec) -> Template:
-        """The template, in the format and with the words that these options ask for."""
+        """Returns the template, in the format and with the words that these options ask for."""
         template = task.templates[self.template]
         if number := _format_number(self, task):
             template = formats_of(template)[number]
         return with_unrelated_words(template) if self.label_words == UNRELATED else template
 
     def request(self, task: TaskSpec) -> str:
-        """The line that asks for a label, if the prompt has one."""
+        """Returns the line that asks for a label, or "" if the prompt has none."""
         line = task.templates[self.template].generate or task.generate
         return line if self.generates or self.ask_for else ""
 
     def words(self, task: TaskSpec) -> tuple[str, ...]:
-        """What stands for each class in an answer."""
+        """Returns the word or letter that stands for each class in an answer."""
         words = self.wording(task).words
         return tuple(ascii_uppercase[: len(words)]) if self.ask_for == LETTERS else words
 
@@ -388,6 +392,7 @@ class Options:
         return () if self.ask_for == LETTERS else self.wording(task).synonyms
 
     def ends_labels(self, task: TaskSpec) -> bool:
+        """Whether the token that ends an answer is scored with each label word."""
         if self.mode_info.has_replies or SCORINGS[self.scoring].label_first:
             return False
         for given in (self.label_end, task.defaults.get("label_end")):
@@ -397,28 +402,28 @@ class Options:
         return one_starts_another(task.yes_no or (*self.words(task), *others))
 
     def limits(self, task: TaskSpec) -> Limits:
-        """A limit that is not given grows with the other, or it would still cut the text."""
+        """Returns where texts are cut. A limit that is not given grows with the other one."""
         words, chars = self.max_words or task.max_words, self.max_chars or task.max_chars
         growth = max(words / task.max_words, chars / task.max_chars, 1)
         is_uncut = NO_CUT in (self.max_words, self.max_chars)
 
-        def in_step(limit: int) -> int:
+        def scaled(limit: int) -> int:
             return NO_CUT if is_uncut else min(round(limit * growth), NO_CUT)
 
-        return Limits(self.max_words or in_step(words), self.max_chars or in_step(chars))
+        return Limits(self.max_words or scaled(words), self.max_chars or scaled(chars))
 
     def signed(self, task: TaskSpec, *affects: Affects, shots: int = 0) -> dict[str, Any]:
-        """The signature's fields for the options that change these things."""
+        """Returns the signature's fields for the options that change these parts of a run."""
         return {
             name: option.signed(name, self, task)
             for name, option in OPTIONS.items()
             if option.affects in affects and option.applies(self, task)
-            if shots >= option.fewest_shots
+            if shots >= option.min_shots
             if option.signs_default or self.is_set(name)
         }
 
     def plugins(self) -> dict[str, Plugin]:
-        """The registered functions that these options name, by option."""
+        """Returns the registered functions that these options name, by option."""
         return {
             name: option.values.get(getattr(self, name))
             for name, option in OPTIONS.items()
@@ -441,30 +446,30 @@ def options_signed_in(
     given = {name: OPTIONS[name].restored(signed[name], labels) for name in names}
     if task is None:
         return given
-    undone = {
+    reset = {
         name: UNSET if DEFAULTS[name] is None else DEFAULTS[name]
         for name in task.defaults
         if DEFAULTS.get(name, MISSING) is not MISSING
     }
-    if any(name in given or name in undone for name in Limits._fields):
+    if any(name in given or name in reset for name in Limits._fields):
         # A limit that is not signed was the task's own, and must not grow with the other.
-        undone |= {name: getattr(task, name) for name in Limits._fields}
-    return undone | given
+        reset |= {name: getattr(task, name) for name in Limits._fields}
+    return reset | given
 
 
 def near_misses(metadata: Mapping[str, Any]) -> dict[str, str]:
-    """Keys that look like a mistyped option, each with the option that it resembles."""
+    """Returns the keys that look like a mistyped option, each with the option that it resembles."""
+    known = [*OPTIONS, PLUGIN_KEY]
     misses = {key: "--num_fewshot" for key in ("shots", "num_fewshot") if key in metadata}
     for key in metadata:
-        close = difflib.get_close_matches(
-            str(key).casefold(), [*OPTIONS, PLUGIN_KEY], n=1, cutoff=0.8
-        )
+        close = difflib.get_close_matches(str(key).casefold(), known, n=1, cutoff=0.8)
         if close and key != close[0] and key not in ("model", "encoding", "max_workers"):
             misses[key] = close[0]
     return misses
 
 
 def ignored_keys(metadata: Mapping[str, Any]) -> list[str]:
+    """Returns a warning for each key that looks like a mistyped option."""
     return [
         f"{key!r} under metadata is ignored; is it {option!r}?"
         for key, option in near_misses(metadata).items()

@@ -1,4 +1,4 @@
-"""Samplers, calibrations and systems, ours and other people's, by name.
+"""Registers samplers, calibrations and systems, built in or a user's, and finds them by name.
 
 Code is imported only from a path that the user gives, or from an installed package's entry point.
 """
@@ -18,7 +18,7 @@ from textclf_tasks.spec.digest import digest
 
 ENTRY_POINTS = "textclf_tasks.plugins"
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,59}")
-_FILES: set[str] = set()  # the modules that were loaded by their path
+_FILE_MODULES: set[str] = set()  # the modules that were loaded by their path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,19 +45,19 @@ class Plugin:
 
     @property
     def signed(self) -> str:
-        """Ours were first signed by their name alone."""
+        """Returns `name@version` for a signature, or the name alone for a built-in at version 1."""
         return self.name if self.is_ours and self.version == 1 else f"{self.name}@{self.version}"
 
     @property
     def meaning(self) -> str:
-        """The first line of its docstring, which a report shows for one of ours."""
+        """Returns the first line of its docstring, which a report shows for a built-in."""
         return (self.function.__doc__ or "").partition("\n")[0]
 
     def __call__(self, *arguments: Any) -> Any:
         return self.call(self.function, *arguments)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Calls one of its functions. An error in a user's code is reworded to name the plug-in."""
+        """Calls one of its functions. An error in a user's code is reworded to name the plugin."""
         try:
             result = function(*arguments)
             return list(result) if isinstance(result, Iterator) else result
@@ -65,7 +65,7 @@ class Plugin:
             if self.is_ours:
                 raise
             code = getattr(function, "__code__", None)
-            raise TextclfError(f"{self} {_raised(error, code and code.co_filename)}") from error
+            raise TextclfError(f"{self} {_error_text(error, code and code.co_filename)}") from error
 
 
 Kind = TypeVar("Kind", bound=Plugin)
@@ -73,7 +73,7 @@ Kind = TypeVar("Kind", bound=Plugin)
 
 class Registry(Generic[Kind]):
     def __init__(self, kind: type[Kind], ours: str) -> None:
-        """`ours` is the module that registers our own, loaded on first use as a plug-in is."""
+        """Takes as `ours` the module that registers the built-ins, imported on first use."""
         self._kind, self._ours = kind, ours
         self._plugins: dict[str, Kind] = {}
 
@@ -96,7 +96,11 @@ class Registry(Generic[Kind]):
             for other in self._plugins.values():
                 # One module may register a name again, as a notebook's cell does when it reruns.
                 is_rerun = (other.name, other.module) == (name, plugin.module)
-                if other.name == name and other.module in _FILES and plugin.module not in _FILES:
+                if (
+                    other.name == name
+                    and other.module in _FILE_MODULES
+                    and plugin.module not in _FILE_MODULES
+                ):
                     return function  # A file that the user names wins over an installed copy.
                 if other.name.casefold() == name.casefold() and not is_rerun:
                     owner = "textclf-tasks" if other.is_ours else other.module
@@ -111,7 +115,7 @@ class Registry(Generic[Kind]):
         return {name: plugin for name, plugin in self._plugins.items() if plugin.is_ours}
 
     def get(self, asked: object, where: str = "") -> Kind:
-        """Returns the plug-in that a name stands for, or a name and version as they are signed."""
+        """Returns the plugin that a name stands for, or a name and version as they are signed."""
         name, _, version = str(asked).strip().partition("@")
         if name not in self._plugins:
             name = self._find(name, where)
@@ -134,13 +138,17 @@ def unversioned(signed: str) -> str:
 
 
 def load_plugins(places: object) -> None:
-    """None, a path, or a list of them."""
+    """Runs the plugin files in `places`, which is None, a path or a list of paths."""
     for place in places if isinstance(places, list) else filter(None, [places]):
         _load_file(str(place))
 
 
 def loaded_files() -> list[Path]:
-    return [Path(str(sys.modules[name].__file__)) for name in sorted(_FILES) if name in sys.modules]
+    return [
+        Path(str(sys.modules[name].__file__))
+        for name in sorted(_FILE_MODULES)
+        if name in sys.modules
+    ]
 
 
 def _load_file(place: str) -> None:
@@ -159,19 +167,19 @@ def _load_file(place: str) -> None:
         return
     spec = util.spec_from_file_location(name, path)
     assert spec and spec.loader
-    _FILES.add(name)
+    _FILE_MODULES.add(name)
     sys.modules[name] = util.module_from_spec(spec)
     try:
         # Not from cached bytecode, which misses an edit of equal size within a second.
         exec(compile(path.read_bytes(), path, "exec"), vars(sys.modules[name]))
     except (Exception, SystemExit) as error:
         del sys.modules[name]
-        raise TextclfError(f"the plug-in {place} {_raised(error, str(path))}") from error
+        raise TextclfError(f"the plug-in {place} {_error_text(error, str(path))}") from error
 
 
 @cache
 def _load_installed() -> tuple[str, ...]:
-    """Loads every installed plug-in, and says which would not load."""
+    """Loads every installed plugin, and returns a message for each that would not load."""
     from importlib.metadata import entry_points
 
     failures = []
@@ -179,14 +187,13 @@ def _load_installed() -> tuple[str, ...]:
         try:
             entry.load()
         except Exception as error:  # noqa: BLE001  One broken package must not hide the others.
-            failures.append(f"The installed plug-in {entry.name!r} {_raised(error, None)}")
+            failures.append(f"The installed plug-in {entry.name!r} {_error_text(error, None)}")
     return tuple(failures)
 
 
-def _raised(error: BaseException, file: str | None) -> str:
-    lines = [
-        each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == file
-    ]
+def _error_text(error: BaseException, file: str | None) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == file]
     where = f" at line {lines[-1]} of {Path(str(file)).name}" if lines else ""
     kind = "an error" if isinstance(error, TextclfError) else type(error).__name__
     return f"raised {kind}{where}: {error}"

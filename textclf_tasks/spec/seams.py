@@ -1,4 +1,4 @@
-"""What each sampler, method, calibration and decoding needs. Other code asks here."""
+"""Declares what each sampler, mode, scoring, calibration and decoding needs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -30,7 +30,7 @@ FROM_THE_MODEL = ("chat", "head")  # the fields that are known only once it has 
 
 @dataclass(frozen=True)
 class Signature:
-    """A field that cannot change the score is None, so that equal runs sign alike."""
+    """A run's settings. One that cannot change the score is None, so equal runs sign alike."""
 
     task: str
     version: int
@@ -80,9 +80,9 @@ class Signature:
         return SIGNED_SCORINGS[self.scoring] if self.scoring else Scoring()
 
     def __str__(self) -> str:
-        shown = self.as_dict() | (
-            {"thresholds": digest(self.thresholds)} if self.thresholds else {}
-        )
+        shown = self.as_dict()
+        if self.thresholds:
+            shown["thresholds"] = digest(self.thresholds)
         return "|".join(f"{key}:{value}" for key, value in shown.items())
 
 
@@ -110,11 +110,6 @@ class Description:
         signature = Signature.of(stored["signature"])
         if signature.mode not in SIGNED_MODES or signature.scoring not in (None, *SIGNED_SCORINGS):
             raise ValueError("its mode or scoring is unknown; upgrade textclf-tasks to read it")
-        return cls(
-            signature=signature,
-            title=stored["title"],
-            metric=stored["metric"],
-            labels=LabelSpace.from_json(stored["labels"]),
-            words=tuple(stored["words"]),
-            task_file=stored["task_file"],
-        )
+        title, metric = stored["title"], stored["metric"]
+        labels, words = LabelSpace.from_json(stored["labels"]), tuple(stored["words"])
+        return cls(signature, title, metric, labels, words, stored["task_file"])

@@ -12,7 +12,7 @@ DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "none": NO_DELIMITER}
 
 @dataclass(frozen=True, kw_only=True)
 class FileLayout:
-    """What a file may not show of how it is written."""
+    """The settings for reading a file that cannot always be told from the file itself."""
 
     encoding: str = "utf-8"
     delimiter: str = ""
@@ -39,7 +39,7 @@ class FileLayout:
 
 @dataclass(frozen=True)
 class TableSource(FileLayout):
-    """`train`, `dev` and `test` are paths, or split names when `hub` names a dataset."""
+    """The user's data. `train`, `dev` and `test` are paths, or split names if `hub` is set."""
 
     train: str
     text: tuple[str, ...]
@@ -68,13 +68,13 @@ class TableSource(FileLayout):
 
     @property
     def parts(self) -> dict[str, str]:
-        """The splits that the user gave, and where each is."""
+        """Returns the splits that the user gave, and where each is."""
         given = {"train": self.train, "dev": self.dev, "test": self.test}
         return {split: place for split, place in given.items() if place}
 
 
 def file_and_part(place: str) -> tuple[Path, str]:
-    """`data.json#test` names a part of a file, unless a file has that very name."""
+    """Splits `data.json#test` into a file and a part of it, unless a file has that very name."""
     file, _, part = place.rpartition("#")
     is_a_part = not Path(place).exists() and Path(file).is_file()
     return (Path(file), part) if is_a_part else (Path(place), "")

@@ -31,7 +31,7 @@ NO_CUT = 10**9  # more than any text holds
 
 
 class Limits(NamedTuple):
-    """Where a prompt cuts a text."""
+    """The most words and characters of a text that a prompt shows."""
 
     max_words: int
     max_chars: int
@@ -100,6 +100,7 @@ def parse_task(config: Mapping[str, Any], path: Path | None) -> TaskSpec:
     metadata = fields.block("metadata", {})
     version = Fields({"version": metadata.pop("version", 1)}, ["version"], where).integer("version")
     headlines = [name for name in labels.metrics if name != "hamming_loss"]
+    default_words = dict(zip(names, templates[default].words, strict=True))
     return TaskSpec(
         name=fields.text("task"),
         title=fields.text("title", fields.text("task")),
@@ -116,11 +117,7 @@ def parse_task(config: Mapping[str, Any], path: Path | None) -> TaskSpec:
         defaults=metadata,
         path=path,
         about=fields.text("about", "").strip(),
-        encoder_prompts=parse_encoder_prompts(
-            fields.block("rivals", {}),
-            dict(zip(names, templates[default].words, strict=True)),
-            where,
-        ),
+        encoder_prompts=parse_encoder_prompts(fields.block("rivals", {}), default_words, where),
     )
 
 

@@ -4,14 +4,14 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import chain, islice, product
+from itertools import product
 from typing import NamedTuple
 
 from textclf_tasks.errors import TextclfError, choose
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.fields import Fields
 
-MAX_WORDS_A_CLASS = 100
+MAX_CLASS_WORDS = 100
 BETWEEN_SHOTS, BEFORE_LABEL = "\n\n", " "
 _KEYS = (
     *("instruction", "prompt", "words", "generate", "descriptions"),
@@ -37,7 +37,7 @@ class Template:
     was_stripped: bool = field(default=False, compare=False)
 
     def split_prompt(self, prompt: str) -> list[str]:
-        """The prompt's wording and, between that, the name of each text that goes there."""
+        """Splits a prompt into its fixed wording and, at the odd places, the names of its texts."""
         return re.split(rf"\{{({'|'.join(map(re.escape, self.columns or ['text']))})\}}", prompt)
 
 
@@ -51,7 +51,7 @@ def parse_template(
 ) -> Template:
     fields = Fields(block, _KEYS, where)
     prompt = fields.text("prompt").rstrip()
-    placed = _placed(prompt, columns, where)
+    placed = _placed_columns(prompt, columns, where)
     if ("{label}" in prompt) != multilabel:
         raise TextclfError(
             f"the prompt of {where} must hold {{label}}: each label is asked about in turn"
@@ -69,18 +69,18 @@ def parse_template(
         prompt,
         tuple(own[0] for own in by_class),
         fields.text("generate", "").strip(),
-        described if _describes(fields) else (),
+        described if _shows_descriptions(fields) else (),
         synonyms,
-        _exactly(fields, "between_shots", BETWEEN_SHOTS),
-        _exactly(fields, "before_label", BEFORE_LABEL),
+        _text_or_empty(fields, "between_shots", BETWEEN_SHOTS),
+        _text_or_empty(fields, "before_label", BEFORE_LABEL),
         fields.text("probe", ""),
         placed,
         prompt != fields.text("prompt"),
     )
 
 
-def _placed(prompt: str, columns: Sequence[str], where: str) -> tuple[str, ...]:
-    """The columns, unless {text} stands for them all."""
+def _placed_columns(prompt: str, columns: Sequence[str], where: str) -> tuple[str, ...]:
+    """Returns all the columns if the prompt places them one by one, or () if it uses {text}."""
     named = [name for name in columns if f"{{{name}}}" in prompt]
     is_a_column = "text" in columns and len(columns) > 1
     if not named or ("{text}" in prompt and not is_a_column):
@@ -99,7 +99,7 @@ def check_once(placeholder: str, prompt: str, where: str) -> None:
 
 
 def words_by_class(fields: Fields, inherited: Words) -> list[list[str]]:
-    """Those under the block's `words`, and else the task's."""
+    """Returns each class's words: those under the block's `words`, or else the task's."""
     where, found = fields.where, []
     own = {
         choose("label", name, inherited, f"in {where}"): word
@@ -110,8 +110,8 @@ def words_by_class(fields: Fields, inherited: Words) -> list[list[str]]:
         words = given if isinstance(given, list) else [given]
         if not words or not all(isinstance(word, str) and word.strip() for word in words):
             raise TextclfError(f"label {name!r} needs a word in {where}")
-        if len(words) > MAX_WORDS_A_CLASS:
-            raise TextclfError(f"label {name!r} has over {MAX_WORDS_A_CLASS} words in {where}")
+        if len(words) > MAX_CLASS_WORDS:
+            raise TextclfError(f"label {name!r} has over {MAX_CLASS_WORDS} words in {where}")
         found.append(list(dict.fromkeys(word.strip() for word in words)))
         for word in found[-1]:
             if (other := owners.setdefault(word.casefold(), name)) != name:
@@ -119,12 +119,12 @@ def words_by_class(fields: Fields, inherited: Words) -> list[list[str]]:
     return found
 
 
-def _exactly(fields: Fields, key: str, default: str) -> str:
-    """Here an empty text is a value."""
+def _text_or_empty(fields: Fields, key: str, default: str) -> str:
+    """Returns the key's text, where an empty text is a value and not a missing one."""
     return fields.text(key, "") if key in fields.values else default
 
 
-def _describes(template: Fields) -> bool:
+def _shows_descriptions(template: Fields) -> bool:
     if isinstance(template.get("descriptions", True), Mapping):
         raise TextclfError(
             f"'descriptions' in {template.where} is true or false; write the descriptions "
@@ -144,7 +144,7 @@ _UNRELATED = ("foo", "bar", "baz", "qux", "zot", "wug", "dax", "fep")
 
 @lru_cache(maxsize=64)
 def formats_of(template: Template) -> list[Template]:
-    """Itself, and then every distinct format of it, in a fixed random order."""
+    """Returns the template and then every distinct format of it, in a fixed random order."""
     lines, found = _JOIN.split(template.prompt), {}
     for separator, join, case in product(_SEPARATORS, _JOINS, _CASES):
         parts, before_label = list(lines), template.before_label
@@ -161,13 +161,14 @@ def formats_of(template: Template) -> list[Template]:
 
 @lru_cache(maxsize=64)
 def with_unrelated_words(template: Template) -> Template:
-    """Wei et al. 2023. No word starts another."""
-    sounds = product("gkmnprstvj", "aeiou", "gkmnpv", "aeiou", "bdz")
-    made_up = (
-        sorted(map("".join, sounds), key=digest) if len(template.words) > len(_UNRELATED) else []
+    """Returns the template with nonsense label words (Wei et al. 2023). None starts another."""
+    words = list(_UNRELATED)
+    if len(template.words) > len(words):
+        sounds = product("gkmnprstvj", "aeiou", "gkmnpv", "aeiou", "bdz")
+        words += sorted(map("".join, sounds), key=digest)
+    return replace(
+        template, words=tuple(words[: len(template.words)]), synonyms=(), descriptions=()
     )
-    words = tuple(islice(chain(_UNRELATED, made_up), len(template.words)))
-    return replace(template, words=words, synonyms=(), descriptions=())
 
 
 DEFAULT_PROMPTS = {
