@@ -9,8 +9,10 @@ from pathlib import Path
 
 from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.corpora.corpus import Corpus, Example, Splits
-from textclf_tasks.corpora.sources import Dataset
+from textclf_tasks.corpora.sources import Dataset, Files
 from textclf_tasks.errors import TextclfError
+
+_INDEX = "index.json"
 
 
 def cache_folder() -> Path:
@@ -22,7 +24,7 @@ def cache_folder() -> Path:
 
 
 def local_folder() -> Path | None:
-    """The folder that `TEXTCLF_DATA` names."""
+    """Returns the folder that `TEXTCLF_DATA` names, if it is set."""
     name = os.environ.get("TEXTCLF_DATA")
     if not name:
         return None
@@ -30,9 +32,6 @@ def local_folder() -> Path | None:
     if not folder.is_dir():
         raise TextclfError(f"TEXTCLF_DATA is {name!r}, which is not a folder; correct or unset it")
     return folder
-
-
-_INDEX = "index.json"
 
 
 def splits_digest(splits: Splits) -> str:
@@ -49,7 +48,7 @@ def in_memory(splits: Splits) -> Corpus:
 
 
 def cached_corpus(name: str, dataset: Dataset) -> Corpus:
-    """The parsed dataset, from the cache. One process prepares it, and any others wait."""
+    """Returns the parsed dataset from the cache. One process prepares it, and others wait."""
     if not dataset.sources:
         return in_memory(dataset.parse({}))
     local_folder()  # A wrong TEXTCLF_DATA is reported even when the cache is warm.
@@ -77,7 +76,7 @@ def cached_corpus(name: str, dataset: Dataset) -> Corpus:
 
 @cache
 def _parser_version() -> str:
-    """A digest of the parsing code and its pinned checksums, so that no cache outlives them."""
+    """Returns a digest of the parsing code and its checksums, so that no cache outlives them."""
     here = Path(__file__).parent
     paths = sorted([*here.glob("*.py"), *here.glob("builtin/*.py")])
     code = b"".join(path.read_bytes() for path in paths)
@@ -90,9 +89,9 @@ def _prepare(dataset: Dataset, folder: Path) -> None:
 
     from textclf_tasks.corpora.download import fetch_source
 
-    files = {
-        name: data for source in dataset.sources for name, data in fetch_source(source).items()
-    }
+    files: Files = {}
+    for source in dataset.sources:
+        files |= fetch_source(source)
     splits = dataset.parse(files)
     checksums = {}
     for split, examples in splits.items():

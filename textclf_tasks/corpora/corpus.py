@@ -35,6 +35,8 @@ class Item(NamedTuple):
 
 
 class Example(NamedTuple):
+    """A text with its label."""
+
     id: str
     text: str  # for prompts
     label: str | tuple[str, ...]  # a tuple in a multi-label task
@@ -54,7 +56,7 @@ Splits = dict[str, list[Example]]
 
 
 def normalise(text: str) -> str:
-    """The text without case, spacing or punctuation: equal for two copies of one item."""
+    """Returns the text without case, spacing or punctuation, so that duplicates compare equal."""
     if text.isascii():  # the same, many times faster
         return text.encode().lower().translate(None, _ASCII_NOT_WORD).decode() or text.strip()
     return _NOT_WORD.sub("", text.casefold()) or text.strip()
@@ -78,13 +80,13 @@ class Corpus:
         return "train" not in self.names
 
     def items(self, split: str) -> list[Example]:
-        """The examples of a split, in an order of which any prefix is a fair sample."""
+        """Returns the examples of a split, in an order of which any prefix is a fair sample."""
         if self.cross_validated and split == "dev":
             return [example for example in self._read("test") if example.fold == 0]
         return self._read(split)
 
     def training(self, fold: int | None) -> list[Example]:
-        """What the items of a fold may learn from."""
+        """Returns the examples that the items of a fold may learn from."""
         if self.cross_validated:
             return [example for example in self._read("test") if example.fold != fold]
         return self._read("train")

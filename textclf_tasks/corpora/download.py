@@ -24,7 +24,7 @@ class Unavailable(TextclfError):
 
 
 def fetch_source(source: Source) -> Files:
-    """The verified files of a source, which the cache holds from then on."""
+    """Returns the verified files of a source, and caches them."""
     path = _on_disk(source)
     if path:
         try:
@@ -36,21 +36,21 @@ def fetch_source(source: Source) -> Files:
                 f"{path} is truncated or altered: {error}. "
                 f"Delete it, or replace it with {source.urls[0]}"
             ) from None
-    if source.loose and all(map(_on_disk, source.loose.values())):
-        return _obtain_loose(source)
+    if source.unpacked and all(map(_on_disk, source.unpacked.values())):
+        return _fetch_unpacked(source)
     try:
         return _download(source)
     except Unavailable as error:
-        if not source.loose:
+        if not source.unpacked:
             raise
         try:
-            return _obtain_loose(source)
+            return _fetch_unpacked(source)
         except Unavailable as second:
             raise Unavailable(f"{error}\nIts mirror failed too: {second}") from None
 
 
-def _obtain_loose(source: Source) -> Files:
-    return {member: fetch_source(mirror)[mirror.name] for member, mirror in source.loose.items()}
+def _fetch_unpacked(source: Source) -> Files:
+    return {member: fetch_source(file)[file.name] for member, file in source.unpacked.items()}
 
 
 def _cached_path(source: Source) -> Path:
@@ -73,9 +73,9 @@ def _verify_and_cache(source: Source, data: bytes) -> Files:
 def _download(source: Source) -> Files:
     import requests
 
-    switch = offline_switch()
-    failures = dict.fromkeys(source.urls, f"not tried, because {switch} is set")
-    worth_trying = [] if switch else list(source.urls)
+    variable = _offline_variable()
+    failures = dict.fromkeys(source.urls, f"not tried, because {variable} is set")
+    worth_trying = [] if variable else list(source.urls)
     for pause in RETRY_PAUSES:
         if worth_trying:
             time.sleep(pause)
@@ -116,8 +116,8 @@ def _get(url: str, name: str) -> bytes:
     return bytes(data)
 
 
-def offline_switch() -> str | None:
-    """The environment variable that forbids downloads, if one does."""
+def _offline_variable() -> str | None:
+    """Returns the environment variable that forbids downloads, if one is set."""
     for name in ("HF_DATASETS_OFFLINE", "HF_HUB_OFFLINE"):
         if os.environ.get(name, "").upper() in ("1", "ON", "YES", "TRUE"):
             return name

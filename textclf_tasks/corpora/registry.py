@@ -1,4 +1,4 @@
-"""From a task's `dataset:` to its corpus."""
+"""Loads the corpus that a task's `dataset:` names."""
 
 from functools import cache
 from importlib import import_module
@@ -29,7 +29,7 @@ def builtin_dataset(name: str) -> Dataset:
 
 
 def load_corpus(task: TaskSpec) -> Corpus:
-    """The task's data. A built-in dataset is downloaded and verified on first use."""
+    """Returns the task's data. A built-in dataset is downloaded and verified on first use."""
     if not isinstance(task.dataset, str):
         from textclf_tasks.corpora.tables.load import table_corpus
 

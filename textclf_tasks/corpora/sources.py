@@ -1,4 +1,4 @@
-"""Pinned source files: what they are, and the proof that some bytes are one of them."""
+"""Declares pinned source files, and verifies bytes against their checksums."""
 
 import hashlib
 import io
@@ -30,11 +30,11 @@ class Source:
     sha256: str | None
     members: tuple[str, ...] = ()  # of a .tar.gz: how the names of the files that we read start
     content_sha256: str | None = None  # accepts a repacked archive
-    loose: Mapping[str, "Source"] = field(default_factory=dict)  # a mirror of each member
+    unpacked: Mapping[str, "Source"] = field(default_factory=dict)  # a mirror of each member
 
 
 def verified_files(source: Source, data: bytes) -> Files:
-    """The files in `data` by name, if it is the pinned source."""
+    """Returns the files in `data` by name, or raises if it is not the pinned source."""
     checksum = hashlib.sha256(data).hexdigest()
     if not source.members:
         if checksum != source.sha256:

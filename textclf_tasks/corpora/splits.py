@@ -8,7 +8,7 @@ from textclf_tasks.corpora.corpus import FOLDS, Example, normalise
 
 
 def stable_fraction(key: str) -> float:
-    """A number in [0, 1) that looks random and depends on the key alone."""
+    """Returns a number in [0, 1) that looks random and depends on the key alone."""
     return (int.from_bytes(hashlib.sha256(key.encode()).digest()[:8], "big") >> 11) / 2**53
 
 
@@ -30,14 +30,14 @@ def stratified_order(examples: Iterable[Example], seed: int = 0) -> list[Example
 def hold_out(
     examples: Iterable[Example], share: float, seed: int = 0
 ) -> tuple[list[Example], list[Example]]:
-    """What is kept and what is held out, both stratified."""
+    """Returns the examples that are kept and those that are held out, both stratified."""
     ordered = stratified_order(examples, seed)
     count = max(1, round(share * len(ordered)))
     return ordered[count:], ordered[:count]
 
 
-def copies_among(examples: Iterable[Example]) -> dict[str, list[str]]:
-    """For each example whose text comes more than once, the ids of them all, in their order."""
+def find_copies(examples: Iterable[Example]) -> dict[str, list[str]]:
+    """Maps the id of each example whose text is repeated to the ids of all its copies, in order."""
     firsts: dict[str, str] = {}
     copies: dict[str, list[str]] = {}
     for example in examples:
@@ -48,10 +48,10 @@ def copies_among(examples: Iterable[Example]) -> dict[str, list[str]]:
     return copies
 
 
-def take_whole(
+def split_off(
     ordered: Sequence[Example], count: int, copies: Mapping[str, list[str]]
 ) -> tuple[list[Example], list[Example]]:
-    """The first `count` examples, or as near as whole sets of copies allow, and the rest."""
+    """Splits off the first `count` examples, or as near as it can without separating copies."""
     if not copies:
         return list(ordered[:count]), list(ordered[count:])
     # A set stands where its first member does, or large sets would be taken more often.
@@ -65,7 +65,7 @@ def take_whole(
 
 
 def with_folds(examples: Iterable[Example]) -> list[Example]:
-    """The examples in stratified order, each class dealt over the folds in turn."""
+    """Returns the examples in stratified order, each class dealt over the folds in turn."""
     dealt: Counter[object] = Counter()
     folded = []
     for example in stratified_order(examples):

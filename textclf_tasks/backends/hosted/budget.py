@@ -12,7 +12,7 @@ from textclf_tasks.spec.fields import as_amount
 
 
 class Prices(NamedTuple):
-    """For a million tokens, in any currency."""
+    """The price of a million tokens in and of a million out, in any currency."""
 
     prompt: float
     answer: float
@@ -32,14 +32,14 @@ class Prices(NamedTuple):
 
 
 def money(amount: float) -> str:
-    """With two digits that say something, and never an exponent."""
+    """Formats an amount with at least two significant digits, and never an exponent."""
     places = 2 if amount <= 0 else max(2, 1 - math.floor(math.log10(amount)))
     return f"{amount:,.{places}f}"
 
 
 @dataclass(eq=False)
 class Budget:
-    """A request counts from when it is sent, at the most that it can cost."""
+    """Limits requests and cost. A request in flight counts at the most that it can cost."""
 
     max_requests: int | None = None
     max_cost: float | None = None
@@ -51,24 +51,25 @@ class Budget:
     _reserved: float = 0.0
 
     def __reduce__(self) -> tuple[type, tuple[int, float]]:
-        """A copy in another process could not be counted, so it may send nothing."""
+        """Pickles as a budget of zero, since what another process sends could not be counted."""
         return Budget, (0, 0.0)
 
-    def refusal(self, most: float) -> LimitReached | None:
+    def refusal(self, worst_cost: float) -> LimitReached | None:
+        """Returns the error to raise if one more request could pass a limit."""
         if self.max_requests is not None and self.requests >= self.max_requests:
             return LimitReached(f"max_requests is {self.max_requests:,}, and that many were sent")
-        if self.max_cost is not None and self.spent + self._reserved + most > self.max_cost:
+        if self.max_cost is not None and self.spent + self._reserved + worst_cost > self.max_cost:
             return LimitReached(
                 f"max_cost is {money(self.max_cost)}, and one more request might pass it"
             )
         return None
 
-    def reserve(self, most: float) -> None:
+    def reserve(self, worst_cost: float) -> None:
         self.requests += 1
-        self._reserved += most
+        self._reserved += worst_cost
 
-    def settle(self, most: float, cost: float, is_counted: bool) -> None:
-        self._reserved -= most
+    def settle(self, worst_cost: float, cost: float, is_counted: bool) -> None:
+        self._reserved -= worst_cost
         self.spent += cost
         self.uncounted += bool(cost) and not is_counted
 
@@ -83,7 +84,7 @@ class Budget:
 
 
 def cost_of(prices: Prices | None, size: TokenCounts, reply: Reply) -> float:
-    """Where the server gave no count of tokens, the most that it can be."""
+    """Returns a reply's cost, assuming the most tokens where the server gave no count."""
     if prices is None:
         return 0.0
     tokens_in = size.most_in_prompt if reply.tokens_in is None else reply.tokens_in

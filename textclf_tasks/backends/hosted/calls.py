@@ -1,16 +1,16 @@
-"""One request to a server, and the ways in which it can fail."""
+"""One request to a server, its size, and the interface of what makes it."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from textclf_tasks.prompting.replies import Reply
 
-_BYTES_A_TOKEN = 4  # about right for English
-_AROUND_A_MESSAGE, _AROUND_A_PROMPT = 4, 64  # tokens that a chat template may add
+_BYTES_PER_TOKEN = 4  # about right for English
+_MESSAGE_OVERHEAD, _PROMPT_OVERHEAD = 4, 64  # tokens that a chat template may add
 
 
 class TokenCounts(NamedTuple):
-    """In tokens."""
+    """The size of a request, as known before it is sent."""
 
     prompt: int  # an estimate
     most_in_prompt: int
@@ -18,14 +18,14 @@ class TokenCounts(NamedTuple):
 
     @classmethod
     def of(cls, prompt: Any, limit: int | None, schema: object = "") -> "TokenCounts":
-        """`prompt` is a text, its tokens, or messages."""
+        """Estimates the size of `prompt`, which is a text, its tokens, or messages."""
         if not isinstance(prompt, str) and all(isinstance(each, int) for each in prompt):
-            return cls(len(prompt), len(prompt) + _AROUND_A_PROMPT, limit)
+            return cls(len(prompt), len(prompt) + _PROMPT_OVERHEAD, limit)
         texts = [prompt] if isinstance(prompt, str) else [each["content"] for each in prompt]
         size = sum(len(str(text).encode(errors="replace")) for text in (*texts, schema))
-        around = _AROUND_A_MESSAGE * len(texts)
-        # A token is at least a byte.
-        return cls(size // _BYTES_A_TOKEN + around, size + 2 * around + _AROUND_A_PROMPT, limit)
+        overhead = _MESSAGE_OVERHEAD * len(texts)
+        most = size + 2 * overhead + _PROMPT_OVERHEAD  # A token is at least a byte.
+        return cls(size // _BYTES_PER_TOKEN + overhead, most, limit)
 
 
 class Call(NamedTuple):
@@ -39,4 +39,4 @@ class Endpoint(Protocol):
     retries: int
 
     def call(self, context: Any, ending: Any, seed: int | None = None) -> Call:
-        """For the arguments of one of lm-eval's requests. `seed` is set when sampling."""
+        """Builds the call for one lm-eval request's arguments. `seed` is set when sampling."""

@@ -24,10 +24,11 @@ from textclf_tasks.harness.responses import (
 from textclf_tasks.prompting.generation import token_limit
 from textclf_tasks.prompting.replies import Reply
 
-MOST_AT_ONCE = 256
+MAX_CONCURRENT = 256
 
 
 def endpoint_of(lm: Any) -> Endpoint:
+    """Returns the endpoint that sends single requests through an lm-eval API backend."""
     if backend_of(lm).sends_as_given:
         return lm
     is_standard = type(lm).generate_until is TemplateAPI.generate_until
@@ -35,11 +36,11 @@ def endpoint_of(lm: Any) -> Endpoint:
 
 
 class TemplateEndpoint:
-    """The backend makes and sends each request. Its retries and its reading are not used."""
+    """Has a `TemplateAPI` build and send each request, bypassing its retries and parsing."""
 
     def __init__(self, lm: Any) -> None:
         self._lm, self._own_seed = lm, lm._seed
-        self.at_once = min(max(lm._concurrent, 1) * lm._batch_size, MOST_AT_ONCE)
+        self.at_once = min(max(lm._concurrent, 1) * lm._batch_size, MAX_CONCURRENT)
         self.retries = max(lm.max_retries - 1, 0)  # It counts the first try too.
         lm._batch_size = 1
 
@@ -48,7 +49,7 @@ class TemplateEndpoint:
         # It always sends a seed, and its own would give every seed the same sample.
         lm._seed = self._own_seed if seed is None else seed
         if isinstance(ending, str):
-            return self._scoring(context, ending)
+            return self._scoring_call(context, ending)
         if lm.tokenized_requests:
             tokens = lm.tok_encode(context, add_special_tokens=lm.add_bos_token)
             context = tokens[-(lm.max_length - token_limit(ending)) :]
@@ -56,9 +57,9 @@ class TemplateEndpoint:
         body = self._body(prompt, generate=True, gen_kwargs=deepcopy(ending))
         prompt = prompt[0] if lm.tokenized_requests else prompt
         size = TokenCounts.of(prompt, token_limit(body), body.get("response_format", ""))
-        return Call(body, size, partial(self._write, context, ending, body))
+        return Call(body, size, partial(self._generate, context, ending, body))
 
-    def _scoring(self, context: str, ending: str) -> Call:
+    def _scoring_call(self, context: str, ending: str) -> Call:
         lm = self._lm
         if lm.tokenizer is None:
             raise TextclfError(
@@ -74,7 +75,7 @@ class TemplateEndpoint:
         lm = self._lm
         return lm._create_payload(prompt, seed=lm._seed, eos=lm.eos_string, **how)
 
-    def _write(self, context: Any, settings: Any, body: Mapping[str, Any]) -> Reply:
+    def _generate(self, context: Any, settings: Any, body: Mapping[str, Any]) -> Reply:
         response = self._exchange(body, messages=[context], generate=True, gen_kwargs=settings)
         if isinstance(response, Reply):
             return response
@@ -104,7 +105,7 @@ class TemplateEndpoint:
         return Reply(score=score, **usage_in(response) if isinstance(response, Mapping) else {})
 
     def _exchange(self, body: Mapping[str, Any], **arguments: Any) -> Any:
-        """The response's JSON, or the reply of a content filter."""
+        """Sends a request, and returns the response's JSON or the reply of a content filter."""
         try:
             return self._lm.model_call(**arguments)
         except requests.HTTPError as error:
@@ -118,7 +119,7 @@ class TemplateEndpoint:
             billed = Reply() if isinstance(error, requests.ReadTimeout) else None
             raise Failure(FailureKind.TRANSIENT, described(error), billed=billed) from None
         except Exception as error:  # noqa: BLE001  Raised again, unless it has a status.
-            return _from_a_client(error, body)
+            return _client_error_reply(error, body)
 
 
 class OpaqueEndpoint:
@@ -130,12 +131,10 @@ class OpaqueEndpoint:
         self._lm = lm
 
     def call(self, context: Any, ending: Any, seed: int | None = None) -> Call:
-        is_scored = isinstance(ending, str)
-        size = (
-            TokenCounts.of(context + ending, 1)
-            if is_scored
-            else TokenCounts.of(context, token_limit(ending))
-        )
+        if isinstance(ending, str):
+            size = TokenCounts.of(context + ending, 1)
+        else:
+            size = TokenCounts.of(context, token_limit(ending))
         body = {"context": context, "ending": ending}
         return Call(body, size, partial(self._send, context, deepcopy(ending)))
 
@@ -145,7 +144,7 @@ class OpaqueEndpoint:
         try:
             (response,) = without_progress_bar(getattr(self._lm, kind), [request])
         except Exception as error:  # noqa: BLE001  Raised again, unless it has a status.
-            return _from_a_client(error, {})
+            return _client_error_reply(error, {})
         if response in (None, ""):
             raise Failure(
                 FailureKind.BLANK, "the server sent an answer with nothing in it", billed=Reply()
@@ -153,8 +152,8 @@ class OpaqueEndpoint:
         return Reply(response) if isinstance(response, str) else Reply(score=response[0])
 
 
-def _from_a_client(error: Exception, sent: Mapping[str, Any]) -> Reply:
-    """The errors of LiteLLM's client, and of Anthropic's, carry the status."""
+def _client_error_reply(error: Exception, sent: Mapping[str, Any]) -> Reply:
+    """Handles an error that carries a status, as LiteLLM's and Anthropic's do; raises others."""
     if not isinstance(status := getattr(error, "status_code", None), int):
         raise error
     headers = getattr(getattr(error, "response", None), "headers", {})

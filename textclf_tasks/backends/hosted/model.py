@@ -34,16 +34,16 @@ from textclf_tasks.spec.credentials import scrubbed
 class OpenAICompatible(LM):
     def __init__(self, **arguments: Any) -> None:
         super().__init__()
-        self._address = address = ServerSettings.of(arguments)
-        self.at_once, self.retries = address.num_concurrent, address.max_retries
-        self._key = os.environ.get(address.key_env, "").strip()
+        self._server = server = ServerSettings.of(arguments)
+        self.at_once, self.retries = server.num_concurrent, server.max_retries
+        self._key = os.environ.get(server.key_env, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
-            raise TextclfError(f"{address.key_env} holds a character that no key has; set it again")
+            raise TextclfError(f"{server.key_env} holds a character that no key has; set it again")
         self._client = openai.OpenAI(
             api_key=self._key or "none",  # A local server needs no key, but the client does.
-            base_url=address.root,
-            default_query=address.query,
-            timeout=address.timeout,
+            base_url=server.root,
+            default_query=server.query,
+            timeout=server.timeout,
             max_retries=0,  # Its own would not count against a budget.
         )
 
@@ -72,19 +72,18 @@ class OpenAICompatible(LM):
         is_plain = isinstance(context, str)
         messages = [{"role": "user", "content": context}] if is_plain else json.loads(context[0])
         settings = generation.as_sent(generation.for_the_api(ending))
-        body = {"model": self._address.model, "messages": messages, **settings}
-        size = TokenCounts.of(
-            messages, generation.token_limit(body), body.get("response_format", "")
-        )
+        body = {"model": self._server.model, "messages": messages, **settings}
+        limit = generation.token_limit(body)
+        size = TokenCounts.of(messages, limit, body.get("response_format", ""))
         return Call(body, size, partial(self._send, body))
 
     def _send(self, body: Mapping[str, Any]) -> Reply:
         try:
             return self._exchange(body)
         except Failure as failure:
-            message = scrubbed(str(failure), {"key": self._key, "base_url": self._address.base_url})
+            message = scrubbed(str(failure), {"key": self._key, "base_url": self._server.base_url})
             if message == UNAUTHORISED:
-                name = self._address.key_env
+                name = self._server.key_env
                 message += f"; check {name}" if self._key else f"; set {name} to your key"
             raise Failure(failure.kind, message, failure.wait, failure.billed) from None
 
@@ -95,10 +94,10 @@ class OpenAICompatible(LM):
         except openai.APIStatusError as error:
             return error_reply(error.status_code, error.body, error.response.headers, body)
         except openai.APITimeoutError:
-            late = f"no answer came in {self._address.timeout:g} seconds; raise timeout if need be"
+            late = f"no answer came in {self._server.timeout:g} seconds; raise timeout if need be"
             raise Failure(FailureKind.TRANSIENT, late, billed=Reply()) from None
         except openai.APIConnectionError as error:
-            lost = f"the connection to {self._address.host} failed: {error.__cause__ or error}"
+            lost = f"the connection to {self._server.host} failed: {error.__cause__ or error}"
             raise Failure(FailureKind.TRANSIENT, lost) from None
         except ValueError:
             raise Failure(FailureKind.TRANSIENT, "the server sent status 200 and no JSON") from None

@@ -10,7 +10,7 @@ from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.spec.credentials import is_credential
 from textclf_tasks.spec.fields import as_amount, as_integer
 
-MOST_AT_ONCE = 1000  # connections that the `openai` client opens
+MAX_CONCURRENT = 1000  # connections that the `openai` client opens
 _EXAMPLE = "such as https://api.openai.com/v1 or http://localhost:8080/v1"
 _FOR_ANY_BACKEND = ("batch_size", "max_batch_size", "device")  # lm-eval passes these to each
 
@@ -27,6 +27,7 @@ class ServerSettings:
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "ServerSettings":
+        """Returns the checked settings in `--model_args`."""
         given = {key: value for key, value in arguments.items() if key not in _FOR_ANY_BACKEND}
         names = [each.name for each in fields(cls)]
         for name in sorted(given.keys() - names):
@@ -43,18 +44,14 @@ class ServerSettings:
         if not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,60}", str(typed.key_env)):
             raise TextclfError("key_env must name an environment variable, in capitals")
         at_once = as_integer("num_concurrent", typed.num_concurrent, 1)
-        if at_once > MOST_AT_ONCE:
-            raise TextclfError(f"num_concurrent must be at most {MOST_AT_ONCE:,}, not {at_once:,}")
+        if at_once > MAX_CONCURRENT:
+            raise TextclfError(
+                f"num_concurrent must be at most {MAX_CONCURRENT:,}, not {at_once:,}"
+            )
         retries = as_integer("max_retries", typed.max_retries)
         timeout = as_amount("timeout", typed.timeout)
-        return cls(
-            str(typed.model),
-            _checked(str(typed.base_url)),
-            at_once,
-            retries,
-            timeout,
-            typed.key_env,
-        )
+        url = _checked(str(typed.base_url))
+        return cls(str(typed.model), url, at_once, retries, timeout, typed.key_env)
 
     @property
     def root(self) -> str:

@@ -14,7 +14,7 @@ _SPEED_ONLY = ("batch_size", "max_batch_size", "device", "token_budget")
 
 
 def use_own_table(store: Any, lm: Any, arguments: Mapping[str, Any]) -> None:
-    """`store` is lm-eval's `SqliteDict`, which it reads before the backend sees a request."""
+    """Points lm-eval's `SqliteDict` at this model's table, before lm-eval looks up a request."""
     store.tablename = f"textclf_{_fingerprint(lm, arguments)}"
     store.conn.execute(
         f'CREATE TABLE IF NOT EXISTS "{store.tablename}" (key TEXT PRIMARY KEY, value BLOB)'

@@ -44,7 +44,7 @@ class _Stem(NamedTuple):
 
 
 def encode_pairs(lm: Any, pairs: Sequence[tuple[str, str]]) -> list[Encoded]:
-    """The context's and the continuation's tokens, for a causal model."""
+    """Returns the tokens of each context and continuation, for a causal model."""
     contexts = _encode_contexts(lm, list(dict.fromkeys(text for text, _ in pairs if text)))
     tails = {text: _tail(text) for text in contexts}
     tail_tokens = _encode_each(lm, (tail.rstrip() for tail in tails.values()))
@@ -52,7 +52,7 @@ def encode_pairs(lm: Any, pairs: Sequence[tuple[str, str]]) -> list[Encoded]:
     encoded = []
     for text, ending in pairs:
         if not text:
-            encoded.append(_after_nothing(lm, ending))
+            encoded.append(_encode_without_context(lm, ending))
             continue
         (stem, rest), tail = contexts[text], tails[text]
         own, whole = tail_tokens[tail.rstrip()], joined[tail + ending]
@@ -61,8 +61,7 @@ def encode_pairs(lm: Any, pairs: Sequence[tuple[str, str]]) -> list[Encoded]:
         if is_faithful and whole[: len(own) - 1] == own[:-1]:
             encoded.append(Encoded(stem, rest, whole[len(own) :]))
         else:
-            tokens = _after_a_long_tail(lm, text, stem + rest, ending)
-            encoded.append(Encoded(stem, rest, tokens))
+            encoded.append(Encoded(stem, rest, _encode_ending(lm, text, stem + rest, ending)))
     return encoded
 
 
@@ -71,31 +70,30 @@ def request_lengths(lm: Any, pairs: Sequence[tuple[str, str]]) -> list[int]:
     return [each.context_length + len(each.ending) for each in encode_pairs(lm, pairs)]
 
 
-def _after_nothing(lm: Any, ending: str) -> Encoded:
+def _encode_without_context(lm: Any, ending: str) -> Encoded:
     tokens = tuple(lm.tok_encode(ending, add_special_tokens=False))
     prefix = (lm.prefix_token_id,)
     return Encoded((), prefix, tokens[1:] if tokens[:1] == prefix else tokens)
 
 
-def _after_a_long_tail(lm: Any, text: str, context: Tokens, ending: str) -> Tokens:
+def _encode_ending(lm: Any, text: str, context: Tokens, ending: str) -> Tokens:
+    """Returns the continuation's tokens from a longer tail, or else from the whole text."""
     tail = _tail(text, STEM_OVERLAP)
-    own, whole = (
-        tuple(lm.tok_encode(each, add_special_tokens=False))
-        for each in (tail.rstrip(), tail + ending)
-    )
+    own = tuple(lm.tok_encode(tail.rstrip(), add_special_tokens=False))
+    whole = tuple(lm.tok_encode(tail + ending, add_special_tokens=False))
     if len(own) > 4 and context[1 - len(own) :] == own[1:] and whole[: len(own) - 2] == own[:-2]:
         return whole[len(own) :]
     return tuple(lm.tok_encode(text + ending)[len(context) :])
 
 
 def _tail(text: str, overlap: int = LABEL_OVERLAP) -> str:
-    """The last few words, or nothing. Trailing whitespace stays: it belongs to the continuation."""
+    """Returns the last few words, if any. Trailing space stays: it is the continuation's."""
     start = _word_start(text, len(text) - overlap)
     return text[start:] if start else ""
 
 
 def _word_start(text: str, before: int) -> int:
-    """0 if there is none nearby."""
+    """Returns where the last word before this place starts, or 0 if there is none nearby."""
     found = _WORD_START.match(text, max(before - 200, 0), max(before + 2, 0))
     return found.end() if found else 0
 
@@ -118,7 +116,7 @@ def _encode_contexts(lm: Any, texts: list[str]) -> dict[str, tuple[Tokens, Token
 
 
 def _by_shared_start(texts: list[str]) -> Iterator[tuple[str, list[str]]]:
-    """Groups of texts with the start that each shares, where that is worth a pass of its own."""
+    """Yields each shared start that is worth tokenising once, with the texts that have it."""
     groups = [texts] if len(texts) > 1 else []
     while groups:
         members = groups.pop()
@@ -164,7 +162,7 @@ def _encode_each(lm: Any, texts: Iterable[str]) -> dict[str, Tokens]:
 
 
 def _as_tok_encode(lm: Any, texts: list[str]) -> Iterator[Tokens]:
-    """In batches, with or without special tokens: whichever `hf` does to the first."""
+    """Tokenises in batches, adding special tokens if `hf` adds them to the first text."""
     first = tuple(lm.tok_encode(texts[0]))
     for special in (False, True) if len(texts) > 2 else ():
         if next(_batches(lm, texts[:1], special)) == first:

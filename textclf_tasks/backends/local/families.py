@@ -26,7 +26,7 @@ class ScoringPath(str, Enum):
     HF = "plain"
 
 
-class Reach(NamedTuple):
+class AttentionSpan(NamedTuple):
     """How far back a layer attends."""
 
     tokens: int
@@ -34,54 +34,48 @@ class Reach(NamedTuple):
 
 
 def needs_hf(model: Any) -> str | None:
-    """Why this causal model must be called just as `hf` calls it, or None."""
+    """Returns why this causal model must be called just as `hf` calls it, or None."""
     if any(hasattr(weight, "device_mesh") for weight in model.parameters()):
         return "a sharded model needs every process to make the same calls"
-    adapters = getattr(model, "peft_config", {}).values()
-    if any(
-        each.peft_type != "LORA" or getattr(each, "alora_invocation_tokens", 0) for each in adapters
-    ):
-        return "of adapters, sharing is proven exact only for plain LoRA"
-    if getattr(_text_config(model), "use_bidirectional_attention", False) in (True, "all"):
+    for adapter in getattr(model, "peft_config", {}).values():
+        if adapter.peft_type != "LORA" or getattr(adapter, "alora_invocation_tokens", 0):
+            return "of adapters, sharing is proven exact only for plain LoRA"
+    config = model.config.get_text_config()
+    if getattr(config, "use_bidirectional_attention", False) in (True, "all"):
         return "with bidirectional attention, a prefix depends on what follows it"
     return None if output_head(model) else "the model names no output head"
 
 
 def rotary_limit(model: Any) -> int | None:
-    """The length of input past which the model's rotary embedding changes for all its tokens."""
-    config = _text_config(model)
+    """Returns the input length past which the rotary embedding changes for all tokens, if any."""
+    config = model.config.get_text_config()
     rope = getattr(config, "rope_parameters", None) or {}
     for each in (rope, *rope.values()):  # one set of parameters, or one per layer type
         kind = each.get("rope_type") if isinstance(each, dict) else None
         if kind == "longrope":
-            return (
-                each.get("original_max_position_embeddings")
-                or config.original_max_position_embeddings
-            )
+            limit = each.get("original_max_position_embeddings")
+            return limit or config.original_max_position_embeddings
         if kind == "dynamic":
             return config.max_position_embeddings
     return None
 
 
 def sharing_paths(model: Any, slots: int) -> list[ScoringPath]:
-    """The paths to try, best first, where a pack and the tokens before it fill so many slots."""
-    config, family = _text_config(model), model.config.model_type
+    """Returns the paths to try, best first. A pack and the tokens before it fill `slots`."""
+    config, family = model.config.get_text_config(), model.config.model_type
     if family in NEVER_FORKED:
         return []
     takes_a_mask = config._attn_implementation in ("sdpa", "eager")
     # Llama 4 scales attention by a token's slot in the cache, which in a pack is not its position.
     counts_slots = getattr(config, "attn_temperature_tuning", False) and slots >= config.floor_scale
-    if (
-        is_proven(model)
-        and takes_a_mask
-        and not getattr(config, "alibi", False)
-        and not counts_slots
-    ):
+    has_alibi = getattr(config, "alibi", False)
+    if is_proven(model) and takes_a_mask and not has_alibi and not counts_slots:
         return [ScoringPath.PACKED, ScoringPath.FORKED]
     return [ScoringPath.FORKED]
 
 
 def is_proven(model: Any) -> bool:
+    """Whether the tests hold this model's code to a plain forward pass."""
     is_remote = type(base_model(model)).__module__.startswith("transformers_modules.")
     return model.config.model_type in PROVEN and not is_remote
 
@@ -90,20 +84,16 @@ def base_model(model: Any) -> Any:
     return model.get_base_model() if hasattr(model, "get_base_model") else model
 
 
-def attention_reaches(config: Any) -> dict[str | None, Reach | None]:
-    """The reach of each mask that the model takes. The key None stands for a lone mask."""
+def attention_spans(config: Any) -> dict[str | None, AttentionSpan | None]:
+    """Returns the span of each mask that the model takes. The key None stands for a lone mask."""
     family, config = config.model_type, config.get_text_config()
     if family in _MASK_PER_LAYER_TYPE:
-        return {kind: _reach(config, kind) for kind in config.layer_types}
-    return {None: _reach(config, "sliding_attention") if family in _ONE_WINDOWED_MASK else None}
+        return {kind: _span(config, kind) for kind in config.layer_types}
+    return {None: _span(config, "sliding_attention") if family in _ONE_WINDOWED_MASK else None}
 
 
-def _reach(config: Any, layer_type: str) -> Reach | None:
+def _span(config: Any, layer_type: str) -> AttentionSpan | None:
     if layer_type == "chunked_attention":
-        return Reach(config.attention_chunk_size, in_chunks=True)
+        return AttentionSpan(config.attention_chunk_size, in_chunks=True)
     window = config.sliding_window if layer_type == "sliding_attention" else None
-    return Reach(window) if window else None
-
-
-def _text_config(model: Any) -> Any:
-    return model.config.get_text_config()
+    return AttentionSpan(window) if window else None

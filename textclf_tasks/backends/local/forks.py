@@ -17,7 +17,7 @@ from textclf_tasks.backends.local.trie import Branch, Trie
 
 CALL_COST = 32  # what one more call of the model costs, in tokens
 CACHE_BUDGETS = 16  # The copies of a prefix hold at most this many token budgets.
-MOST_PADDING = 0.2
+MAX_PADDING = 0.2
 
 
 class Group(NamedTuple):
@@ -26,17 +26,15 @@ class Group(NamedTuple):
 
 
 def groups_of(trie: Trie) -> list[Group]:
-    """The forks that save the most tokens. What shares none hangs from the empty root."""
+    """Groups the leaves by the forks that save the most tokens. The rest go under the root."""
     leaves: dict[Branch, int] = {}
     saving: dict[Branch, int] = {}
     chosen = set()
     for branch in reversed(trie.branches):
         children = branch.children.values()
         leaves[branch] = sum(leaves[child] for child in children) or 1
-        here, below = (
-            (leaves[branch] - 1) * branch.depth - CALL_COST,
-            sum(saving[c] for c in children),
-        )
+        here = (leaves[branch] - 1) * branch.depth - CALL_COST
+        below = sum(saving[child] for child in children)
         saving[branch] = max(here, below)
         if here > below:
             chosen.add(branch)
@@ -56,7 +54,7 @@ def unshared(trie: Trie) -> list[Group]:
     return [Group(trie.branches[0], trie.leaves)]
 
 
-def tokens_in(groups: list[Group]) -> int:
+def count_tokens(groups: list[Group]) -> int:
     return sum(fork.depth + sum(leaf.depth - fork.depth for leaf in own) for fork, own in groups)
 
 
@@ -65,7 +63,7 @@ class ForkRunner(PathRunner):
         self, lm: Any, trie: Trie, groups: list[Group], keeps_logits: bool = False
     ) -> None:
         super().__init__(lm, trie, keeps_logits)
-        self.size, self._groups = tokens_in(groups), deque(groups)
+        self.size, self._groups = count_tokens(groups), deque(groups)
         # A read belongs to the first leaf below its node.
         leaves = trie.leaves
         bounds = np.searchsorted(trie.read_node, [leaf.start + len(leaf.tokens) for leaf in leaves])
@@ -104,7 +102,7 @@ class ForkRunner(PathRunner):
         padding = 0
         for leaf in reversed(self._waiting[-most:]):
             padding += longest - leaf.depth
-            if padding > min(CALL_COST * len(batch), CALL_COST + MOST_PADDING * width * len(batch)):
+            if padding > min(CALL_COST * len(batch), CALL_COST + MAX_PADDING * width * len(batch)):
                 break
             batch.append(leaf)
         tokens = np.zeros((len(batch), width), dtype=np.int64)

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.nn.functional import linear
 
-_WORDS_AT_ONCE = 16_384  # so that the float32 copy of the weights stays small
+_VOCABULARY_CHUNK = 16_384  # so that the float32 copy of the weights stays small
 
 Places = tuple[torch.Tensor, torch.Tensor]  # rows and columns of the input
 
@@ -21,8 +21,8 @@ def output_head(model: Any) -> torch.nn.Module | None:
 
 
 @contextmanager
-def reading(model: Any, places: Places | None = None) -> Iterator[None]:
-    """With `places`, the model's logits have the shape (1, places, vocabulary)."""
+def float32_head(model: Any, places: Places | None = None) -> Iterator[None]:
+    """Runs the head in float32. With `places`, the logits have shape (1, places, vocabulary)."""
     head = output_head(model)
     if head is None:
         yield
@@ -51,6 +51,6 @@ def _in_float32(hidden: torch.Tensor, head: Any) -> torch.Tensor:
     if head.weight.dtype.itemsize >= 4:
         return linear(hidden.to(head.weight.dtype), head.weight, head.bias)
     hidden = hidden.float()
-    parts = [linear(hidden, words.float()) for words in head.weight.split(_WORDS_AT_ONCE)]
+    parts = [linear(hidden, words.float()) for words in head.weight.split(_VOCABULARY_CHUNK)]
     logits = torch.cat(parts, dim=-1)
     return logits if head.bias is None else logits + head.bias.float()

@@ -15,9 +15,9 @@ from textclf_tasks.backends.local import families
 from textclf_tasks.backends.local.cache_table import use_own_table
 from textclf_tasks.backends.local.encoding import Encoded, encode_pairs, request_lengths
 from textclf_tasks.backends.local.families import ScoringPath
-from textclf_tasks.backends.local.head import reading
+from textclf_tasks.backends.local.head import float32_head
 from textclf_tasks.backends.local.runner import InexactPath
-from textclf_tasks.backends.local.sharing import Loglikelihood, Sharing
+from textclf_tasks.backends.local.sharing import Loglikelihood, PrefixSharing
 from textclf_tasks.grouping import grouped
 from textclf_tasks.harness.models import check_is_a_language_model
 from textclf_tasks.harness.truncation import tokens_lost
@@ -37,26 +37,26 @@ class PackedHFLM(HFLM):
         self, pretrained: Any, *args: Any, token_budget: Any = None, **kwargs: Any
     ) -> None:
         self._arguments = {"pretrained": pretrained, "positional": args, **kwargs}
-        self._keeps_head: Any = None
+        self._patched_model: Any = None
         if not isinstance(pretrained, str):
-            self._keep_head(pretrained)
+            self._disable_tying(pretrained)
         try:
             super().__init__(pretrained, *args, **kwargs)
         finally:
-            if self._keeps_head is not None:
-                del self._keeps_head.tie_weights
+            if self._patched_model is not None:
+                del self._patched_model.tie_weights
         default = CPU_TOKEN_BUDGET if self.device.type == "cpu" else GPU_TOKEN_BUDGET
         budget = default if token_budget is None else token_budget
         self.token_budget = as_integer("token_budget", budget, minimum=1)
         self.cut_by_task: dict[str, float] = {}  # the share of prompts that were cut
         self.path: ScoringPath | None = None  # the one that the last requests took
-        self.sharing = Sharing()
+        self.sharing = PrefixSharing()
         self._last_encoded: dict[bytes, torch.Tensor] = {}
         self.plain_reason: str | None = None
         if self.backend != "causal":
-            self._go_plain("encoder-decoder models share no prefix")
+            self._fall_back_to_hf("encoder-decoder models share no prefix")
         elif reason := families.needs_hf(self.model):
-            self._go_plain(reason)
+            self._fall_back_to_hf(reason)
 
     @property
     def precisions(self) -> list[torch.dtype]:
@@ -64,7 +64,7 @@ class PackedHFLM(HFLM):
 
     @property
     def textclf_signed(self) -> dict[str, str]:
-        """What our tasks add to their signature: in half precision, scores are not quite `hf`'s."""
+        """The fields to add to a signature, since half-precision scores differ from `hf`'s."""
         return {"head": "float32"} if any(each.itemsize < 4 for each in self.precisions) else {}
 
     def set_cache_hook(self, cache_hook: Any) -> None:
@@ -73,21 +73,21 @@ class PackedHFLM(HFLM):
         super().set_cache_hook(cache_hook)
 
     def _get_backend(self, config: Any, *args: Any, **kwargs: Any) -> None:
-        """`HFLM` calls this once it has the config, and before it loads the weights."""
+        """Checks the config. `HFLM` calls this before it loads the weights."""
         check_is_a_language_model(config.name_or_path or "the model", config.to_dict())
         super()._get_backend(config, *args, **kwargs)
 
     def _create_model(self, *args: Any, **kwargs: Any) -> None:
         super()._create_model(*args, **kwargs)
-        self._keep_head(self._model)
+        self._disable_tying(self._model)
 
-    def _keep_head(self, model: Any) -> None:
-        """Loading has tied what should be. `HFLM` ties again, which overwrites flan-t5's head."""
+    def _disable_tying(self, model: Any) -> None:
+        """Stops `HFLM` from tying the weights a second time, which overwrites flan-t5's head."""
         if hasattr(model, "tie_weights"):
             model.tie_weights = lambda *_, **__: None
-            self._keeps_head = model
+            self._patched_model = model
 
-    def _go_plain(self, reason: str) -> None:
+    def _fall_back_to_hf(self, reason: str) -> None:
         self.plain_reason = reason
         logger.warning("textclf_hf takes hf's path, at hf's speed: %s.", reason)
 
@@ -98,10 +98,8 @@ class PackedHFLM(HFLM):
                 "scored with no reasoning before it. Drop it, or use generate mode"
             )
         pairs = [request.args for request in requests]
-        if self.backend == "causal":
-            encoded = encode_pairs(self, pairs)
-        else:
-            encoded = self._encode_for_seq2seq(pairs)
+        is_causal = self.backend == "causal"
+        encoded = encode_pairs(self, pairs) if is_causal else self._encode_for_seq2seq(pairs)
         window = self.max_length
         for each, (_, text) in zip(encoded, pairs, strict=True):
             if not each.context_length or not 0 < len(each.ending) <= window:
@@ -109,21 +107,19 @@ class PackedHFLM(HFLM):
                     f"cannot score {text[:60]!r}: it has {len(each.ending)} tokens after a "
                     f"context of {each.context_length}, and the model reads {window}"
                 )
-        is_causal = self.backend == "causal"
         lengths = (each.context_length + (len(each.ending) if is_causal else 0) for each in encoded)
         self._report_truncation(requests, tokens_lost(self, lengths, is_scored=True))
         if requests and not self.plain_reason and self._keeps_its_rotary_embedding(encoded):
+            quiet = disable_tqdm or self.rank != 0
             try:
-                self.path, results = self.sharing.score(
-                    self, encoded, disable_tqdm or self.rank != 0
-                )
+                self.path, results = self.sharing.score(self, encoded, quiet)
             except Exception as error:
                 if families.is_proven(self.model) and not isinstance(error, InexactPath):
                     raise
-                self._go_plain(described(error))  # An unknown family may fail in any way.
+                self._fall_back_to_hf(described(error))  # An unknown family may fail in any way.
             else:
-                for pair, answer in zip(pairs, results, strict=True):
-                    self.cache_hook.add_partial("loglikelihood", pair, answer)
+                for pair, result in zip(pairs, results, strict=True):
+                    self.cache_hook.add_partial("loglikelihood", pair, result)
                 return results
         return self._score_as_hf(pairs, encoded, disable_tqdm)
 
@@ -137,7 +133,7 @@ class PackedHFLM(HFLM):
             (pair, as_lists[id(each.stem), id(each.rest)], list(each.ending))
             for pair, each in zip(pairs, encoded, strict=True)
         ]
-        with reading(self.model):
+        with float32_head(self.model):
             return self._loglikelihood_tokens(plain, disable_tqdm=quiet)
 
     def _encode_for_seq2seq(self, pairs: Sequence[tuple[str, str]]) -> list[Encoded]:
@@ -188,15 +184,13 @@ class PackedHFLM(HFLM):
         with torch.no_grad(), torch.autocast(self.device.type, precision, precision is not None):
             if new:
                 rows = list(new.values())
-                states = self.model.get_encoder()(
-                    input_ids=inps[rows], attention_mask=attn_mask[rows]
-                )
+                encoder = self.model.get_encoder()
+                states = encoder(input_ids=inps[rows], attention_mask=attn_mask[rows])
                 known.update(zip(new, states[0], strict=True))
             self._last_encoded = known
             hidden = torch.stack([known[key] for key in keys])
-            return self.model(
-                encoder_outputs=(hidden,), attention_mask=attn_mask, labels=labels
-            ).logits
+            output = self.model(encoder_outputs=(hidden,), attention_mask=attn_mask, labels=labels)
+            return output.logits
 
     def get_model_info(self) -> dict[str, Any]:
         path = self.path.value if self.path else None

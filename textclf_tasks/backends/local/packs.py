@@ -9,11 +9,12 @@ from torch.nn.functional import scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 from transformers import DynamicCache
 
-from textclf_tasks.backends.local.families import Reach, attention_reaches
+from textclf_tasks.backends.local.families import AttentionSpan, attention_spans
 from textclf_tasks.backends.local.runner import PathRunner
 from textclf_tasks.backends.local.trie import Trie
 
 BLOCK = 96
+_ALIGNMENT = 16  # Attention kernels copy a mask whose rows are not so aligned.
 
 
 class BlockAttention(TorchFunctionMode):
@@ -56,7 +57,7 @@ class BlockAttention(TorchFunctionMode):
 class PathCache(DynamicCache):
     def __init__(self, capacity: int) -> None:
         super().__init__()
-        self._capacity = capacity
+        self.capacity = capacity
         self._length = 0
         self._buffers: dict[int, list[torch.Tensor]] = {}
 
@@ -65,7 +66,7 @@ class PathCache(DynamicCache):
     ) -> tuple[torch.Tensor, ...]:
         if layer_idx not in self._buffers:
             self._buffers[layer_idx] = [
-                states.new_empty(*states.shape[:2], self._capacity, states.shape[3])
+                states.new_empty(*states.shape[:2], self.capacity, states.shape[3])
                 for states in (keys, values)
             ]
         stop = self._length + keys.shape[2]
@@ -84,20 +85,17 @@ class PathCache(DynamicCache):
                 buffer[:, :, in_place : self._length] = buffer[:, :, moved.to(buffer.device)]
 
 
-_ALIGNMENT = 16  # Attention kernels copy a mask whose rows are not so aligned.
-
-
 class PackRunner(PathRunner):
     def __init__(self, lm: Any, trie: Trie, keeps_logits: bool = False) -> None:
         super().__init__(lm, trie, keeps_logits)
-        self.size, longest = len(trie), int(trie.position.max()) + 1
+        self.size = len(trie)
+        longest = int(trie.position.max()) + 1
         # A window that no prompt outgrows hides nothing.
-        self._reaches = {
-            kind: reach if reach and reach.tokens < longest else None
-            for kind, reach in attention_reaches(self._model.config).items()
+        self._spans = {
+            kind: span if span and span.tokens < longest else None
+            for kind, span in attention_spans(self._model.config).items()
         }
-        self._capacity = min(len(trie), longest + lm.token_budget)
-        self._cache = PathCache(self._capacity)
+        self._cache = PathCache(min(len(trie), longest + lm.token_budget))
         self._ancestors = np.zeros(0, dtype=np.int64)  # of the next node; the cache holds them
         self._mask = torch.zeros(0, 0)
         self._written = slice(0, 0)
@@ -127,15 +125,15 @@ class PackRunner(PathRunner):
 
     def _masks(self, visible: np.ndarray, ends: np.ndarray, pack_size: int) -> Any:
         tree, masks = self._tree_mask(visible, ends, pack_size), {}
-        for kind, reach in self._reaches.items():
-            masks[kind] = (self._within(reach, tree, visible) if reach else tree)[None, None]
+        for kind, span in self._spans.items():
+            masks[kind] = (self._within(span, tree, visible) if span else tree)[None, None]
         return masks.get(None, masks)
 
     def _tree_mask(self, visible: np.ndarray, ends: np.ndarray, pack_size: int) -> torch.Tensor:
-        """The ancestors of the whole pack, as the shots are, hide from no query and stay zero."""
+        """Returns the pack's mask. Ancestors of the whole pack, such as the shots, stay zero."""
         dtype = self._model.dtype
         if len(self._mask) < pack_size:
-            width = self._capacity + -self._capacity % _ALIGNMENT
+            width = self._cache.capacity + -self._cache.capacity % _ALIGNMENT
             self._mask = torch.zeros(pack_size, width, dtype=dtype, device=self._lm.device)
         self._mask[:, self._written] = 0
         common = int((ends[:-pack_size] > visible[-1]).sum())
@@ -146,8 +144,8 @@ class PackRunner(PathRunner):
         self._mask[:pack_size, self._written].masked_fill_(unrelated, torch.finfo(dtype).min)
         return self._mask[:pack_size, : len(visible)]
 
-    def _within(self, reach: Reach, tree: torch.Tensor, visible: np.ndarray) -> torch.Tensor:
+    def _within(self, span: AttentionSpan, tree: torch.Tensor, visible: np.ndarray) -> torch.Tensor:
         position = self._tensor(self._trie.position[visible].astype(np.int32))
         query = position[-len(tree) :, None]
-        first = query - query % reach.tokens if reach.in_chunks else query - reach.tokens + 1
+        first = query - query % span.tokens if span.in_chunks else query - span.tokens + 1
         return tree.masked_fill(position < first, torch.finfo(tree.dtype).min)

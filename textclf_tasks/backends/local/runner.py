@@ -16,7 +16,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.activations import NewGELUActivation
 
 from textclf_tasks.backends.local.families import base_model
-from textclf_tasks.backends.local.head import reading
+from textclf_tasks.backends.local.head import float32_head
 from textclf_tasks.backends.local.trie import Trie
 from textclf_tasks.errors import TextclfError
 
@@ -36,7 +36,7 @@ class PathRunner:
         self._lm, self._model, self._trie = lm, lm.model, trie
         parameters = inspect.signature(base_model(self._model).forward).parameters
         self._cache_argument = "cache" if "cache" in parameters else "past_key_values"
-        self._fused = [
+        self._slow_gelus = [
             (parent, name, child)
             for parent in self._model.modules()
             for name, child in parent.named_children()
@@ -54,14 +54,15 @@ class PathRunner:
     def run(self, after_each_step: Callable[[], object] = lambda: None) -> None:
         lm = self._lm
         while self.done < self.size:
-            if self._fits(lm.token_budget):
+            if self._try_step(lm.token_budget):
                 after_each_step()
             else:
                 lm.token_budget //= 2
                 logger.warning("Out of memory; the token budget is now %d.", lm.token_budget)
                 torch.cuda.empty_cache()
 
-    def _fits(self, budget: int) -> bool:
+    def _try_step(self, budget: int) -> bool:
+        """Runs the next step, and returns whether it fitted in memory."""
         try:
             self.advance(budget)
         except (RuntimeError, MemoryError) as error:
@@ -74,12 +75,10 @@ class PathRunner:
         return True
 
     def results(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each read's log-probability, and whether its token is the likeliest."""
+        """Returns each read's log-probability, and whether its token is the likeliest."""
         order = np.argsort(np.concatenate(self._reads))
-        logprobs, is_greedy = (
-            torch.cat(each).cpu().numpy() for each in zip(*self._found, strict=True)
-        )
-        return logprobs[order], is_greedy[order]
+        logprobs, is_greedy = map(torch.cat, zip(*self._found, strict=True))
+        return logprobs.cpu().numpy()[order], is_greedy.cpu().numpy()[order]
 
     def logits(self) -> torch.Tensor:
         assert self._logits
@@ -95,7 +94,7 @@ class PathRunner:
         with (
             torch.autocast(device.type, precision, enabled=precision is not None),
             sdpa_kernel(_ATTENTION) if device.type == "cuda" else nullcontext(),
-            reading(self._model, (rows, columns)),
+            float32_head(self._model, (rows, columns)),
             self._fused_gelu(),
         ):
             output = self._model(input_ids=self._tensor(tokens), **inputs)
@@ -121,12 +120,12 @@ class PathRunner:
 
     @contextmanager
     def _fused_gelu(self) -> Iterator[None]:
-        """GPT-2 spells its activation out in eight passes over memory; torch has it in one."""
+        """Swaps GPT-2's activation, which takes eight passes over memory, for torch's one pass."""
         fused = torch.nn.GELU(approximate="tanh")
-        for parent, name, _ in self._fused:
+        for parent, name, _ in self._slow_gelus:
             setattr(parent, name, fused)
         try:
             yield
         finally:
-            for parent, name, original in self._fused:
+            for parent, name, original in self._slow_gelus:
                 setattr(parent, name, original)

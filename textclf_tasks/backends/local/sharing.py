@@ -1,8 +1,7 @@
 """Chooses the path for a set of requests, checks it against a plain forward pass, and runs it."""
 
 import logging
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from itertools import cycle, islice
 from typing import Any
 
@@ -10,23 +9,16 @@ import numpy as np
 import torch
 from tqdm.auto import tqdm
 
-from textclf_tasks.backends.local import families
+from textclf_tasks.backends.local import families, forks
 from textclf_tasks.backends.local.encoding import Encoded, Tokens
-from textclf_tasks.backends.local.families import ScoringPath, attention_reaches, is_proven
-from textclf_tasks.backends.local.forks import (
-    CALL_COST,
-    ForkRunner,
-    Group,
-    groups_of,
-    tokens_in,
-    unshared,
-)
-from textclf_tasks.backends.local.head import reading
+from textclf_tasks.backends.local.families import ScoringPath, attention_spans, is_proven
+from textclf_tasks.backends.local.head import float32_head
 from textclf_tasks.backends.local.packs import PackRunner
 from textclf_tasks.backends.local.runner import InexactPath, PathRunner
 from textclf_tasks.backends.local.trie import Trie, build_trie
 from textclf_tasks.errors import described
 
+logger = logging.getLogger("lm_eval.textclf")
 TOLERANCE = 5e-4  # of a logit, as a root mean square
 # Times the dtype's precision, as a share of the logits' spread: 12% in bfloat16. With gpt2 and
 # SmolLM2, its rounding moves them by under 3%, and a mask that leaks by over 30%.
@@ -35,81 +27,14 @@ SHORT_PREFIX = 3
 BRANCH = 16
 READS = 6
 
-Start = Callable[[Trie, list[Group]], PathRunner]
-
-
-def _length_to_check(lm: Any, longest: int) -> int:
-    """Length matters only to a family that is not proven, or once it outgrows a window."""
-    reaches = filter(None, attention_reaches(lm.model.config).values())
-    if not is_proven(lm.model):
-        return longest
-    return min(
-        longest, max((r.tokens + 2 * BRANCH for r in reaches if r.tokens < longest), default=0)
-    )
-
-
-def _cost_of_check(length: int) -> int:
-    """In tokens."""
-    return sum(2 * (prefix + READS + CALL_COST) + BRANCH for prefix in _prefixes(length))
-
-
-def _check_path(lm: Any, start: Start, prompt: Tokens, length: int) -> None:
-    """Raises unless the path that `start` runs equals a plain forward pass over `prompt`'s tokens.
-
-    On real requests, a wrong mask may move a label's score less than bfloat16's rounding does. So
-    the check makes its own: two branches behind a short prefix, read over the whole vocabulary.
-    There, anything that leaks or is lost changes all the logits.
-    """
-    for size in _prefixes(length):
-        tokens = tuple(islice(cycle(prompt), size + BRANCH))
-        prefix, first = tokens[:size], tokens[size:]
-        second = tuple(islice(cycle(reversed(prompt)), READS))
-        if second[0] == first[0]:
-            second = (0 if first[0] else 1, *second[1:])
-        # The second branch is read after each of its tokens. The first is only there to leak.
-        probed = Encoded(prefix, second[:1], (*second[1:], 0))
-        trie = build_trie([Encoded(prefix, first, (0,)), probed], size + BRANCH)
-        runner = start(trie, [Group(trie.branches[1], trie.leaves)])
-        runner.run()
-        _compare(lm, runner.logits()[-READS:].float(), _plain_logits(lm, prefix + second))
-
-
-def _plain_logits(lm: Any, tokens: Tokens) -> torch.Tensor:
-    """By `hf`'s own call. Only a long input, whose logits would fill memory, has them picked."""
-    inputs = torch.tensor([tokens], device=lm.device)
-    last = torch.arange(len(tokens) - READS, len(tokens), device=lm.device)
-    is_short = len(tokens) <= 2 * BRANCH
-    with reading(lm.model, None if is_short else (torch.zeros_like(last), last)):
-        return lm._model_call(inputs)[0, -READS:].float().cpu()
-
-
-def _prefixes(length: int) -> list[int]:
-    return [SHORT_PREFIX, length - BRANCH] if length > 2 * BRANCH else [SHORT_PREFIX]
-
-
-def _compare(lm: Any, shared: torch.Tensor, plain: torch.Tensor) -> None:
-    usable = plain.isfinite().all(dim=0)  # Some models rule tokens out.
-    if not usable.any():
-        return  # The model itself overflows, which the task reports.
-    shared, plain = shared[:, usable], plain[:, usable]
-    gap = float((shared - plain).std(dim=-1).mean())
-    precision = max(torch.finfo(each).eps for each in lm.precisions)
-    if not gap <= TOLERANCE + ROUNDING * precision * float(plain.std(dim=-1).mean()):
-        raise InexactPath(f"its scores were {gap:.2g} nats from a plain forward pass")
-
-
-logger = logging.getLogger("lm_eval.textclf")
-
 Loglikelihood = tuple[float, bool]
 
 
-class Sharing:
-    """What one model has been found to allow. It keeps no hold of the model."""
+class PrefixSharing:
+    """Scores requests, and remembers which paths one model allows. It does not hold the model."""
 
     def __init__(self) -> None:
-        self._checked: dict[
-            ScoringPath, int
-        ] = {}  # each path that has passed, and up to what length
+        self._checked: dict[ScoringPath, int] = {}  # the length up to which each path has passed
         self.failed: dict[ScoringPath, str] = {}
         self._has_warned = False
 
@@ -126,15 +51,15 @@ class Sharing:
         misses = np.bincount(trie.read_request, ~is_greedy)
         return path, list(zip(totals.tolist(), (misses == 0).tolist(), strict=True))
 
-    def choose(self, lm: Any, trie: Trie) -> tuple[ScoringPath, list[Group]]:
-        """The first path that passes its check, and saves more than that check costs."""
-        whole = unshared(trie)
+    def choose(self, lm: Any, trie: Trie) -> tuple[ScoringPath, list[forks.Group]]:
+        """Returns the first path that passes its check, and saves more than that check costs."""
+        whole = forks.unshared(trie)
         longest = max(whole[0].leaves, key=lambda leaf: leaf.depth)
         length = _length_to_check(lm, longest.depth)
         paths = families.sharing_paths(lm.model, min(len(trie), longest.depth + lm.token_budget))
         for path in paths:
-            groups = groups_of(trie) if path is ScoringPath.FORKED else []
-            saving = tokens_in(whole) - (tokens_in(groups) or len(trie))
+            groups = forks.groups_of(trie) if path is ScoringPath.FORKED else []
+            saving = forks.count_tokens(whole) - (forks.count_tokens(groups) or len(trie))
             is_checked = self._checked.get(path, -1) >= length
             if path in self.failed or saving <= (0 if is_checked else _cost_of_check(length)):
                 continue
@@ -151,7 +76,7 @@ class Sharing:
 
     def _passes(self, lm: Any, path: ScoringPath, prompt: Tokens, length: int) -> bool:
         try:
-            _check_path(lm, partial(_runner, lm, path, keeps_logits=True), prompt, length)
+            _check_path(lm, path, prompt, length)
         except Exception as error:  # noqa: BLE001  An unknown family may fail in any way.
             self.failed[path] = described(error)
             return False
@@ -160,8 +85,68 @@ class Sharing:
 
 
 def _runner(
-    lm: Any, path: ScoringPath, trie: Trie, groups: list[Group], keeps_logits: bool = False
+    lm: Any, path: ScoringPath, trie: Trie, groups: list[forks.Group], keeps_logits: bool = False
 ) -> PathRunner:
     if path is ScoringPath.PACKED:
         return PackRunner(lm, trie, keeps_logits)
-    return ForkRunner(lm, trie, groups, keeps_logits)
+    return forks.ForkRunner(lm, trie, groups, keeps_logits)
+
+
+def _length_to_check(lm: Any, longest: int) -> int:
+    """Returns the length to check at. A proven family needs one only past an attention window."""
+    spans = filter(None, attention_spans(lm.model.config).values())
+    if not is_proven(lm.model):
+        return longest
+    outgrown = [span.tokens + 2 * BRANCH for span in spans if span.tokens < longest]
+    return min(longest, max(outgrown, default=0))
+
+
+def _cost_of_check(length: int) -> int:
+    """Returns how many tokens the check of a path computes."""
+    return sum(2 * (prefix + READS + forks.CALL_COST) + BRANCH for prefix in _prefixes(length))
+
+
+def _check_path(lm: Any, path: ScoringPath, prompt: Tokens, length: int) -> None:
+    """Raises unless the path equals a plain forward pass over `prompt`'s tokens.
+
+    On real requests, a wrong mask may move a label's score less than bfloat16's rounding does. So
+    the check makes its own: two branches behind a short prefix, read over the whole vocabulary.
+    There, anything that leaks or is lost changes all the logits.
+    """
+    for size in _prefixes(length):
+        tokens = tuple(islice(cycle(prompt), size + BRANCH))
+        prefix, first = tokens[:size], tokens[size:]
+        second = tuple(islice(cycle(reversed(prompt)), READS))
+        if second[0] == first[0]:
+            second = (0 if first[0] else 1, *second[1:])
+        # The second branch is read after each of its tokens. The first is only there to leak.
+        probed = Encoded(prefix, second[:1], (*second[1:], 0))
+        trie = build_trie([Encoded(prefix, first, (0,)), probed], size + BRANCH)
+        groups = [forks.Group(trie.branches[1], trie.leaves)]
+        runner = _runner(lm, path, trie, groups, keeps_logits=True)
+        runner.run()
+        _compare(lm, runner.logits()[-READS:].float(), _plain_logits(lm, prefix + second))
+
+
+def _plain_logits(lm: Any, tokens: Tokens) -> torch.Tensor:
+    """Returns the last logits by `hf`'s own call. To save memory, a long input gets no others."""
+    inputs = torch.tensor([tokens], device=lm.device)
+    last = torch.arange(len(tokens) - READS, len(tokens), device=lm.device)
+    is_short = len(tokens) <= 2 * BRANCH
+    with float32_head(lm.model, None if is_short else (torch.zeros_like(last), last)):
+        return lm._model_call(inputs)[0, -READS:].float().cpu()
+
+
+def _prefixes(length: int) -> list[int]:
+    return [SHORT_PREFIX, length - BRANCH] if length > 2 * BRANCH else [SHORT_PREFIX]
+
+
+def _compare(lm: Any, shared: torch.Tensor, plain: torch.Tensor) -> None:
+    usable = plain.isfinite().all(dim=0)  # Some models rule tokens out.
+    if not usable.any():
+        return  # The model itself overflows, which the task reports.
+    shared, plain = shared[:, usable], plain[:, usable]
+    gap = float((shared - plain).std(dim=-1).mean())
+    precision = max(torch.finfo(each).eps for each in lm.precisions)
+    if not gap <= TOLERANCE + ROUNDING * precision * float(plain.std(dim=-1).mean()):
+        raise InexactPath(f"its scores were {gap:.2g} nats from a plain forward pass")

@@ -14,7 +14,7 @@ class _NoWeights(torch.nn.Module):
         self.config = config
 
     def tie_weights(self) -> None:
-        """`HFLM` calls it."""
+        """Does nothing, but `HFLM` calls it."""
 
 
 class TokenizerOnlyLM(HFLM):

@@ -25,7 +25,7 @@ class Branch:
         self.start = 0  # its first node
 
     def extended(self, tokens: Tokens) -> "Branch":
-        """The branch that ends after these further tokens. No branch's end ever moves."""
+        """Returns the branch that ends after these further tokens. No branch's end ever moves."""
         branch = self
         while tokens:
             child = branch.children.get(tokens[0])
@@ -48,7 +48,7 @@ class Branch:
             branch = branch.parent
 
     def tokens_from(self, depth: int) -> Tokens:
-        """The tokens from a fork above it to its end."""
+        """Returns the tokens from the fork at `depth` to the end of this branch."""
         above = takewhile(lambda branch: branch.depth > depth, self.upward())
         return tuple(chain.from_iterable(reversed([branch.tokens for branch in above])))
 
@@ -89,9 +89,8 @@ def build_trie(requests: Sequence[Encoded], max_length: int) -> Trie:
     for stem, rest, ending in requests:
         lost = len(stem) + len(rest) + len(ending) - 1 - max_length
         if lost > 0:  # cut from the left, as `hf` cuts it
-            lasts.append(
-                root.extended(stem[lost:] + (rest + ending[:-1])[max(lost - len(stem), 0) :])
-            )
+            kept = stem[lost:] + (rest + ending[:-1])[max(lost - len(stem), 0) :]
+            lasts.append(root.extended(kept))
             continue
         if id(stem) not in stems:
             stems[id(stem)] = root.extended(stem)

@@ -12,7 +12,7 @@ _SPLIT_NUMBER = re.compile(r"\b(\d{1,3}) (\.(?= \d)|,(?= \d{3}\b)|:(?= \d\d\b)) 
 
 
 def unescape(token: str) -> str:
-    """A Penn Treebank leaf as it stood in the text."""
+    """Returns a Penn Treebank leaf as it stood in the text."""
     return _ESCAPES.get(token, token).replace("\\/", "/").replace("\\*", "*")
 
 

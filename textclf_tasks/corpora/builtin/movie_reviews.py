@@ -30,7 +30,7 @@ _SUBJECTIVITY = Source(
     None,  # none is published
     members=tuple(_SUBJECTIVITY_FILES),
     content_sha256="f83113c65f85acbe0d827d1eeed26911436b88b2d7fbba9fe18c6ae466fe2f1b",
-    loose={
+    unpacked={
         "plot.tok.gt9.5000": Source(
             "subj.objective",
             (f"{SENT_CONV}/subj.objective",),

@@ -33,12 +33,11 @@ _SUBJECT = re.compile(r"^Subject:(.*(?:\n[ \t].*)*)", re.MULTILINE)
 
 
 def subject_and_body(post: str) -> str:
-    """Two lines. The other headers are left out, because they leak the class."""
+    """Returns a post's subject and body as two lines. The other headers would leak the class."""
     headers, _, body = post.partition("\n\n")
     subject = _SUBJECT.search(headers)
-    return "\n".join(
-        " ".join(part.split()) for part in (subject[1] if subject else "", body)
-    ).strip()
+    parts = subject[1] if subject else "", body
+    return "\n".join(" ".join(part.split()) for part in parts).strip()
 
 
 def _parse(files: Files, fine: bool) -> Splits:
@@ -48,9 +47,8 @@ def _parse(files: Files, fine: bool) -> Splits:
         part, group, _ = identifier.split("/")
         broad = next(label for start, label in _CLASS_BY_PREFIX.items() if group.startswith(start))
         post = data.decode("latin-1")
-        parts[part].append(
-            Example(identifier, subject_and_body(post), group if fine else broad, post)
-        )
+        label = group if fine else broad
+        parts[part].append(Example(identifier, subject_and_body(post), label, post))
     train, dev = hold_out(parts["train"], 0.1)
     return {"train": train, "dev": dev, "test": stratified_order(parts["test"])}
 

@@ -27,7 +27,7 @@ _NODE = re.compile(r"\((\d) ([^()]*)|\)")
 
 
 def phrases(tree: str) -> Iterator[tuple[str, int]]:
-    """The text and rating of every node of a parse tree; the whole sentence comes last."""
+    """Yields the text and rating of every node of a parse tree; the whole sentence comes last."""
     leaves: list[str] = []
     open_nodes = []
     for rating, leaf in _NODE.findall(tree):

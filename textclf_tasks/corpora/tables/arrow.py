@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from textclf_tasks.corpora.tables.nested_rows import record_table
+from textclf_tasks.corpora.tables.nested_rows import nested_table
 from textclf_tasks.corpora.tables.table import Table, TableQuery, check_row_count, folded, positions
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.table_source import TableSource
@@ -23,10 +23,8 @@ def parquet_table(query: TableQuery) -> Iterator[Table]:
         with pq.ParquetFile(query.path) as file:
             if not query.whole:
                 check_row_count(file.metadata.num_rows, query.path)
-            columns = _columns(file.schema_arrow, query)
-            yield _table(
-                file.iter_batches(_ROWS_AT_ONCE, columns=columns), file.schema_arrow, query
-            )
+            batches = file.iter_batches(_ROWS_AT_ONCE, columns=_columns(file.schema_arrow, query))
+            yield _table(batches, file.schema_arrow, query)
     except pa.ArrowException as error:
         raise TextclfError(f"{query.path} is not a readable Parquet file: {error}") from error
 
@@ -38,10 +36,8 @@ def hub_table(source: TableSource, query: TableQuery) -> Table:
         if (Path(source.hub) / "dataset_dict.json").is_file():
             rows = datasets.load_from_disk(source.hub)[query.part]
         else:
-            revision = source.revision or None
-            rows = datasets.load_dataset(
-                source.hub, source.config or None, split=query.part, revision=revision
-            )
+            config, revision = source.config or None, source.revision or None
+            rows = datasets.load_dataset(source.hub, config, split=query.part, revision=revision)
     except Exception as error:
         raise TextclfError(
             f"cannot load split {query.part!r} of {source.hub}: {error!r}"
@@ -53,7 +49,7 @@ def hub_table(source: TableSource, query: TableQuery) -> Table:
 
 
 def _columns(schema: Any, query: TableQuery) -> list[str]:
-    """Those to read: each wanted one, or the one that holds it."""
+    """Returns the columns to read: each wanted one, or the one in which it is nested."""
     known = set(map(folded, schema.names))
     tops = [name if folded(name) in known else name.partition(".")[0] for name in query.wanted]
     found = (schema.names[index] for index in positions(schema.names, tops, query.path))
@@ -61,13 +57,13 @@ def _columns(schema: Any, query: TableQuery) -> list[str]:
 
 
 def _table(batches: Iterable[Any], schema: Any, query: TableQuery) -> Table:
-    records = enumerate((row for batch in batches for row in batch.to_pylist()), 1)
-    table = record_table(records, query, "row", classes=_classes(schema, query), schema=schema)
-    return table._replace(names=schema.names)
+    rows = enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+    table = nested_table(rows, query, "row")
+    return table._replace(names=schema.names, classes=_classes(schema, query), schema=schema)
 
 
 def _classes(schema: Any, query: TableQuery) -> list[str]:
-    """The names that `datasets` stored with the last wanted column."""
+    """Returns the class names that `datasets` stored with the last wanted column."""
     with suppress(KeyError, TypeError, ValueError, AttributeError):
         feature = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         by_name = {folded(name): each for name, each in feature.items()}

@@ -14,8 +14,8 @@ from textclf_tasks.corpora.tables.table import (
     Row,
     Table,
     TableQuery,
+    header_error,
     is_header,
-    no_header_in,
     numbered,
     picker,
     warn_once,
@@ -23,15 +23,20 @@ from textclf_tasks.corpora.tables.table import (
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.table_source import DELIMITERS, NO_DELIMITER
 
-_USUAL = ",;\t|"
-_PLAIN = "If quotation marks are plain text here, add --plain_quotes (`plain_quotes: true`)"
+_USUAL_DELIMITERS = ",;\t|"
+_HINT = "If quotation marks are plain text here, add --plain_quotes (`plain_quotes: true`)"
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
+_FASTTEXT_COLUMNS = ["text", "label"]
 
 
-def read_delimited(stream: TextIO, query: TableQuery) -> Table:
+def read_text_file(stream: TextIO, query: TableQuery) -> Table:
+    if _is_fasttext(stream, query):
+        return Table(_FASTTEXT_COLUMNS, _fasttext_rows(stream, picker(_FASTTEXT_COLUMNS, query)))
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_CHARS))
     lines = list(islice(stream, HEADER_WITHIN))
     stream.seek(0)
-    above, delimiter, names = (_by_number if query.layout.no_header else _header)(lines, query)
+    find_columns = _number_columns if query.layout.no_header else _find_header
+    above, delimiter, names = find_columns(lines, query)
     pick = picker(names, query)
     rows = _rows(_reader(islice(stream, above, None), delimiter, query), above, names, pick, query)
     return Table(names, rows, delimiter=delimiter)
@@ -50,28 +55,29 @@ def _sample(lines: list[str], delimiter: str, query: TableQuery) -> list[list[st
     return []
 
 
-def _header(lines: list[str], query: TableQuery) -> tuple[int, str, list[str]]:
-    """Its line number, delimiter and names. A title may stand above it."""
+def _find_header(lines: list[str], query: TableQuery) -> tuple[int, str, list[str]]:
+    """Returns the header's line number, delimiter and names. A title may stand above it."""
     seen = []
     for number, line in enumerate(lines, 1):
-        for delimiter in query.layout.separator or [e for e in _USUAL if e in line] or NO_DELIMITER:
+        present = [each for each in _USUAL_DELIMITERS if each in line]
+        for delimiter in query.layout.separator or present or NO_DELIMITER:
             for names in _sample([line], delimiter, query):
                 if is_header(names, query):
                     return number, delimiter, names
                 seen.append(names)
-    raise no_header_in(seen, query, "; or else check --delimiter and --encoding")
+    raise header_error(seen, query, "; or else check --delimiter and --encoding")
 
 
-def _by_number(lines: list[str], query: TableQuery) -> tuple[int, str, list[str]]:
-    """The delimiter is the one that gives every row as many columns."""
+def _number_columns(lines: list[str], query: TableQuery) -> tuple[int, str, list[str]]:
+    """Numbers the columns, split by the delimiter that gives every row as many of them."""
     stated, fitting = query.layout.separator, {}
-    for delimiter in stated or _USUAL:
+    for delimiter in stated or _USUAL_DELIMITERS:
         widths = list(map(len, _sample(lines, delimiter, query)))
         # The sample may end inside its last row.
         whole = widths[:-1] if len(lines) == HEADER_WITHIN and len(widths) > 1 else widths
         if widths and (stated or (len(set(whole)) == 1 and widths[0] > 1)):
             fitting[delimiter] = widths[0]
-    if not stated and not set("".join(lines)) & set(_USUAL):
+    if not stated and not set("".join(lines)) & set(_USUAL_DELIMITERS):
         return 0, NO_DELIMITER, numbered(1)
     if "\t" in fitting and ".tsv" in query.path.suffixes:
         fitting = {"\t": fitting["\t"]}
@@ -80,7 +86,7 @@ def _by_number(lines: list[str], query: TableQuery) -> tuple[int, str, list[str]
     if len(fitting) != 1 or is_doubtful:
         raise TextclfError(
             f"cannot tell what separates the columns of {query.path}; add --delimiter with a "
-            f"character or one of: {', '.join(DELIMITERS)}. {_PLAIN}"
+            f"character or one of: {', '.join(DELIMITERS)}. {_HINT}"
         )
     ((delimiter, width),) = fitting.items()
     return 0, delimiter, numbered(width)
@@ -118,7 +124,7 @@ def _rows(
         )
         if "field limit" in reason:
             advice = f"A text may have {MAX_TEXT_CHARS:,} characters; is a quotation mark open?"
-        raise TextclfError(f"{query.path}, line {line}: {reason}. {advice}. {_PLAIN}") from error
+        raise TextclfError(f"{query.path}, line {line}: {reason}. {advice}. {_HINT}") from error
     if suspects:
         more = f", and so are {len(suspects) - 1:,} more" if len(suspects) > 1 else ""
         warn_once(
@@ -128,28 +134,19 @@ def _rows(
 
 
 def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
-    """Prose puts a space after its commas, and a table does not."""
-    if delimiter == "\t":
-        return 0 < cell.count("\t") == cell.count("\n") * (width - 1)
+    """Whether a quoted cell looks like rows. Unlike prose, they have no space after a comma."""
     needed = cell.count("\n") * (width - 1)
-    return 0 < needed <= cell.count(delimiter) and (
-        len(re.findall(rf"{re.escape(delimiter)}\S", cell)) >= needed
-    )
+    found = cell.count(delimiter)
+    if delimiter == "\t":
+        return 0 < needed == found
+    return 0 < needed <= found and len(re.findall(rf"{re.escape(delimiter)}\S", cell)) >= needed
 
 
-_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
-_FASTTEXT_COLUMNS = ["text", "label"]
-
-
-def is_fasttext(stream: TextIO, query: TableQuery) -> bool:
+def _is_fasttext(stream: TextIO, query: TableQuery) -> bool:
     first = next(filter(str.strip, stream), "")
     stream.seek(0)
     is_a_table = query.layout.no_header or query.layout.delimiter
     return not is_a_table and bool(_FASTTEXT_LABEL.search(first))
-
-
-def read_fasttext(stream: TextIO, query: TableQuery) -> Table:
-    return Table(_FASTTEXT_COLUMNS, _fasttext_rows(stream, picker(_FASTTEXT_COLUMNS, query)))
 
 
 def _fasttext_rows(stream: TextIO, pick: Pick) -> Iterator[Row]:

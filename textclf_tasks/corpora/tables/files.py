@@ -12,12 +12,13 @@ from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.table_source import FileLayout, file_and_part
 
 _JSON = (".jsonl", ".ndjson", ".json")
-_UNREAD = (".xls", ".ods", ".zip", ".bz2", ".xz", ".tar", ".tgz")
+_UNSUPPORTED = (".xls", ".ods", ".zip", ".bz2", ".xz", ".tar", ".tgz")
 
 
 def table_query(
     place: str | Path, wanted: Sequence[str], layout: FileLayout, **more: Any
 ) -> TableQuery:
+    """Returns the query for `place`, which is a path with an optional `#part`."""
     return TableQuery(*file_and_part(str(place)), wanted, layout, **more)
 
 
@@ -29,7 +30,7 @@ def open_table(query: TableQuery) -> Iterator[Table]:
             f"{query.path} has no part {query.part!r}; if a column names the splits, "
             "add --split_column"
         )
-    with _reading(query):
+    with _explaining_errors(query):
         if kind == ".parquet":
             from textclf_tasks.corpora.tables.arrow import parquet_table
 
@@ -43,18 +44,13 @@ def open_table(query: TableQuery) -> Iterator[Table]:
         elif kind in _JSON:
             from textclf_tasks.corpora.tables.json_files import read_json
 
-            with _as_text(query) as stream:
+            with _open_text(query) as stream:
                 yield read_json(stream, query)
         else:
-            from textclf_tasks.corpora.tables.delimited import (
-                is_fasttext,
-                read_delimited,
-                read_fasttext,
-            )
+            from textclf_tasks.corpora.tables.delimited import read_text_file
 
-            with _as_text(query) as stream:
-                read = read_fasttext if is_fasttext(stream, query) else read_delimited
-                yield read(stream, query)
+            with _open_text(query) as stream:
+                yield read_text_file(stream, query)
 
 
 def parts_of(query: TableQuery) -> list[str]:
@@ -62,24 +58,24 @@ def parts_of(query: TableQuery) -> list[str]:
     from textclf_tasks.corpora.tables.json_files import parts_of_json
     from textclf_tasks.corpora.tables.workbook import opened_workbook, sheets_with_the_columns
 
-    with _reading(query):
+    with _explaining_errors(query):
         if _kind(query.path) == ".xlsx":
             with opened_workbook(query.path) as book:
                 return list(sheets_with_the_columns(book, query))
         if _kind(query.path) in _JSON:
-            with _as_text(query) as stream:
+            with _open_text(query) as stream:
                 return parts_of_json(stream, query)
     return []
 
 
 def _kind(path: Path) -> str:
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
-    if kind in _UNREAD or (kind in (".xlsx", ".parquet") and path.suffix.lower() == ".gz"):
+    if kind in _UNSUPPORTED or (kind in (".xlsx", ".parquet") and path.suffix.lower() == ".gz"):
         raise TextclfError(f"cannot read {path}; unpack it, or save it as CSV, JSON or .xlsx")
     return kind
 
 
-def _as_text(query: TableQuery) -> TextIO:
+def _open_text(query: TableQuery) -> TextIO:
     encoding = query.layout.encoding
     encoding = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
     # Universal newlines also make the line breaks inside quoted text alike.
@@ -91,7 +87,7 @@ def _as_text(query: TableQuery) -> TextIO:
 
 
 @contextmanager
-def _reading(query: TableQuery) -> Iterator[None]:
+def _explaining_errors(query: TableQuery) -> Iterator[None]:
     path = query.path
     try:
         with path.open("rb"):

@@ -1,11 +1,11 @@
-"""JSON: a record on each line, a list of records, or a block of such lists."""
+"""Reads JSON: a row on each line, a list of rows, or an object that holds such lists."""
 
 import json
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, TextIO
 
-from textclf_tasks.corpora.tables.nested_rows import record_table
+from textclf_tasks.corpora.tables.nested_rows import nested_table
 from textclf_tasks.corpora.tables.table import Table, TableQuery, folded
 from textclf_tasks.errors import TextclfError, choose
 
@@ -13,11 +13,11 @@ _AS_TYPED = json.JSONDecoder(parse_int=str, parse_float=str)  # so that 1.10 is 
 
 
 def read_json(stream: TextIO, query: TableQuery) -> Table:
-    if _is_in_lines(stream):
+    if _is_json_lines(stream):
         lines = ((number, line) for number, line in enumerate(stream, 1) if line.strip())
-        records = ((number, _decoded(line, query, number)) for number, line in lines)
-        return record_table(_checked(records, query, "line"), query, "line")
-    document = _decoded(stream.read().rstrip() or "[]", query)
+        rows = ((number, _decoded(line, query, number)) for number, line in lines)
+        return _table(rows, query, "line")
+    document = _document(stream, query)
     lists = _lists_in(document, query)
     if len(lists) > 1 and not query.part:
         raise TextclfError(
@@ -26,20 +26,20 @@ def read_json(stream: TextIO, query: TableQuery) -> Table:
         )
     if lists or query.part:
         document = lists[choose("part", query.part or next(iter(lists)), lists, f"of {query.path}")]
-    rows = enumerate(document if isinstance(document, list) else [document], 1)
-    return record_table(_checked(rows, query, "row"), query, "row")
+    listed = document if isinstance(document, list) else [document]
+    return _table(enumerate(listed, 1), query, "row")
 
 
 def parts_of_json(stream: TextIO, query: TableQuery) -> list[str]:
-    return (
-        []
-        if _is_in_lines(stream)
-        else list(_lists_in(_decoded(stream.read().rstrip() or "[]", query), query))
-    )
+    return [] if _is_json_lines(stream) else list(_lists_in(_document(stream, query), query))
 
 
-def _is_in_lines(stream: TextIO) -> bool:
-    """Whether its first line is a whole record, and is not all."""
+def _document(stream: TextIO, query: TableQuery) -> Any:
+    return _decoded(stream.read().rstrip() or "[]", query)
+
+
+def _is_json_lines(stream: TextIO) -> bool:
+    """Whether the first line is a whole JSON value, and more lines follow."""
     first = list(islice(filter(str.strip, stream), 2))
     stream.seek(0)
     try:
@@ -49,7 +49,7 @@ def _is_in_lines(stream: TextIO) -> bool:
 
 
 def _lists_in(document: Any, query: TableQuery) -> dict[str, Any]:
-    """Its lists of records, unless it is itself one record."""
+    """Returns the document's lists of rows by key, unless it is itself one row."""
     tops = {folded(name.partition(".")[0]) for name in query.wanted}
     if not isinstance(document, dict) or tops & set(map(folded, document)):
         return {}
@@ -70,10 +70,11 @@ def _decoded(text: str, query: TableQuery, line: int = 0) -> Any:
         ) from error
 
 
-def _checked(
-    records: Iterator[tuple[int, Any]], query: TableQuery, unit: str
-) -> Iterator[tuple[int, Any]]:
-    for number, record in records:
-        if not isinstance(record, dict | list):
-            raise TextclfError(f"{query.path}, {unit} {number}: it is not an object or a list")
-        yield number, record
+def _table(rows: Iterator[tuple[int, Any]], query: TableQuery, unit: str) -> Table:
+    def checked() -> Iterator[tuple[int, Any]]:
+        for number, row in rows:
+            if not isinstance(row, dict | list):
+                raise TextclfError(f"{query.path}, {unit} {number}: it is not an object or a list")
+            yield number, row
+
+    return nested_table(checked(), query, unit)

@@ -8,7 +8,7 @@ from typing import Any
 
 from textclf_tasks.corpora.corpus import MultiColumnText
 from textclf_tasks.corpora.tables.files import open_table, parts_of, table_query
-from textclf_tasks.corpora.tables.labels import as_typed, labels_in, whole
+from textclf_tasks.corpora.tables.labels import cell_text, labels_in, without_zero_decimals
 from textclf_tasks.corpora.tables.table import (
     MAX_TEXT_CHARS,
     Table,
@@ -24,16 +24,16 @@ _HIDDEN = -1  # the label of a row whose class `datasets` withholds
 
 
 def text_of(cells: Sequence[Any]) -> str:
-    """Empty if every cell is. It raises for a value that is no text."""
-    parts = [_plain(cell) for cell in cells]
+    """Returns the text of a row's text cells, or "" if all are empty. Raises if one is no text."""
+    parts = [_checked_text(cell) for cell in cells]
     return MultiColumnText(parts) if len(parts) > 1 and any(parts) else parts[0]
 
 
-def _plain(cell: Any) -> str:
+def _checked_text(cell: Any) -> str:
     if not isinstance(cell, str):
         if isinstance(cell, list | dict | bytes):
             raise TextclfError("the text must be a plain value")
-        cell = as_typed(cell)
+        cell = cell_text(cell)
     if len(cell) > MAX_TEXT_CHARS:
         raise TextclfError(f"the text is over the limit of {MAX_TEXT_CHARS:,} characters")
     if not cell.isascii():
@@ -45,7 +45,7 @@ def _plain(cell: Any) -> str:
 
 
 class LabelledRows:
-    """Each row's text and labels. `declared` holds the labels that the task knows, if any."""
+    """Yields each row's text and labels. `declared` holds the labels that the task knows."""
 
     def __init__(self, source: TableSource, place: str, declared: Container[str] | None = None):
         self._source, self._place, self._declared = source, place, declared
@@ -53,7 +53,7 @@ class LabelledRows:
 
     @property
     def where(self) -> str:
-        """Of the row that was given last."""
+        """The file and number of the row that was read last."""
         return f"{self._source.hub} {self._place}, {self._unit} {self._number}".lstrip()
 
     def __iter__(self) -> Iterator[tuple[str, tuple[str, ...]]]:
@@ -69,7 +69,7 @@ class LabelledRows:
                 count += 1
                 check_row_count(count, self._place)
                 try:
-                    text = _plain(values[0]) if columns == 1 else text_of(values[:columns])
+                    text = _checked_text(values[0]) if columns == 1 else text_of(values[:columns])
                     label = values[-1]
                     labels = labels_of(label if isinstance(label, str) else self._hashable(label))
                 except TextclfError as error:
@@ -98,7 +98,7 @@ class LabelledRows:
         return tuple(label) if isinstance(label, list) else label
 
     def _labels(self, classes: Sequence[str], cell: Any) -> tuple[str, ...] | None:
-        """None where the label is missing."""
+        """Returns the labels in a cell, or None if its label is missing."""
         if classes:
             numbers = cell if isinstance(cell, tuple) else (cell,)
             if _HIDDEN in numbers:
@@ -108,7 +108,7 @@ class LabelledRows:
                 names = dict(enumerate(classes))
                 cell = tuple(names.get(number, number) for number in numbers)
         labels = labels_in(self._source.label_separator, cell)
-        flags = set(map(whole, labels))
+        flags = set(map(without_zero_decimals, labels))
         if len(labels) > len(flags) and flags <= {"0", "1", "True", "False"}:
             raise TextclfError("list the labels that apply, not a 0 or 1 for each")
         return labels if labels or self._source.label_separator else None
@@ -127,11 +127,11 @@ class LabelledRows:
 
 
 def splits_in(source: TableSource) -> list[str]:
-    """The parts of the training file: its sheets, its lists or the values of its split column."""
+    """Returns the training file's parts: its sheets, its lists or its split column's values."""
     if not source.split_column:
         return parts_of(_query(source, source.train))
     with _opened(source, source.train) as table:
-        names = {as_typed(values[-2]): None for _, values, _ in table.rows}
+        names = {cell_text(values[-2]): None for _, values, _ in table.rows}
     return list({folded(name): name for name in names}.values())
 
 

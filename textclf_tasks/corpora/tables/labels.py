@@ -15,33 +15,33 @@ _LIST_ITEM = re.compile(
 )
 
 
-def as_typed(value: Any) -> str:
-    """Empty for a missing value."""
+def cell_text(value: Any) -> str:
+    """Returns a value as text with single spaces, or "" for a missing value."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     return " ".join(str(value).split())
 
 
-def whole(label: str) -> str:
-    """A spreadsheet's 1.0 is the label 1."""
+def without_zero_decimals(label: str) -> str:
+    """Turns a spreadsheet's 1.0 into the label 1."""
     return _WHOLE_NUMBER.sub(r"\1", label)
 
 
 def label_key(label: str) -> str:
-    return folded(whole(as_typed(label)))
+    return folded(without_zero_decimals(cell_text(label)))
 
 
 def labels_in(separators: str, cell: Any) -> tuple[str, ...]:
-    """The labels of one cell, as typed. With no separators there is one at most."""
+    """Returns the labels of one cell, as typed. With no separators there is one at most."""
     parts = cell
     if not isinstance(cell, tuple):
-        text = as_typed(cell)
+        text = cell_text(cell)
         # pandas writes a column of lists as ['a', 'b'] or [1 2].
         if separators and text[:1] + text[-1:] in ("[]", "()", "{}"):
             parts = map("".join, _LIST_ITEM.findall(text))
         else:
             parts = re.split("|".join(map(re.escape, separators)) or "(?!)", text)
-    return tuple(filter(None, map(as_typed, parts)))
+    return tuple(filter(None, map(cell_text, parts)))
 
 
 class Classes:
@@ -50,18 +50,18 @@ class Classes:
     def __init__(self, spellings: Iterable[tuple[str, str]]) -> None:
         self._exact = dict(spellings)
         self._loose = {label_key(label): name for label, name in self._exact.items()}
-        self._met: dict[tuple[str, bool], str] = {}
+        self._seen: dict[tuple[str, bool], str] = {}
 
     def __contains__(self, label: object) -> bool:
         return label_key(str(label)) in self._loose
 
     def of(self, label: str) -> str | None:
-        name = self._exact.get(label) or self._exact.get(whole(label))
+        name = self._exact.get(label) or self._exact.get(without_zero_decimals(label))
         name = name or self._loose.get(label_key(label))
         thousands = None if name else _THOUSANDS.fullmatch(label)
         if name := self._loose.get(thousands[1]) if thousands else name:
-            self._met[name, bool(thousands)] = label
-            if other := self._met.get((name, not thousands)):
+            self._seen[name, bool(thousands)] = label
+            if other := self._seen.get((name, not thousands)):
                 raise TextclfError(
                     f"the labels {other!r} and {label!r} would be one class; list both under "
                     "`labels`, or spell them alike"

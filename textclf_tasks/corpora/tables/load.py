@@ -1,11 +1,11 @@
-"""A user's rows as a corpus."""
+"""Turns a user's rows into a corpus, holding out the splits that are not given."""
 
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
 from textclf_tasks.corpora.cache import in_memory
 from textclf_tasks.corpora.corpus import Corpus, Example, Splits
-from textclf_tasks.corpora.splits import copies_among, stratified_order, take_whole
+from textclf_tasks.corpora.splits import find_copies, split_off, stratified_order
 from textclf_tasks.corpora.tables.labelled_rows import LabelledRows
 from textclf_tasks.corpora.tables.labels import Classes
 from textclf_tasks.errors import TextclfError, unknown
@@ -29,11 +29,11 @@ def _table_corpus(source: TableSource, names: tuple[str, ...], _stamps: object) 
     read = {split: list(_examples(source, split, names, classes)) for split in source.parts}
     splits: Splits = {split: stratified_order(read[split], source.split_seed) for split in read}
     size = len(splits["train"])
-    copies = copies_among(read["train"]) if source.keep_copies_together else {}
+    copies = find_copies(read["train"]) if source.keep_copies_together else {}
     for split, share in HELD_OUT.items():
         if split not in splits:
             count = max(1, round(share * size))
-            splits[split], splits["train"] = take_whole(splits["train"], count, copies)
+            splits[split], splits["train"] = split_off(splits["train"], count, copies)
     if not all(splits.values()):
         raise TextclfError(f"{source.train} has {size} rows, too few different ones to split")
     return in_memory(splits)

@@ -1,4 +1,4 @@
-"""What every reader is asked, and what it gives."""
+"""The query that every reader takes, the table that it returns, and the checks that they share."""
 
 import logging
 import unicodedata
@@ -13,13 +13,12 @@ from textclf_tasks.grouping import grouped
 from textclf_tasks.spec.table_source import FileLayout
 
 MAX_FILE_BYTES = 2_000_000_000
+MAX_ROWS = 2_000_000
 MAX_TEXT_CHARS = 1_000_000
 HEADER_WITHIN = 50  # rows
 
 Pick = Callable[[Any], tuple[Any, ...]]
-Row = tuple[
-    int, tuple[Any, ...], Any
-]  # where it stood, the wanted values, and a list or dict of all
+Row = tuple[int, tuple[Any, ...], Any]  # its number, the wanted values, and a list or dict of all
 
 
 class TableQuery(NamedTuple):
@@ -27,7 +26,7 @@ class TableQuery(NamedTuple):
     part: str  # a sheet, or a key of a JSON file
     wanted: Sequence[str]
     layout: FileLayout
-    optional: int = 1  # how many of the first wanted columns a record may lack
+    optional: int = 1  # how many of the first wanted columns a row may lack
     whole: bool = False  # Every column is read, and every row, even an empty one.
 
 
@@ -41,7 +40,7 @@ class Table(NamedTuple):
 
 
 def folded(name: object) -> str:
-    """A column name or label, without the case and spacing that vary by accident."""
+    """Returns a column name or label without the case and spacing that vary by accident."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
@@ -54,8 +53,15 @@ def check_size(size: int, path: Path) -> None:
         raise TextclfError(f"{path} holds over the limit of {MAX_FILE_BYTES:,} bytes")
 
 
+def check_row_count(count: int, place: object) -> None:
+    if count > MAX_ROWS:
+        raise TextclfError(f"{place} is over the limit of {MAX_ROWS:,} rows; use a sample")
+
+
 def positions(names: Sequence[str], wanted: Sequence[str], place: object) -> list[int]:
-    found, by_name = [], grouped(range(len(names)), lambda index: folded(names[index]))
+    """Returns the index of each wanted column, or raises if one is missing or repeated."""
+    found = []
+    by_name = grouped(range(len(names)), lambda index: folded(names[index]))
     for name in wanted:
         own = by_name.get(folded(name))
         if not own:
@@ -75,9 +81,7 @@ def is_header(names: Sequence[str], query: TableQuery) -> bool:
     return set(map(folded, query.wanted)) <= set(map(folded, names))
 
 
-def no_header_in(
-    rows: Iterable[Sequence[str]], query: TableQuery, otherwise: str = ""
-) -> TextclfError:
+def header_error(rows: Iterable[Sequence[str]], query: TableQuery, hint: str = "") -> TextclfError:
     wanted = set(map(folded, query.wanted))
     likeliest = max(
         rows, key=lambda row: (len(wanted & set(map(folded, row))), len(row)), default=[]
@@ -90,19 +94,11 @@ def no_header_in(
         cause = str(unknown("column", missing, filter(None, names), f"in {query.path}"))
     return TextclfError(
         f"{cause}. If it has no header, add --no_header and name its columns by number, from 1"
-        f"{otherwise}"
+        f"{hint}"
     )
 
 
 @cache
 def warn_once(message: str) -> None:
-    """One command may read a file several times."""
+    """Logs a warning only the first time, since one command may read a file several times."""
     logging.getLogger("lm_eval.textclf").warning(message)
-
-
-MAX_ROWS = 2_000_000
-
-
-def check_row_count(count: int, place: object) -> None:
-    if count > MAX_ROWS:
-        raise TextclfError(f"{place} is over the limit of {MAX_ROWS:,} rows; use a sample")

@@ -16,8 +16,8 @@ from textclf_tasks.corpora.tables.table import (
     Table,
     TableQuery,
     check_size,
+    header_error,
     is_header,
-    no_header_in,
     numbered,
     picker,
     warn_once,
@@ -50,7 +50,7 @@ def opened_workbook(path: Path) -> Iterator[Any]:
 
 
 def _has_uncalculated_formulas(archive: zipfile.ZipFile) -> bool:
-    """openpyxl gives None for one, as for an empty cell."""
+    """Whether a formula has no saved value. openpyxl reads it as None, like an empty cell."""
     for name in archive.namelist():
         if name.startswith("xl/worksheets/"):
             with archive.open(name) as sheet:
@@ -67,17 +67,16 @@ def read_workbook(book: Any, query: TableQuery) -> Table:
             f'as in "{query.path}#{next(iter(found))}"'
         )
     ((title, (above, names)),) = found.items()
-    pick = picker(names, query)
-    return Table(names, _rows(book[title], above, names, pick, query), "row")
+    return Table(names, _rows(book[title], above, names, picker(names, query), query), "row")
 
 
 def sheets_with_the_columns(book: Any, query: TableQuery) -> dict[str, Header]:
     titles = [sheet.title for sheet in book.worksheets]
+    if query.part:
+        titles = [choose("sheet", query.part, titles, f"in {query.path}")]
     found: dict[str, Header] = {}
     seen = []
-    for title in (
-        [choose("sheet", query.part, titles, f"in {query.path}")] if query.part else titles
-    ):
+    for title in titles:
         book[title].reset_dimensions()  # Some programs state them wrongly.
         top = [list(map(_text, row)) for row in islice(book[title].values, HEADER_WITHIN)]
         seen += top
@@ -86,7 +85,7 @@ def sheets_with_the_columns(book: Any, query: TableQuery) -> dict[str, Header]:
         elif headers := [pair for pair in enumerate(top, 1) if is_header(pair[1], query)]:
             found[title] = headers[0]
     if not found:
-        raise no_header_in(seen, query)
+        raise header_error(seen, query)
     return found
 
 

@@ -28,10 +28,12 @@ class Finding(NamedTuple):
     message: str
 
 
+def _warning(message: str) -> Finding:
+    return Finding("warning", message)
+
+
 def splits_of(corpus: Corpus) -> dict[str, list[Example]]:
-    return {
-        split: corpus.items(split) for split in ("train", "dev", "test") if split in corpus.names
-    }
+    return {name: corpus.items(name) for name in ("train", "dev", "test") if name in corpus.names}
 
 
 def class_counts(corpus: Corpus) -> dict[str, Counter[str]]:
@@ -42,56 +44,54 @@ def class_counts(corpus: Corpus) -> dict[str, Counter[str]]:
 
 
 def audit_labels(task: TaskSpec, counts: dict[str, Counter[str]]) -> Iterator[Finding]:
-    """Classes that are probably slips in the data."""
+    """Yields findings on classes that are probably slips in the data."""
     names, totals = task.labels.names, sum(counts.values(), Counter())
     if rare := [name for name in names if 0 < totals[name] <= RARE]:
-        yield Finding("warning", f"classes with {RARE} items or fewer: {_some(rare)}")
+        yield _warning(f"classes with {RARE} items or fewer: {_some(rare)}")
     for alike in grouped(names, normalise).values():
         if len(alike) > 1:
-            yield Finding("warning", f"classes that differ only in punctuation: {_some(alike)}")
+            yield _warning(f"classes that differ only in punctuation: {_some(alike)}")
     known = set(map(normalise, names))
     separator = re.compile(r"[;|]|,(?!\d{3}\b)")  # but not that of 1,000
     parts = {name: [normalise(part) for part in separator.split(name)] for name in names}
     if joined := [name for name in names if len(parts[name]) > 1 and known & set(parts[name])]:
-        yield Finding("warning", f"classes that look like lists (--multilabel?): {_some(joined)}")
+        yield _warning(f"classes that look like lists (--multilabel?): {_some(joined)}")
     if len(counts["test"]) == 1 and not task.labels.multilabel:
-        yield Finding("warning", "every test item has one class; are the test labels hidden?")
+        yield _warning("every test item has one class; are the test labels hidden?")
 
 
 def audit_wording(task: TaskSpec) -> Iterator[Finding]:
-    yield from (Finding("warning", each) for each in ignored_keys(task.defaults))
+    """Yields findings on the task's options, label words and templates."""
+    yield from map(_warning, ignored_keys(task.defaults))
     words = {word for template in task.templates.values() for word in template.words}
     if numbers := sorted(filter(_NUMBER.fullmatch, words)):
-        yield Finding(
-            "warning",
+        yield _warning(
             f"label words that are bare numbers, and tell a model nothing: {_some(numbers)}. Give "
-            "words under `labels`, or to `textclf new` with --class_names",
+            "words under `labels`, or to `textclf new` with --class_names"
         )
     for name, template in task.templates.items():
         layout = template.between_shots + template.before_label + template.probe
         if "\\n" in template.instruction + template.prompt + layout:
-            yield Finding("warning", f"template {name}: \\n breaks a line only in double quotes")
+            yield _warning(f"template {name}: \\n breaks a line only in double quotes")
         yield from _audit_placeholders(f"template {name}", template, task.text_columns)
         if template.probe:
             yield from _audit_probe(f"template {name}", template)
         if template.was_stripped:
-            yield Finding(
-                "warning",
+            yield _warning(
                 f"template {name}: the spaces or line breaks that end its prompt are dropped; "
-                'to keep them, move them to `before_label`, as in before_label: "\\n"',
+                'to keep them, move them to `before_label`, as in before_label: "\\n"'
             )
 
 
 def _audit_probe(lead: str, template: Template) -> Iterator[Finding]:
     if literal := _PLACEHOLDER.findall(template.probe):
-        yield Finding("warning", f"{lead}: the model sees {_some(literal)} in the probe as written")
+        yield _warning(f"{lead}: the model sees {_some(literal)} in the probe as written")
     is_spaced = template.before_label.endswith(" ")
     if is_spaced and template.probe.endswith(" "):
-        yield Finding("warning", f"{lead}: a label brings its own space; drop the probe's last")
+        yield _warning(f"{lead}: a label brings its own space; drop the probe's last")
     if template.before_label and not is_spaced and not template.probe[-1].isspace():
-        yield Finding(
-            "warning",
-            f"{lead}: nothing parts the probe from a label; end it with {template.before_label!r}",
+        yield _warning(
+            f"{lead}: nothing parts the probe from a label; end it with {template.before_label!r}"
         )
 
 
@@ -100,28 +100,27 @@ def _audit_placeholders(lead: str, template: Template, columns: Sequence[str]) -
     found = _PLACEHOLDER.findall(" ".join([template.instruction, *segments[::2]]))
     if literal := [name for name in dict.fromkeys(found) if name not in ("{label}", "{labels}")]:
         offered = ", ".join(f"{{{name}}}" for name in columns)
-        yield Finding(
-            "warning",
+        yield _warning(
             f"{lead}: the model sees {_some(literal)} as written. A prompt takes {{text}}, "
-            f"or else its columns: {offered}",
+            f"or else its columns: {offered}"
         )
     if left_out := [name for name in template.columns if name not in segments[1::2]]:
-        yield Finding("warning", f"{lead}: columns that the prompt leaves out: {_some(left_out)}")
+        yield _warning(f"{lead}: columns that the prompt leaves out: {_some(left_out)}")
 
 
 def audit_data(task: TaskSpec, corpus: Corpus) -> Iterator[Finding]:
+    """Yields findings on the classes, duplicates, overlap between splits and shortened texts."""
     splits, counts = splits_of(corpus), class_counts(corpus)
     yield from audit_labels(task, counts)
     for split in (split for split in counts if split != "dev"):
         if absent := [name for name in task.labels.names if not counts[split][name]]:
-            yield Finding("warning", f"classes with no {split} item: {_some(absent)}")
+            yield _warning(f"classes with no {split} item: {_some(absent)}")
     by_size = counts["test"].most_common() or [("", 0)]
     (largest, most), (smallest, fewest) = by_size[0], by_size[-1]
     if most > IMBALANCE * fewest:
-        yield Finding(
-            "warning",
+        yield _warning(
             f"the test classes are unbalanced: {largest} has {most:,} items and {smallest} "
-            f"{fewest:,}; read macro_f1 beside accuracy",
+            f"{fewest:,}; read macro_f1 beside accuracy"
         )
     copies: dict[str, dict[str, list[Example]]] = {split: defaultdict(list) for split in splits}
     labels = defaultdict(set)
@@ -131,22 +130,20 @@ def audit_data(task: TaskSpec, corpus: Corpus) -> Iterator[Finding]:
             copies[split][text].append(example)
             labels[text].add(example.label)
         if repeats := [each for alike in copies[split].values() for each in alike[1:]]:
-            yield _about(repeats, f"duplicates within {split}")
+            yield _example_warning(repeats, f"duplicates within {split}")
     conflicts = [
         next(own[text][0] for own in copies.values() if text in own)
         for text, seen in labels.items()
         if len(seen) > 1
     ]
     if conflicts:
-        yield _about(conflicts, "texts with conflicting labels")
+        yield _example_warning(conflicts, "texts with conflicting labels")
     for first, second in combinations(splits, 2):
-        if shared := [
-            e for text in copies[second] if text in copies[first] for e in copies[second][text]
-        ]:
-            yield _about(shared, f"{second} items that overlap with {first}")
-    if cut := sum(
-        shorten(item.text, Options.parse(task).limits(task)) != item.text for item in splits["test"]
-    ):
+        overlap = [text for text in copies[second] if text in copies[first]]
+        if shared := [example for text in overlap for example in copies[second][text]]:
+            yield _example_warning(shared, f"{second} items that overlap with {first}")
+    limits = Options.parse(task).limits(task)
+    if cut := sum(shorten(item.text, limits) != item.text for item in splits["test"]):
         yield Finding("note", f"test texts cut by max_words or max_chars: {cut:,}")
 
 
@@ -154,12 +151,12 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
 
 
-def _about(examples: Sequence[Example], what: str) -> Finding:
-    return Finding("warning", f"{what}: {len(examples):,}, such as {examples[0].text[:60]!r}")
+def _example_warning(examples: Sequence[Example], what: str) -> Finding:
+    return _warning(f"{what}: {len(examples):,}, such as {examples[0].text[:60]!r}")
 
 
 def audit_tokens(plan: PromptPlan, tokenizer: Any, max_length: int) -> Iterator[Finding]:
-    """Prompt lengths and label words of one template."""
+    """Yields findings on the prompt lengths and label tokens of one template."""
     lead = f"template {plan.options.template}"
     items = plan.items[:PROMPTS_MEASURED]
     longest = (
@@ -183,12 +180,11 @@ def audit_tokens(plan: PromptPlan, tokenizer: Any, max_length: int) -> Iterator[
                 "error", f"{lead}: {first!r} and {second!r} collide: their tokens are equal"
             )
         elif tokens[first] == tokens[second][: len(tokens[first])] and not is_ended:
-            yield Finding(
-                "warning",
-                f"{lead}: {second!r} starts with {first!r}, so it can never win without label_end",
+            yield _warning(
+                f"{lead}: {second!r} starts with {first!r}, so it can never win without label_end"
             )
     if lost := [word for word in words if tokenizer.unk_token_id in tokens[word]]:
-        yield Finding("warning", f"{lead}: words with an unknown token: {_some(lost)}")
+        yield _warning(f"{lead}: words with an unknown token: {_some(lost)}")
     shortest = min(map(len, tokens.values()))
     if longer := [word for word in words if len(tokens[word]) > shortest]:
         yield Finding("note", f"{lead}: more tokens, and so less probability, for {_some(longer)}")

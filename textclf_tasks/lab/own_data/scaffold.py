@@ -15,7 +15,7 @@ import yaml
 from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.corpora.tables.labelled_rows import LabelledRows, column_names, splits_in
-from textclf_tasks.corpora.tables.labels import label_key, whole
+from textclf_tasks.corpora.tables.labels import label_key, without_zero_decimals
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
 from textclf_tasks.spec.catalog import GROUP, builtin_paths, task_from_config
@@ -24,10 +24,18 @@ from textclf_tasks.spec.labels import MAX_CLASSES
 from textclf_tasks.spec.table_source import TableSource, file_and_part
 from textclf_tasks.spec.task import TASK_CLASS, TaskSpec
 
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "val", "valid", "validation", "development"), "dev"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_SPLIT_COLUMNS = ("split", "set", "subset", "partition", "data_split", "data_type")
+
 
 def write_task(
     name: str, source: TableSource, folder: Path, force: bool, class_names: str, warnings: list[str]
 ) -> TaskSpec:
+    """Writes the YAML file of a new task and returns the task, appending to `warnings`."""
     if not re.fullmatch(r"\w[\w-]*", name) or name in (GROUP, *builtin_paths()):
         raise TextclfError(
             f"{name!r} cannot name a task: use letters, digits, _ and -, and no built-in name"
@@ -35,9 +43,9 @@ def write_task(
     path = folder.resolve() / f"{name}.yaml"
     if path.exists() and not force:
         raise TextclfError(f"{path} exists; choose another name, or replace it with --force")
-    source = with_its_splits(source, warnings)
-    names = labels_of(source, warnings)
-    renamed = named_classes(class_names, names) if class_names else {}
+    source = _detect_splits(source, warnings)
+    names = _detect_classes(source, warnings)
+    renamed = _parse_class_names(class_names, names) if class_names else {}
     names = list(dict.fromkeys(renamed.values())) or names
     source = replace(source, keep_copies_together=len(source.parts) < 3)
     words = {label: label.replace("_", " ").strip() for label in names}
@@ -51,7 +59,7 @@ def write_task(
         dataset=_dataset_block(source, path.parent),
         class_names=renamed,
         words=words,
-        shown=_shown(source.text),
+        shown=_item_prompt(source.text),
         multilabel=bool(source.label_separator),
     )
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -67,14 +75,13 @@ def _dataset_block(source: TableSource, folder: Path) -> dict[str, object]:
         for field in fields(source)
         if getattr(source, field.name) != field.default
     }
-    local = (
-        source.parts if not source.hub else {"hub": source.hub} if os.path.isdir(source.hub) else {}
-    )
+    local = source.parts
+    if source.hub:
+        local = {"hub": source.hub} if os.path.isdir(source.hub) else {}
     for key, place in local.items():
         file, part = file_and_part(place)
-        block[key] = Path(os.path.relpath(file.resolve(), folder)).as_posix() + (
-            part and f"#{part}"
-        )
+        relative = Path(os.path.relpath(file.resolve(), folder)).as_posix()
+        block[key] = f"{relative}#{part}" if part else relative
     block["text"] = list(source.text) if source.text[1:] else source.text[0]
     if source.delimiter:
         block["delimiter"] = "tab" if source.separator == "\t" else source.delimiter
@@ -82,8 +89,8 @@ def _dataset_block(source: TableSource, folder: Path) -> dict[str, object]:
     return block | ({} if source.test else {"split_seed": source.split_seed})
 
 
-def _shown(columns: tuple[str, ...]) -> str:
-    """How the prompts show an item."""
+def _item_prompt(columns: tuple[str, ...]) -> str:
+    """Returns the lines of a prompt that show an item's columns."""
     if len(columns) == 1:
         return "Text: {text}"
     words = (re.sub(r"[\W_]+", " ", name.rpartition(".")[2]).strip() for name in columns)
@@ -94,7 +101,7 @@ def _shown(columns: tuple[str, ...]) -> str:
 
 
 def _quoted(value: object) -> str:
-    """On one line, and quoted wherever YAML would read it as anything but this value."""
+    """Returns a value as one line of YAML, quoted wherever it would be misread."""
     if isinstance(value, list):
         return f"[{', '.join(json.dumps(each, ensure_ascii=False) for each in value)}]"
     style = '"' if isinstance(value, str) and not value.isprintable() else None
@@ -102,16 +109,8 @@ def _quoted(value: object) -> str:
     return dumped.removeprefix("- ").rstrip("\n")
 
 
-_SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("dev", "val", "valid", "validation", "development"), "dev"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-_SPLIT_COLUMNS = ("split", "set", "subset", "partition", "data_split", "data_type")
-
-
-def with_its_splits(source: TableSource, warnings: list[str]) -> TableSource:
-    """A file that holds its splits gives those that the user did not name."""
+def _detect_splits(source: TableSource, warnings: list[str]) -> TableSource:
+    """Fills in the splits that the user did not name, from those that the training file holds."""
     if source.hub or file_and_part(source.train)[1]:
         return source
     parts = splits_in(source)
@@ -144,8 +143,8 @@ def _likely_split_column(source: TableSource) -> str:
     return min((name for name in unused if name.strip().casefold() in _SPLIT_COLUMNS), default="")
 
 
-def labels_of(source: TableSource, warnings: list[str]) -> list[str]:
-    """The classes in the data, each in its commonest spelling. Numbers come in their order."""
+def _detect_classes(source: TableSource, warnings: list[str]) -> list[str]:
+    """Returns the classes in the data, each in its commonest spelling, with numbers in order."""
     counts: Counter[str] = Counter()
     spellings: dict[str, list[str]] = {}
     for place in source.parts.values():
@@ -168,15 +167,16 @@ def labels_of(source: TableSource, warnings: list[str]) -> list[str]:
             "list each under `labels`"
         )
     in_order = sorted(spellings, key=lambda key: (_as_number(key), key))
-    return [whole(max(spellings[key], key=lambda s: (counts[s], s))) for key in in_order]
+    commonest = (max(spellings[key], key=lambda s: (counts[s], s)) for key in in_order)
+    return list(map(without_zero_decimals, commonest))
 
 
 def _as_number(label: str) -> float:
     return float(label) if label.removeprefix("-").isdecimal() else math.inf
 
 
-def named_classes(given: str, labels: Sequence[str]) -> dict[str, str]:
-    """From `0=bad,1=good`, or the names in the labels' order: typed, or a file's lines."""
+def _parse_class_names(given: str, labels: Sequence[str]) -> dict[str, str]:
+    """Maps labels to names, from `0=bad,1=good` or names in order, typed or in a file's lines."""
     try:
         is_file = Path(given).is_file()
     except OSError:  # too long for a path

@@ -12,6 +12,7 @@ from textclf_tasks.scoring.metrics import ratio
 
 
 def dev_run(runs: Sequence[Run]) -> Run:
+    """Returns the one multi-label dev run with scores, or raises."""
     usable = [
         run
         for run in runs
@@ -31,16 +32,18 @@ def dev_run(runs: Sequence[Run]) -> Run:
 
 
 def tuned_thresholds(run: Run) -> dict[str, float]:
-    """Per label, the threshold with the best F1; 0.5 for a label that no dev item has."""
+    """Returns each label's threshold with the best F1; 0.5 for a label that no dev item has."""
     assert run.scores is not None
     probabilities = Decision.of(run.description).probabilities(run.scores)
     columns = zip(run.description.labels.names, run.gold.T, probabilities.T, strict=True)
-    return {name: _best(gold, scores) if gold.any() else 0.5 for name, gold, scores in columns}
+    return {name: _best_threshold(gold, scores) for name, gold, scores in columns}
 
 
-def _best(gold: np.ndarray, probabilities: np.ndarray) -> float:
-    precision, recall, cuts = precision_recall_curve(gold, probabilities)
-    lowest_kept = cuts[ratio(2 * precision * recall, precision + recall)[:-1].argmax()]
+def _best_threshold(gold: np.ndarray, probabilities: np.ndarray) -> float:
+    if not gold.any():
+        return 0.5
+    precision, recall, thresholds = precision_recall_curve(gold, probabilities)
+    lowest_kept = thresholds[ratio(2 * precision * recall, precision + recall)[:-1].argmax()]
     highest_left = probabilities[probabilities < lowest_kept].max(initial=0)
     # The midpoint, in as few digits as still separate the two.
     middle = (lowest_kept + highest_left) / 2

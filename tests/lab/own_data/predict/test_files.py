@@ -111,7 +111,7 @@ def test_it_goes_on_after_a_kill_unless_the_file_has_changed(run, predict, monke
 
     monkeypatch.setattr(Labeller, "__call__", interrupted)
     monkeypatch.setattr(label_file, "_FIRST_ROWS", 10)
-    monkeypatch.setattr(label_file, "_MOST_ROWS", 10)
+    monkeypatch.setattr(label_file, "_MAX_ROWS", 10)
     assert predict(run, output="out.csv")[0] == 130
     assert not Path("out.csv").exists()
     (journal,) = Path().glob(".out.csv*/*.rows")

@@ -17,23 +17,22 @@ _RUNS_LISTED = 20
 
 
 def run_at(place: Path, lookup: TaskLookup) -> Run:
-    """A record, or a folder whose records are all of one system, task and seed."""
+    """Returns the run in a record, or in a folder of records of one system, task and seed."""
     runs, _ = load_runs([place], lookup, check_all=True)
     runs = [run for run in runs if lookup.of(run)] or runs  # those on today's data
-    found = (
-        largest(own, "test") or largest(own, "dev") for own in grouped(runs, setup_key).values()
-    )
+    setups = grouped(runs, setup_key).values()
+    found = (largest(own, "test") or largest(own, "dev") for own in setups)
     distinct = sorted(filter(None, found), key=lambda run: (run.signature.task, -run.headline[0]))
     if len(distinct) == 1:
         return distinct[0]
     names = system_names(runs)
-    lines = [f"  {_worded(run, names[system_key(run)])}\n    {run.path}" for run in distinct]
+    lines = [f"  {_describe(run, names[system_key(run)])}\n    {run.path}" for run in distinct]
     more = ["  ..."] if len(lines) > _RUNS_LISTED else []
     lead = f"{place} holds {len(lines):,} different runs; name one record:"
     raise TextclfError("\n".join([lead, *lines[:_RUNS_LISTED], *more]))
 
 
-def _worded(run: Run, name: str) -> str:
+def _describe(run: Run, name: str) -> str:
     signature = run.signature
     shots = "all the data" if signature.shots is None else f"{signature.shots} shots"
     seed = "" if signature.seed is None else f"seed {signature.seed}"
@@ -42,7 +41,7 @@ def _worded(run: Run, name: str) -> str:
 
 
 def dev_run_of(run: Run, place: Path | None, lookup: TaskLookup) -> Run:
-    """From that place, or else from beside the run."""
+    """Returns the same setup's dev run, from `place` or else from beside the run."""
     assert run.path
     if run.scores is None:
         raise TextclfError("--target_accuracy needs scores, and this run has only answers")
@@ -62,6 +61,7 @@ def dev_run_of(run: Run, place: Path | None, lookup: TaskLookup) -> Run:
 
 
 def threshold_of(dev: Run, target: float) -> Triage:
+    """Returns the confidence threshold at which the dev run meets a target accuracy, or raises."""
     confidences = dev.confidences()
     found = None if confidences is None else triage(confidences, dev.is_right, target)
     if found is None:
@@ -74,13 +74,13 @@ def threshold_of(dev: Run, target: float) -> Triage:
         raise TextclfError(
             f"no threshold can be shown to give an accuracy of {target:g}: of the "
             f"{found.taken:,} surest dev items, this system gets {found.wrong:,} wrong. Lower the "
-            f"target{_within_reach(dev, target)}, give `new` a larger --dev file, "
+            f"target{_lower_target_hint(dev, target)}, give `new` a larger --dev file, "
             "or use another system"
         )
     return found
 
 
-def _within_reach(dev: Run, target: float) -> str:
+def _lower_target_hint(dev: Run, target: float) -> str:
     confidences = dev.confidences()
     assert confidences is not None
     for lower in (each for each in (0.95, 0.9, 0.85, 0.8, 0.7, 0.6) if each < target):

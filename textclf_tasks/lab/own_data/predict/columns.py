@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from textclf_tasks.corpora.tables.table import folded
-from textclf_tasks.lab.own_data.predict.unlabelled import Cells, Line
+from textclf_tasks.lab.own_data.predict.unlabelled import Cells, InputRow
 from textclf_tasks.spec.table_source import TableSource
 from textclf_tasks.spec.task import TaskSpec
 
@@ -27,15 +27,15 @@ class Columns:
         self.kinds |= {"reason": str} if threshold is None else {"decision": str, "reason": str}
         self.reasons, self.automatic = Counter[str](), 0
 
-    def beside(self, theirs: Sequence[str]) -> dict[str, type]:
-        """If the file has one of our names, all of ours end in a number."""
+    def named_apart_from(self, theirs: Sequence[str]) -> dict[str, type]:
+        """Returns our columns' names and types. If the file has one, all of ours get a number."""
         taken = set(map(folded, theirs))
         endings = (f"_{number}" if number > 1 else "" for number in count(1))
         ending = next(e for e in endings if taken.isdisjoint(name + e for name in self.kinds))
         return {name + ending: kind for name, kind in self.kinds.items()}
 
     def rows(
-        self, lines: Iterable[Line], predictions: Iterable[tuple[Any, float]]
+        self, lines: Iterable[InputRow], predictions: Iterable[tuple[Any, float]]
     ) -> Iterator[tuple[Cells, list[Any]]]:
         for line, (pred, confidence) in zip(lines, predictions, strict=True):
             row: list[Any] = [self._named(pred)]

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.own_data.predict.columns import Columns
 from textclf_tasks.lab.own_data.predict.labeller import Labeller
-from textclf_tasks.lab.own_data.predict.unlabelled import Line, Unlabelled
+from textclf_tasks.lab.own_data.predict.unlabelled import InputRow, Unlabelled
 from textclf_tasks.lab.own_data.predict.writers import LabelledTable, Writer
 from textclf_tasks.lab.records.run import Run, package_versions
 from textclf_tasks.lab.sweeps.cell import Cell
@@ -27,6 +27,9 @@ from textclf_tasks.spec.task import TaskSpec
 
 JOURNAL_FORMAT = 1
 _ROWS_AT_ONCE = 10_000
+_FIRST_ROWS, _MAX_ROWS, _MAX_CHARS = 32, 10_000, 5_000_000  # of a batch
+_BATCH_SECONDS = 5  # A batch grows until it takes about this long.
+_RETRAINING_SCALE = 10  # times as large a batch, for a system that trains for each
 
 
 def work_folder(output: Path) -> Path:
@@ -35,7 +38,7 @@ def work_folder(output: Path) -> Path:
 
 @contextmanager
 def working_on(output: Path) -> Iterator[None]:
-    """The folder goes when the work is done, or if it holds none."""
+    """Locks the output's work folder, and removes it when the work is done or if it holds none."""
     folder, is_done = work_folder(output), False
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -53,7 +56,7 @@ def working_on(output: Path) -> Iterator[None]:
 
 
 class Journal:
-    """`key` is all that the rows depend on."""
+    """Stores the predictions so far, for resuming. `key` is all that they depend on."""
 
     def __init__(self, output: Path, key: object, labels: LabelSpace) -> None:
         shape = (len(labels),) if labels.multilabel else ()
@@ -78,12 +81,8 @@ class Journal:
                 yield from zip(rows["pred"].tolist(), rows["confidence"].tolist(), strict=True)
 
 
-_FIRST_ROWS, _MOST_ROWS, _MOST_CHARS = 32, 10_000, 5_000_000  # of a batch
-_SECONDS = 5  # A batch grows until it takes about this long.
-_IF_IT_TRAINS = 10  # times as large
-
-
 def check_output(output: Path, file: Path, run: Run, task: TaskSpec, replacing: bool) -> None:
+    """Raises if `output` is an input or a folder, or exists and may not be replaced."""
     if not output.exists():
         return
     data = task.dataset.parts.values() if isinstance(task.dataset, TableSource) else ()
@@ -97,7 +96,7 @@ def check_output(output: Path, file: Path, run: Run, task: TaskSpec, replacing: 
 
 
 def journal_for(output: Path, source: Unlabelled, run: Run, cell: Cell) -> Journal:
-    """Make it before the system loads, which adds to its identity."""
+    """Opens the journal of this file and system. Call it before loading adds to the identity."""
     query = source.query
     file = [str(query.path.resolve()), query.part, query.wanted, asdict(query.layout), source.stamp]
     system = [cell.system.identity.key, str(cell.planned.signature), cell.code, run.created]
@@ -107,11 +106,12 @@ def journal_for(output: Path, source: Unlabelled, run: Run, cell: Cell) -> Journ
 def fill(
     journal: Journal, source: Unlabelled, labeller: Labeller, check: Callable[[], None]
 ) -> Iterator[int]:
-    """Gives the size of each batch as it is done. `check` runs once the system has loaded."""
-    scale, is_checked = _IF_IT_TRAINS if labeller.trains_again else 1, False
-    size = scale * _MOST_ROWS if labeller.trains_again else _FIRST_ROWS
+    """Predicts the rows left, yielding each batch's size. `check` runs once the system loads."""
+    is_checked = False
+    scale = _RETRAINING_SCALE if labeller.trains_again else 1
+    size = scale * _MAX_ROWS if labeller.trains_again else _FIRST_ROWS
     lines = islice(source, journal.count, None)
-    while texts := list(_batch(lines, size, scale * _MOST_CHARS)):
+    while texts := list(_batch(lines, size, scale * _MAX_CHARS)):
         rows, start = journal.blank(len(texts)), time.monotonic()
         if filled := [number for number, text in enumerate(texts) if text]:
             predictions = labeller([texts[number] for number in filled])
@@ -119,24 +119,24 @@ def fill(
             if not is_checked:
                 check()
                 is_checked = True
-            if time.monotonic() - start < _SECONDS / 2:
-                size = min(2 * size, scale * _MOST_ROWS)
+            if time.monotonic() - start < _BATCH_SECONDS / 2:
+                size = min(2 * size, scale * _MAX_ROWS)
         journal.append(rows)
         yield len(texts)
 
 
-def _batch(lines: Iterator[Line], most_rows: int, most_chars: int) -> Iterator[str]:
-    for line in islice(lines, most_rows):
+def _batch(lines: Iterator[InputRow], max_rows: int, max_chars: int) -> Iterator[str]:
+    for line in islice(lines, max_rows):
         yield line.text
-        if (most_chars := most_chars - len(line.text)) < 0:
+        if (max_chars := max_chars - len(line.text)) < 0:
             return
 
 
 def write_output(
     output: Path, writer: Writer, source: Unlabelled, journal: Journal, columns: Columns
 ) -> Sequence[str]:
-    """Whole or not at all. It gives the names of our columns."""
-    partial, added = work_folder(output) / "output", columns.beside(source.names)
+    """Writes the output atomically, and returns the names of the added columns."""
+    partial, added = work_folder(output) / "output", columns.named_apart_from(source.names)
     writer.write(partial, LabelledTable(source, added, columns.rows(source, journal)))
     with partial.open("ab") as file:
         os.fsync(file.fileno())

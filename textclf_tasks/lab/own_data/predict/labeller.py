@@ -35,12 +35,12 @@ class Labeller:
 
     @property
     def trains_again(self) -> bool:
-        """For each batch of texts."""
+        """Whether the system trains anew for each batch of texts."""
         system = self._cell.system
         return isinstance(system, Baseline) and not system.plugin.fits and self._cell.shots != 0
 
     def __call__(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The prediction and the confidence of each text. Without scores that is NaN."""
+        """Returns each text's prediction and confidence, which is NaN without scores."""
         examples = {text: self._known.get(text) or self._new(text) for text in texts}
         distinct = list({example.id: example for example in examples.values()}.values())
         ids, parts = [], []

@@ -15,14 +15,14 @@ EMPTY = "the text is empty"
 Cells = list[Any] | dict[str, Any]
 
 
-class Line(NamedTuple):
+class InputRow(NamedTuple):
     text: str
     reason: str  # why there is none
     cells: Cells
 
 
 class Unlabelled:
-    """It reads the whole file at once, so that a fault stops the command before any work."""
+    """The rows to label. All are checked at once, so that a fault shows before any work."""
 
     def __init__(self, query: TableQuery, check: Callable[[Cells, int], None]) -> None:
         self.query, self.stamp, self.count = query, _stamp(query), 0
@@ -48,16 +48,16 @@ class Unlabelled:
         self.names = list(keys) or [*table.names, *numbered(width)[len(table.names) :]]
         self.delimiter, self.schema = table.delimiter, table.schema
 
-    def __iter__(self) -> Iterator[Line]:
+    def __iter__(self) -> Iterator[InputRow]:
         with open_table(self.query) as table:
             for _, values, cells in islice(table.rows, self.count):
                 try:
                     if cells == table.names and not self.query.layout.no_header:
                         raise TextclfError("it repeats the header")
                     text = text_of(values)
-                    yield Line(text, "" if text else EMPTY, cells)
+                    yield InputRow(text, "" if text else EMPTY, cells)
                 except TextclfError as error:
-                    yield Line("", str(error), cells)
+                    yield InputRow("", str(error), cells)
         if _stamp(self.query) != self.stamp:
             raise TextclfError(
                 f"{self.query.path} changed while it was read; run the command again"
@@ -70,6 +70,5 @@ class Unlabelled:
 
 
 def _stamp(query: TableQuery) -> list[int]:
-    return (
-        [query.path.stat().st_size, query.path.stat().st_mtime_ns] if query.path.is_file() else []
-    )
+    path = query.path
+    return [path.stat().st_size, path.stat().st_mtime_ns] if path.is_file() else []

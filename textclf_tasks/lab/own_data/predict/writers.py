@@ -52,8 +52,8 @@ def _as_text(value: Any) -> Any:
     return value if isinstance(value, str) and _NUMBER.fullmatch(value) else inert(_flat(value))
 
 
-def _delimited(delimiter: str, path: Path, table: LabelledTable) -> None:
-    """Cells that come from such a file stay as they were; no others may become a formula."""
+def _write_delimited(delimiter: str, path: Path, table: LabelledTable) -> None:
+    """Writes CSV or TSV. Cells from such a file stay as they were; no others become formulas."""
     source, was_delimited = table.source, bool(table.source.delimiter)
     if delimiter == "," and source.delimiter not in ("", "\t", NO_DELIMITER):
         delimiter = source.delimiter
@@ -64,15 +64,14 @@ def _delimited(delimiter: str, path: Path, table: LabelledTable) -> None:
     encoding = "utf-8-sig" if is_for_excel else "utf-8"
     with path.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
         writer = csv.writer(file, delimiter=delimiter)
-        writer.writerow(
-            [*(source.names if was_delimited else map(_as_text, source.names)), *table.added]
-        )
+        header = source.names if was_delimited else map(_as_text, source.names)
+        writer.writerow([*header, *table.added])
         for cells, ours in table.rows:
             own = source.in_order(cells)
             writer.writerow([*(own if was_delimited else map(_as_text, own)), *map(_as_text, ours)])
 
 
-def _json(is_a_list: bool, path: Path, table: LabelledTable) -> None:
+def _write_json(is_a_list: bool, path: Path, table: LabelledTable) -> None:
     names = _distinct(table.source.names)
     with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
         for number, (cells, ours) in enumerate(table.rows):
@@ -83,20 +82,18 @@ def _json(is_a_list: bool, path: Path, table: LabelledTable) -> None:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """A repeated name gets its column's number."""
+    """Makes names distinct, by adding its column's number to a repeated one."""
     first = {name: number for number, name in reversed(list(enumerate(names, 1)))}
     return [name if first[name] == n else f"{name}#{n}" for n, name in enumerate(names, 1)]
 
 
-def _parquet(path: Path, table: LabelledTable) -> None:
-    """The columns of any other kind of file become text."""
+def _write_parquet(path: Path, table: LabelledTable) -> None:
+    """Writes Parquet. The columns of any other kind of input file become text."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    source, kinds = (
-        table.source,
-        {str: pa.string(), float: pa.float64(), list: pa.list_(pa.string())},
-    )
+    source = table.source
+    kinds = {str: pa.string(), float: pa.float64(), list: pa.list_(pa.string())}
     schema = source.schema or pa.schema((name, pa.string()) for name in _distinct(source.names))
     for name, kind in table.added.items():
         schema = schema.append(pa.field(name, kinds[kind]))
@@ -113,7 +110,7 @@ def _parquet(path: Path, table: LabelledTable) -> None:
             writer.write_table(pa.table(list(zip(*batch, strict=True)), schema=schema))
 
 
-def _workbook(path: Path, table: LabelledTable) -> None:
+def _write_workbook(path: Path, table: LabelledTable) -> None:
     import openpyxl
 
     book = openpyxl.Workbook(write_only=True)
@@ -134,7 +131,7 @@ def _workbook(path: Path, table: LabelledTable) -> None:
     book.save(path)
 
 
-def _fits_a_sheet(cells: Cells, count: int) -> None:
+def _check_fits_a_sheet(cells: Cells, count: int) -> None:
     texts = [str(_flat(each)) for each in (cells.values() if isinstance(cells, dict) else cells)]
     if count > _SHEET_ROWS:
         fault = f"more than {_SHEET_ROWS:,} rows"
@@ -148,10 +145,10 @@ def _fits_a_sheet(cells: Cells, count: int) -> None:
 
 
 _WRITERS = {
-    ".csv": Writer(partial(_delimited, ",")),
-    ".tsv": Writer(partial(_delimited, "\t")),
-    ".jsonl": Writer(partial(_json, False), has_lists=True),
-    ".json": Writer(partial(_json, True), has_lists=True),
-    ".parquet": Writer(_parquet, has_lists=True),
-    ".xlsx": Writer(_workbook, check=_fits_a_sheet),
+    ".csv": Writer(partial(_write_delimited, ",")),
+    ".tsv": Writer(partial(_write_delimited, "\t")),
+    ".jsonl": Writer(partial(_write_json, False), has_lists=True),
+    ".json": Writer(partial(_write_json, True), has_lists=True),
+    ".parquet": Writer(_write_parquet, has_lists=True),
+    ".xlsx": Writer(_write_workbook, check=_check_fits_a_sheet),
 }
