@@ -11,9 +11,13 @@ from textclf_tasks.spec.plugins import load_plugins
 
 
 def add_flag(parser: Any, name: str, *aliases: str, **settings: Any) -> None:
-    """A flag that is spelt with `_` or with `-`."""
+    """Adds a flag that may be spelt with `_` or with `-`."""
     spellings = dict.fromkeys([name, name.replace("_", "-"), *aliases])
     parser.add_argument(*(f"--{spelling}" for spelling in spellings), **settings)
+
+
+def add_switch(parser: Any, name: str, help: str) -> None:
+    add_flag(parser, name, action="store_true", help=help)
 
 
 def add_include_path(parser: argparse.ArgumentParser) -> None:
@@ -21,10 +25,10 @@ def add_include_path(parser: argparse.ArgumentParser) -> None:
 
 
 def add_layout_flags(parser: argparse.ArgumentParser) -> None:
-    """They are the fields of a `FileLayout`."""
+    """Adds a flag for each field of a `FileLayout`."""
     group = parser.add_argument_group("how the file is written")
-    add_flag(group, "no_header", action="store_true", help="name the columns by number, from 1")
-    add_flag(group, "plain_quotes", action="store_true", help="quotation marks are plain text")
+    add_switch(group, "no_header", "name the columns by number, from 1")
+    add_switch(group, "plain_quotes", "quotation marks are plain text")
     add_flag(group, "delimiter", default="", help="a character, tab, or none for whole lines")
     add_flag(group, "encoding", default="utf-8")
 
@@ -51,14 +55,15 @@ def given_settings(arguments: argparse.Namespace) -> dict[str, str]:
     return settings
 
 
-def add_plugin_flag(parser: argparse.ArgumentParser) -> None:
-    """`main` loads the files, before the command runs."""
+def add_extension_flags(parser: argparse.ArgumentParser) -> None:
+    """Adds --include_path and --plugin. `main` loads the plugins before the command runs."""
+    add_include_path(parser)
     explained = "a Python file that registers samplers, calibrations or systems; may be repeated"
     add_flag(parser, "plugin", action="append", metavar="FILE", help=explained)
 
 
 def add_option_flags(parser: Any, *affects: Affects, as_axes: bool = False) -> None:
-    """A flag for each option that changes one of these things. An axis takes several values."""
+    """Adds a flag for each option that affects one of these. An axis takes several values."""
     for name, option in OPTIONS.items():
         if option.affects not in affects or option.form is Form.BLOCK:
             continue
@@ -75,7 +80,7 @@ def add_option_flags(parser: Any, *affects: Affects, as_axes: bool = False) -> N
 
 
 def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """From --metadata, and from the flags of single options."""
+    """Returns the options from --metadata, overridden by the flags of single options."""
     metadata = parse_metadata(vars(arguments).get("metadata"))
     for key in metadata.keys() - set(OPTIONS):
         raise unknown("option", key, OPTIONS)
@@ -89,19 +94,13 @@ def last_seed(seeds: str) -> int:
 
 def add_chat_flags(parser: Any) -> None:
     add_flag(parser, "apply_chat_template", action="store_true", default=None)
-    add_flag(
-        parser,
-        "fewshot_as_multiturn",
-        nargs="?",
-        const="true",
-        metavar="BOOL",
-        help="with a chat template, each shot is a turn (default: true)",
-    )
+    turns = "with a chat template, each shot is a turn (default: true)"
+    add_flag(parser, "fewshot_as_multiturn", nargs="?", const="true", metavar="BOOL", help=turns)
     add_flag(parser, "system_instruction", metavar="TEXT")
 
 
 def add_count_or_one(parser: Any, noun: str, plural: str, help: str) -> None:
-    """`--seeds 5` asks for five of them, and `--seed 5` for that one, as in lm_eval."""
+    """Adds a pair of flags: `--seeds 5` asks for five, and `--seed 5` for that one."""
     either = parser.add_mutually_exclusive_group()
     add_flag(either, plural, metavar="N", help=help)
     add_flag(either, noun, dest=plural, type=lambda one: one.split(",")[-1:], metavar="ONE")

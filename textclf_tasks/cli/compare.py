@@ -1,15 +1,14 @@
-"""`compare`."""
+"""The `compare` command."""
 
 import argparse
 
-from textclf_tasks.cli.arguments import add_flag, add_include_path
-from textclf_tasks.cli.terminal import printable, warn
+from textclf_tasks.cli.arguments import add_flag, add_include_path, add_switch
+from textclf_tasks.cli.terminal import echo, warn
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.records.formatting import as_json, p_value, points, span
 from textclf_tasks.lab.records.loading import load_runs
 from textclf_tasks.lab.records.lookup import TaskLookup
-from textclf_tasks.lab.report.compare import TaskComparison
-from textclf_tasks.lab.report.compare import compare as compare_runs
+from textclf_tasks.lab.report.compare import TaskComparison, compare
 from textclf_tasks.lab.report.data import comparison_data
 from textclf_tasks.lab.report.verdict import UNDECIDED
 from textclf_tasks.spec.fields import as_amount
@@ -22,18 +21,13 @@ def declare_compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("second", metavar="B", nargs="?", help="default: A")
     for name in _FILTERS:
         add_flag(parser, name, nargs="+", help="one value for both sides, or one for each")
-    add_flag(parser, "json", action="store_true", help="print the results as JSON")
-    add_flag(
-        parser,
-        "fail_if_worse",
-        metavar="POINTS",
-        help="exit with 1 if A is shown to be worse than B by more",
-    )
+    add_switch(parser, "json", "print the results as JSON")
+    gate = "exit with 1 if A is shown to be worse than B by more"
+    add_flag(parser, "fail_if_worse", metavar="POINTS", help=gate)
     add_include_path(parser)
 
 
 def run_compare(arguments: argparse.Namespace) -> int:
-
     allowed = arguments.fail_if_worse
     allowed = None if allowed is None else as_amount("--fail_if_worse", allowed) / 100
     lookup = TaskLookup(arguments.include_path)
@@ -41,19 +35,19 @@ def run_compare(arguments: argparse.Namespace) -> int:
     loaded = [load_runs([path], lookup) for path in paths]
     notes = loaded[0][1] + loaded[1][1]
     sides = [runs for runs, _ in loaded]
-    verdicts = compare_runs(sides, _filters(arguments), lookup, notes, is_gate=allowed is not None)
+    results = compare(sides, _filters(arguments), lookup, notes, is_gate=allowed is not None)
     notes = list(dict.fromkeys(notes))
-    worse = [v for v in verdicts if allowed is not None and v.comparison.gap.high < -allowed]
+    worse = [v for v in results if allowed is not None and v.comparison.gap.high < -allowed]
     if arguments.json:
-        print(as_json(comparison_data(verdicts, worse, notes)), end="")
-    for verdict in [] if arguments.json else verdicts:
-        _print(verdict, among_several=len(verdicts) > 1)
-    for note in notes:
-        warn(note)
-    for verdict in worse:
-        least = points(-verdict.comparison.gap.high)
+        print(as_json(comparison_data(results, worse, notes)), end="")
+    else:
+        for result in results:
+            _print(result, among_several=len(results) > 1)
+    warn(*notes)
+    for result in worse:
+        least = points(-result.comparison.gap.high)
         warn(
-            f"Failed: on {verdict.items.task}, A is worse than B by at least {least} points, "
+            f"Failed: on {result.items.task}, A is worse than B by at least {least} points, "
             "by that task's own 95% interval."
         )
     return int(bool(worse))
@@ -69,19 +63,18 @@ def _filters(arguments: argparse.Namespace) -> list[dict[str, str]]:
     return [{name: values[side] for name, values in given.items()} for side in (0, -1)]
 
 
-def _print(verdict: TaskComparison, among_several: bool) -> None:
-
-    items, test = verdict.items, verdict.comparison
-    print(printable(f"{items.task}: {items.metric} in % on {items.n:,} {items.split} items"))
-    for side, entry in (("A", verdict.first), ("B", verdict.second)):
+def _print(result: TaskComparison, among_several: bool) -> None:
+    items, test = result.items, result.comparison
+    echo(f"{items.task}: {items.metric} in % on {items.n:,} {items.split} items")
+    for side, entry in (("A", result.first), ("B", result.second)):
         remarks = [f"mean of {len(entry.runs)} runs"] if len(entry.runs) > 1 else []
         remarks += map(str, entry.flags)
         line = f"  {side}: {points(entry.value)} {span(*entry.interval)}  {entry.system}"
-        print(printable(f"{line} ({'; '.join(remarks)})" if remarks else line))
+        echo(f"{line} ({'; '.join(remarks)})" if remarks else line)
     gap = test.gap
     holm = f", {p_value(test.p_holm)} after Holm" if among_several else ""
     outcome = "A is better" if gap.value > 0 else "B is better"
-    if all(each.score and each.score.has_one_seed for each in (verdict.first, verdict.second)):
+    if result.first.has_one_seed and result.second.has_one_seed:
         outcome += ", for this one seed"
     print(
         f"  A - B: {points(gap.value)} {span(gap.low, gap.high)}, {p_value(gap.p)}{holm} "

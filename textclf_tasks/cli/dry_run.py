@@ -3,7 +3,7 @@
 from functools import reduce
 
 from textclf_tasks.backends.hosted.budget import Budget, Prices, money
-from textclf_tasks.cli.terminal import print_table, printable, warn
+from textclf_tasks.cli.terminal import echo, print_table, warn
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.sweeps.grid import Grid
@@ -11,14 +11,11 @@ from textclf_tasks.lab.systems.interface import Billed, Prompted, Quote
 
 
 def print_plan(grid: Grid, budget: Budget) -> None:
-
     to_do = [cell for cell, store in grid.cells.items() if not store.find(cell)]
     quotes = {cell: quote for cell in to_do if (quote := grid.quote(cell))}
     states = dict.fromkeys(grid.cells, "done") | dict.fromkeys(to_do, "to do")
     header = ["State", "Items", "Cell"]
-    rows: list[list[object]] = [
-        [each, cell.planned.signature.n, cell] for cell, each in states.items()
-    ]
+    rows = [[state, cell.planned.signature.n, cell] for cell, state in states.items()]
     if quotes:
         header.insert(2, "Requests")
         for row, cell in zip(rows, states, strict=True):
@@ -28,7 +25,7 @@ def print_plan(grid: Grid, budget: Budget) -> None:
     print(f"\nCells: {len(rows):,}. To do: {len(to_do):,}, with {items:,} items.")
     for cells in grouped(quotes, grid.cells.__getitem__).values():
         total = reduce(Quote.plus, map(quotes.__getitem__, cells))
-        print(printable(_bill(cells[0], total)))
+        echo(_cost_estimate(cells[0], total))
     requests = sum(quote.requests for quote in quotes.values())
     least = sum(p.of(q.tokens_in, 0) for cell, q in quotes.items() if (p := _prices(cell)))
     limits = ("max_requests", budget.max_requests, requests), ("max_cost", budget.max_cost, least)
@@ -46,19 +43,14 @@ def _prices(cell: Cell) -> Prices | None:
     return cell.system.prices if isinstance(cell.system, Billed) else None
 
 
-def _bill(cell: Cell, quote: Quote) -> str:
+def _cost_estimate(cell: Cell, quote: Quote) -> str:
     most, prices = quote.most_out, _prices(cell)
     out = "no limit on those out" if most is None else f"at most {most:,} out"
     name = cell.name or cell.system.identity.name
     asked = f"{name}: {quote.requests:,} requests, about {quote.tokens_in:,} tokens in and {out}."
     if not prices:
         return f"{asked} Add --prices IN,OUT for the cost."
+    prompts = f"The prompts cost about {money(prices.of(quote.tokens_in, 0))}"
     if most is None:
-        return (
-            f"{asked} The prompts cost about {money(prices.of(quote.tokens_in, 0))}; limit the "
-            "answers with --gen_kwargs max_tokens=N."
-        )
-    return (
-        f"{asked} The prompts cost about {money(prices.of(quote.tokens_in, 0))}, and the answers "
-        f"at most {money(prices.of(0, most))}."
-    )
+        return f"{asked} {prompts}; limit the answers with --gen_kwargs max_tokens=N."
+    return f"{asked} {prompts}, and the answers at most {money(prices.of(0, most))}."

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.cli.arguments import (
+    add_extension_flags,
     add_flag,
-    add_include_path,
     add_option_flags,
-    add_plugin_flag,
+    add_switch,
     given_options,
     last_seed,
 )
 from textclf_tasks.cli.summary import print_summary
-from textclf_tasks.cli.terminal import printable, warn
+from textclf_tasks.cli.terminal import echo, warn
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError, choose
 from textclf_tasks.lab.records.formatting import as_csv
@@ -45,7 +45,6 @@ def declare_items(parser: argparse.ArgumentParser) -> None:
 
 
 def declare_import(parser: argparse.ArgumentParser) -> None:
-
     parser.add_argument("file", help="CSV, TSV, JSONL or Parquet: `id`, and a class or scores")
     add_flag(parser, "task", required=True, help="a task's name or YAML file")
     add_flag(parser, "name", required=True, help="what reports call the system")
@@ -58,19 +57,17 @@ def declare_import(parser: argparse.ArgumentParser) -> None:
     add_flag(
         parser, "output", "output_path", default="runs", metavar="FOLDER", help="default: runs"
     )
-    add_flag(parser, "force", action="store_true", help="replace other predictions of this run")
+    add_switch(parser, "force", "replace other predictions of this run")
     _declare_shared(parser)
 
 
 def _declare_shared(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "seed", default=str(DEFAULT_SEED))
     add_option_flags(parser, Affects.ITEMS, Affects.SHOTS)
-    add_include_path(parser)
-    add_plugin_flag(parser)
+    add_extension_flags(parser)
 
 
 def run_items(arguments: argparse.Namespace) -> None:
-
     task = load_task(arguments.task, arguments.include_path)
     options = Options.parse(task, given_options(arguments))
     plan = PromptPlan(task, options, arguments.shots, last_seed(arguments.seed))
@@ -89,8 +86,8 @@ def run_items(arguments: argparse.Namespace) -> None:
     if path.is_file() and path.read_bytes() != text.encode():
         raise TextclfError(f"{path} exists, and may hold your predictions; name another file")
     write_atomically(path, text.encode())
-    print(printable(f"Wrote {len(plan.items[:limit]):,} items to {path}."))
-    print(printable(f"The classes are: {', '.join(task.labels.names)}"))
+    echo(f"Wrote {len(plan.items[:limit]):,} items to {path}.")
+    echo(f"The classes are: {', '.join(task.labels.names)}")
 
 
 def _json(value: object) -> str:
@@ -98,13 +95,12 @@ def _json(value: object) -> str:
 
 
 def run_import(arguments: argparse.Namespace) -> None:
-
     task = load_task(arguments.task, arguments.include_path)
-    options, corpus = Options.parse(task, given_options(arguments)), load_corpus(task)
+    options = Options.parse(task, given_options(arguments))
+    corpus = load_corpus(task)
     file = PredictionFile(Path(arguments.file), task, arguments.column, arguments.encoding)
-    system = ImportedPredictions(
-        arguments.name, file, choose("--scores", arguments.scores, SCORE_KINDS)
-    )
+    kind = choose("--scores", arguments.scores, SCORE_KINDS)
+    system = ImportedPredictions(arguments.name, file, kind)
     every = corpus.items(options.split)
     count = items_covered(file, every, options.split)
     shots, seed = shots_or_all(arguments.shots or 0), last_seed(arguments.seed)
@@ -117,7 +113,7 @@ def run_import(arguments: argparse.Namespace) -> None:
         )
     run = save_at_once(cell, arguments.force)
     print_summary([run])
-    print(printable(f"Saved {run.path}"))
+    echo(f"Saved {run.path}")
     if count < len(every):
         warn(f"The file has the first {count:,} of {len(every):,} items, as with --limit {count}.")
     if arguments.shots is None:

@@ -11,40 +11,34 @@ from typing import Any
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.plugins import load_plugins
 
-# By name: the module that has its `run_NAME` and any `declare_NAME`, and what it does.
+# What each command does.
 COMMANDS = {
-    "list": ("tasks", "List the tasks, with their sizes, metrics and templates."),
-    "show": ("show", "Print an item's exact prompt and the label words."),
-    "fetch": ("tasks", "Download and verify the data now, to work offline later."),
-    "path": ("tasks", "Print the folder of task files, for lm_eval --include_path."),
-    "sweep": (
-        "sweep",
-        "Run a grid of few-shot settings, loading each model once. Run it again to resume.",
-    ),
-    "summary": ("summary", "Print the means and spreads of saved runs, and export a row per run."),
-    "answers": ("answers", "List what a model wrote in a sweep, and how each answer was read."),
-    "report": ("report", "Rank saved runs, with intervals and paired tests."),
-    "compare": ("compare", "Test whether two runs really differ, on the items that they share."),
-    "verify": (
-        "verify",
-        "Check records against the data. It exits with 1 unless all of them pass.",
-    ),
-    "new": ("own_data", "Write a task for your own labelled data."),
-    "check": ("own_data", "Validate a task and audit its data, before any model loads."),
+    "list": "List the tasks, with their sizes, metrics and templates.",
+    "show": "Print an item's exact prompt and the label words.",
+    "fetch": "Download and verify the data now, to work offline later.",
+    "path": "Print the folder of task files, for lm_eval --include_path.",
+    "sweep": "Run a grid of few-shot settings, loading each model once. Run it again to resume.",
+    "summary": "Print the means and spreads of saved runs, and export a row per run.",
+    "answers": "List what a model wrote in a sweep, and how each answer was read.",
+    "report": "Rank saved runs, with intervals and paired tests.",
+    "compare": "Test whether two runs really differ, on the items that they share.",
+    "verify": "Check records against the data. It exits with 1 unless all of them pass.",
+    "new": "Write a task for your own labelled data.",
+    "check": "Validate a task and audit its data, before any model loads.",
     "thresholds": (
-        "own_data",
-        "Print, as JSON for --metadata, the multi-label thresholds that do best on a dev run.",
+        "Print, as JSON for --metadata, the multi-label thresholds that do best on a dev run."
     ),
-    "baseline": (
-        "sweep",
-        "Train baselines and score them on the same items. Run it again to resume.",
-    ),
-    "predict": ("predict", "Label a file with the system of a saved run. Run it again to resume."),
-    "items": (
-        "exchange",
-        "Write a task's items, without their labels, and the shots that each sees.",
-    ),
-    "import": ("exchange", "Turn a file of item ids, with classes or scores, into a run record."),
+    "baseline": "Train baselines and score them on the same items. Run it again to resume.",
+    "predict": "Label a file with the system of a saved run. Run it again to resume.",
+    "items": "Write a task's items, without their labels, and the shots that each sees.",
+    "import": "Turn a file of item ids, with classes or scores, into a run record.",
+}
+# The module with a command's `run_NAME` and any `declare_NAME`, where that is not NAME.
+_MODULES = {
+    **dict.fromkeys(("list", "fetch", "path"), "tasks"),
+    **dict.fromkeys(("new", "check", "thresholds"), "own_data"),
+    **dict.fromkeys(("items", "import"), "exchange"),
+    "baseline": "sweep",
 }
 
 
@@ -55,7 +49,7 @@ class _Command(argparse.ArgumentParser):
 
     def parse_known_args(self, *arguments: Any, **named: Any) -> Any:
         if not self.get_default("run"):
-            module = import_module(f"{__package__}.{COMMANDS[self.name][0]}")
+            module = import_module(f"{__package__}.{_MODULES.get(self.name, self.name)}")
             self.set_defaults(run=getattr(module, f"run_{self.name}"))
             if declare := getattr(module, f"declare_{self.name}", None):
                 declare(self)
@@ -76,7 +70,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", parser_class=_Command)
-    for name, (_, summary) in COMMANDS.items():
+    for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary, description=summary, allow_abbrev=False).name = name
     return parser
 

@@ -8,14 +8,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from textclf_tasks.cli.arguments import (
-    add_flag,
-    add_include_path,
-    add_layout_flags,
-    add_plugin_flag,
-)
+from textclf_tasks.cli.arguments import add_extension_flags, add_flag, add_layout_flags, add_switch
 from textclf_tasks.cli.show import load_tokenizer
-from textclf_tasks.cli.terminal import print_table, printable, warn
+from textclf_tasks.cli.terminal import echo, print_table, warn
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.own_data.audit import (
@@ -40,45 +35,28 @@ _MOST_ROWS_AUDITED_AT_ONCE = 30_000  # beyond it, duplicates wait for `check`
 
 def declare_new(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name")
-    add_flag(
-        parser,
-        "train",
-        "data",
-        metavar="FILE",
-        help="CSV, JSON, Parquet, .xlsx or fastText; FILE#PART for a sheet or a split",
-    )
+    formats = "CSV, JSON, Parquet, .xlsx or fastText; FILE#PART for a sheet or a split"
+    add_flag(parser, "train", "data", metavar="FILE", help=formats)
     add_flag(parser, "test", default="", metavar="FILE", help="default: 20%% of --train")
     add_flag(parser, "dev", default="", metavar="FILE", help="default: 10%% of --train")
-    add_flag(
-        parser, "text", action="append", metavar="COLUMN", help="may be repeated; default: text"
-    )
+    repeated = "may be repeated; default: text"
+    add_flag(parser, "text", action="append", metavar="COLUMN", help=repeated)
     add_flag(parser, "label", default="label", metavar="COLUMN", help="default: label")
     add_flag(parser, "split_column", default="", metavar="COLUMN", help="it names each row's split")
+    numbered = "for labels that are numbers; or 0=NAME,1=NAME; or a file of them"
+    add_flag(parser, "class_names", default="", metavar="NAME,...", help=numbered)
+    split = "several labels an item, split at any of these (default: ,;|)"
     add_flag(
-        parser,
-        "class_names",
-        default="",
-        metavar="NAME,...",
-        help="for labels that are numbers; or 0=NAME,1=NAME; or a file of them",
+        parser, "multilabel", nargs="?", const=",;|", default="", metavar="SEPARATORS", help=split
     )
-    add_flag(
-        parser,
-        "multilabel",
-        nargs="?",
-        const=",;|",
-        default="",
-        metavar="SEPARATORS",
-        help="several labels an item, split at any of these (default: ,;|)",
-    )
-    add_flag(
-        parser, "hub", default="", metavar="NAME", help="a Hugging Face dataset; FILE is a split"
-    )
+    hub = "a Hugging Face dataset; FILE is a split"
+    add_flag(parser, "hub", default="", metavar="NAME", help=hub)
     add_flag(parser, "config", default="", help="of the Hugging Face dataset")
     add_flag(parser, "revision", default="", help="of the Hugging Face dataset")
     add_flag(parser, "seed", default="0", help="of the split")
-    add_flag(parser, "skip_incomplete", action="store_true", help="allow rows that lack a value")
+    add_switch(parser, "skip_incomplete", "allow rows that lack a value")
     add_flag(parser, "output", default=".", metavar="FOLDER", help="where to write NAME.yaml")
-    add_flag(parser, "force", action="store_true", help="replace NAME.yaml")
+    add_switch(parser, "force", "replace NAME.yaml")
     add_layout_flags(parser)
 
 
@@ -87,8 +65,7 @@ def declare_check(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "tokenizer", metavar="NAME", help="also audit prompt lengths and label words")
     add_flag(parser, "num_fewshot", "shots", default="0", metavar="K")
     add_flag(parser, "max_length", metavar="TOKENS", help="default: the tokenizer's own limit")
-    add_include_path(parser)
-    add_plugin_flag(parser)
+    add_extension_flags(parser)
 
 
 def declare_thresholds(parser: argparse.ArgumentParser) -> None:
@@ -96,7 +73,6 @@ def declare_thresholds(parser: argparse.ArgumentParser) -> None:
 
 
 def run_new(arguments: argparse.Namespace) -> None:
-
     if not arguments.train and not arguments.hub:
         raise TextclfError("name the data with --train FILE, or --hub NAME")
     given: dict[str, Any] = vars(arguments) | {
@@ -122,19 +98,16 @@ def run_new(arguments: argparse.Namespace) -> None:
         warn(f"{finding.level}: {finding.message}")
     path = os.path.relpath(str(task.path))
     include = shlex.quote(os.path.dirname(path) or ".")
-    print(
-        printable(
-            f"\nWrote {path}. Edit its label words and prompts, then:\n\n"
-            f"  textclf check {shlex.quote(path)}\n"
-            f"  textclf baseline tfidf_logreg --tasks {shlex.quote(path)}\n"
-            f"  lm_eval --tasks {task.name} --include_path {include} --model textclf_hf "
-            "--model_args pretrained=HuggingFaceTB/SmolLM2-135M-Instruct,dtype=float32"
-        )
+    echo(
+        f"\nWrote {path}. Edit its label words and prompts, then:\n\n"
+        f"  textclf check {shlex.quote(path)}\n"
+        f"  textclf baseline tfidf_logreg --tasks {shlex.quote(path)}\n"
+        f"  lm_eval --tasks {task.name} --include_path {include} --model textclf_hf "
+        "--model_args pretrained=HuggingFaceTB/SmolLM2-135M-Instruct,dtype=float32"
     )
 
 
 def _print_classes(task: TaskSpec) -> None:
-
     corpus = load_corpus(task)
     counts = class_counts(corpus)
     words = task.templates[task.default_template].words
@@ -143,12 +116,11 @@ def _print_classes(task: TaskSpec) -> None:
         for name, word in zip(task.labels.names, words, strict=True)
     ]
     sizes = (f"{len(examples):,}" for examples in splits_of(corpus).values())
-    print(printable(f"{task.name}: {len(rows)} classes, {task.metric}, data {corpus.digest}\n"))
+    echo(f"{task.name}: {len(rows)} classes, {task.metric}, data {corpus.digest}\n")
     print_table(("Class", "Word", *map(str.capitalize, counts)), [*rows, ("(items)", "", *sizes)])
 
 
 def run_check(arguments: argparse.Namespace) -> int:
-
     task = load_task(arguments.task, arguments.include_path)
     plans = [
         PromptPlan(task, Options.parse(task, {"template": template}), arguments.num_fewshot)
@@ -161,13 +133,12 @@ def run_check(arguments: argparse.Namespace) -> int:
     findings = [*audit_data(task, plans[0].corpus), *audit_wording(task)]
     if arguments.tokenizer:
         tokenizer = load_tokenizer(arguments.tokenizer)
-        limit = as_integer(
-            "--max_length", arguments.max_length or int(tokenizer.model_max_length), 1
-        )
+        given = arguments.max_length or int(tokenizer.model_max_length)
+        limit = as_integer("--max_length", given, 1)
         findings += [finding for plan in plans for finding in audit_tokens(plan, tokenizer, limit)]
     print()
     for finding in findings:
-        print(printable(f"{finding.level}: {finding.message}"))
+        echo(f"{finding.level}: {finding.message}")
     levels = [finding.level for finding in findings]
     print(f"Errors: {levels.count('error')}. Warnings: {levels.count('warning')}.")
     return int("error" in levels)

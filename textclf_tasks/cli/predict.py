@@ -1,7 +1,8 @@
-"""`predict`."""
+"""The `predict` command."""
 
 import argparse
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,15 @@ from tqdm import tqdm
 
 from textclf_tasks.backends.hosted.budget import Budget
 from textclf_tasks.cli.arguments import (
+    add_extension_flags,
     add_flag,
-    add_include_path,
     add_layout_flags,
-    add_plugin_flag,
     add_set_flag,
     add_spending_flags,
+    add_switch,
     given_settings,
 )
-from textclf_tasks.cli.terminal import print_wrapped, printable, warn
+from textclf_tasks.cli.terminal import echo, print_wrapped, warn
 from textclf_tasks.corpora.tables.files import table_query
 from textclf_tasks.corpora.tables.table import folded
 from textclf_tasks.errors import TextclfError
@@ -51,40 +52,34 @@ _MODEL_FLAGS = ("model", "model_args", "gen_kwargs", "system_instruction", "devi
 
 def declare_predict(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("record", metavar="RUN", help="a run record, or a folder of them")
-    parser.add_argument(
-        "file", metavar="FILE", help="a table of texts, in any format that new reads"
-    )
+    table = "a table of texts, in any format that new reads"
+    parser.add_argument("file", metavar="FILE", help=table)
     endings = ".csv, .tsv, .xlsx, .jsonl, .json or .parquet"
     add_flag(parser, "output", required=True, metavar="OUT", help=endings)
-    add_flag(parser, "force", action="store_true", help="replace OUT if it exists")
-    add_flag(
-        parser,
-        "text",
-        action="append",
-        metavar="COLUMN",
-        help="default: the task's; several go in its order",
-    )
+    add_switch(parser, "force", "replace OUT if it exists")
+    columns = "default: the task's; several go in its order"
+    add_flag(parser, "text", action="append", metavar="COLUMN", help=columns)
     add_flag(parser, "target_accuracy", metavar="0.95", help="mark rows automatic or for review")
     add_flag(parser, "dev_run", type=Path, help="for the target; default: the one beside RUN")
-    changed = "go on though the model or the task is not the run's"
-    add_flag(parser, "accept_changes", action="store_true", help=changed)
+    add_switch(parser, "accept_changes", "go on though the model or the task is not the run's")
     add_layout_flags(parser)
     group = parser.add_argument_group("what a record does not hold, or is not trusted with")
     for name in _MODEL_FLAGS:
         add_flag(group, name)
     add_set_flag(group)
     add_spending_flags(parser)
-    add_include_path(parser)
-    add_plugin_flag(parser)
+    add_extension_flags(parser)
 
 
 def run_predict(arguments: argparse.Namespace) -> None:
-
-    output, lookup = Path(arguments.output), TaskLookup(arguments.include_path)
-    writer, run, found = writer_for(output), run_at(Path(arguments.record), lookup), None
+    output = Path(arguments.output)
+    writer = writer_for(output)
+    lookup = TaskLookup(arguments.include_path)
+    run = run_at(Path(arguments.record), lookup)
     task = lookup.task_of(run)
     query = _query(arguments, task)
     check_output(output, query.path, run, task, arguments.force)
+    found = None
     if arguments.target_accuracy is not None:
         target = as_target(arguments.target_accuracy)
         run = dev_run_of(run, arguments.dev_run, lookup)
@@ -102,10 +97,11 @@ def run_predict(arguments: argparse.Namespace) -> None:
             _fill(arguments, journal, source, run, cell)
         finally:
             if budget.requests:
-                print(printable(f"{budget.worded()} The answers are kept in {cell.output}."))
+                echo(f"{budget.worded()} The answers are kept in {cell.output}.")
         added = write_output(output, writer, source, journal, columns)
-    print(printable(f"Wrote {output}. Rows: {source.count:,}. Added: {', '.join(added)}."))
-    _print_tally(columns, source.count)
+    echo(f"Wrote {output}. Rows: {source.count:,}. Added: {', '.join(added)}.")
+    for reason, count in columns.reasons.most_common():
+        warn(f"No prediction for {count:,} of the {source.count:,}: {reason}.")
     if found:
         print_wrapped(
             f"Automatic: {columns.automatic:,} rows ({columns.automatic / source.count:.1%}). Of "
@@ -116,7 +112,6 @@ def run_predict(arguments: argparse.Namespace) -> None:
 
 
 def _query(arguments: argparse.Namespace, task: TaskSpec) -> Any:
-
     own = task.text_columns
     columns = arguments.text or own
     if len(columns) != len(own):
@@ -134,9 +129,8 @@ def _cell(arguments: argparse.Namespace, replay: Replay, output: Path) -> tuple[
     given = {key: value for key in _MODEL_FLAGS if (value := getattr(arguments, key))}
     if replay.is_baseline and (unused := sorted(given.keys() - {"device"})):
         raise TextclfError(f"--{unused[0]} is for a language model; a baseline takes --set")
-    spending = Fields(
-        {key: vars(arguments)[key] for key in SPENDING_KEYS}, SPENDING_KEYS, "this run"
-    )
+    limits = {key: getattr(arguments, key) for key in SPENDING_KEYS}
+    spending = Fields(limits, SPENDING_KEYS, "this run")
     given |= {"prices": arguments.prices} if arguments.prices else {}
     overrides = Overrides(given, given_settings(arguments), budget_of(spending))
     overrides.check([replay.run])
@@ -147,7 +141,6 @@ def _cell(arguments: argparse.Namespace, replay: Replay, output: Path) -> tuple[
 
 
 def _check_changes(arguments: argparse.Namespace, run: Run, cell: Cell, is_loaded: bool) -> None:
-
     if not (changed := ", ".join(changes(run, cell, is_loaded))):
         return
     said, again = f"changed since the run: {changed}", "Run its sweep or baseline command again"
@@ -163,27 +156,15 @@ def _check_changes(arguments: argparse.Namespace, run: Run, cell: Cell, is_loade
 
 
 def _fill(
-    arguments: argparse.Namespace,
-    journal: Journal,
-    source: Unlabelled,
-    run: Run,
-    cell: Cell,
+    arguments: argparse.Namespace, journal: Journal, source: Unlabelled, run: Run, cell: Cell
 ) -> None:
-
     labeller, done = Labeller(run, cell), journal.count
     if done:
         warn(f"Going on after {done:,} rows.")
     elif journal.has_others:
         warn("Starting again: the file or the system is not that of the unfinished command.")
     with tqdm(total=source.count, initial=done, desc="Predicting", unit="row", delay=1) as bar:
-        for size in fill(
-            journal, source, labeller, lambda: _check_changes(arguments, run, cell, True)
-        ):
+        on_load = partial(_check_changes, arguments, run, cell, is_loaded=True)
+        for size in fill(journal, source, labeller, on_load):
             bar.update(size)
-    for warning in labeller.warnings:
-        warn(warning)
-
-
-def _print_tally(columns: Columns, total: int) -> None:
-    for reason, count in columns.reasons.most_common():
-        warn(f"No prediction for {count:,} of the {total:,}: {reason}.")
+    warn(*labeller.warnings)

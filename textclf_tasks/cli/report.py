@@ -1,11 +1,11 @@
-"""`report`."""
+"""The `report` command."""
 
 import argparse
 import gc
 from pathlib import Path
 
-from textclf_tasks.cli.arguments import add_flag, add_include_path
-from textclf_tasks.cli.terminal import print_table, print_wrapped, printable, warn
+from textclf_tasks.cli.arguments import add_flag, add_include_path, add_switch
+from textclf_tasks.cli.terminal import echo, print_table, print_wrapped, warn
 from textclf_tasks.lab.records.triage import as_target
 from textclf_tasks.lab.report.contents import build_report
 from textclf_tasks.lab.report.files import write_report
@@ -16,23 +16,15 @@ from textclf_tasks.spec.fields import as_integer
 def declare_report(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="FOLDER", help="run records or lm_eval output")
     add_flag(parser, "output", "output_path", metavar="FOLDER", help="where to write the files")
-    add_flag(
-        parser, "choose_on_dev", action="store_true", help="rank each model's best dev setting"
-    )
+    add_switch(parser, "choose_on_dev", "rank each model's best dev setting")
     add_flag(parser, "limit", metavar="N", help="cut every larger run to its first N items")
-    add_flag(
-        parser,
-        "as_templates",
-        action="store_true",
-        help="show a task that rewords a built-in one under that one",
-    )
+    add_switch(parser, "as_templates", "show a task that rewords a built-in one under that one")
     add_flag(parser, "metric", help="rank tasks outside the suite by this metric")
     add_flag(parser, "target_accuracy", metavar="0.95", help="show what share needs no review")
     add_include_path(parser)
 
 
 def run_report(arguments: argparse.Namespace) -> None:
-
     gc.set_threshold(50_000)  # It makes millions of objects, and nearly all stay.
     contents = build_report(
         arguments.paths,
@@ -49,13 +41,12 @@ def run_report(arguments: argparse.Namespace) -> None:
         # The published figures are the same on every board.
         _print_board(table, published=table is contents.tables[-1])
     print_wrapped(legend("*"))
-    for table in contents.at_the_target:
+    for table in contents.automation_tables:
         print()
         _print_board(table, published=False)
-    for note in contents.notes:
-        warn(note)
+    warn(*contents.notes)
     if arguments.output:
-        print(printable(f"Open {Path(arguments.output) / 'index.html'}"))
+        echo(f"Open {Path(arguments.output) / 'index.html'}")
 
 
 def _print_board(table: ReportTable, published: bool) -> None:

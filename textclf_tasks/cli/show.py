@@ -1,4 +1,4 @@
-"""`show`."""
+"""The `show` command."""
 
 import argparse
 from collections.abc import Sequence
@@ -8,23 +8,20 @@ from typing import Any
 
 from textclf_tasks.cli.arguments import (
     add_chat_flags,
+    add_extension_flags,
     add_flag,
-    add_include_path,
     add_option_flags,
-    add_plugin_flag,
     given_options,
     last_seed,
 )
-from textclf_tasks.cli.terminal import print_table, printable, warn
+from textclf_tasks.cli.terminal import echo, print_table, printable, warn
 from textclf_tasks.errors import TextclfError, require_extra
 from textclf_tasks.grouping import grouped
 from textclf_tasks.prompting.chat import with_a_fixed_date
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.methods import Request
 from textclf_tasks.prompting.plan import PromptPlan
-from textclf_tasks.spec.catalog import (
-    load_task,
-)
+from textclf_tasks.spec.catalog import load_task
 from textclf_tasks.spec.fields import as_flag, as_integer
 from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options, ignored_keys
 
@@ -38,21 +35,15 @@ def declare_show(parser: argparse.ArgumentParser) -> None:
     add_option_flags(parser, *Affects)
     add_flag(parser, "tokenizer", metavar="NAME", help="whose chat template and end token to use")
     add_chat_flags(parser)
-    add_include_path(parser)
-    add_plugin_flag(parser)
+    add_extension_flags(parser)
 
 
 def run_show(arguments: argparse.Namespace) -> None:
-
     task = load_task(arguments.task, arguments.include_path)
     options = Options.parse(task, given_options(arguments))
     seed = last_seed(arguments.seed)
     plan = PromptPlan(task, options, arguments.num_fewshot, seed, _framing(arguments))
-    for warning in (
-        *ignored_keys(task.defaults),
-        *plan.framing.warnings(options.mode_info.has_replies),
-    ):
-        warn(warning)
+    warn(*ignored_keys(task.defaults), *plan.framing.warnings(options.mode_info.has_replies))
     index = as_integer("--item", arguments.item)
     if index >= len(plan.items):
         raise TextclfError(f"--item must be from 0 to {len(plan.items) - 1}, not {index}")
@@ -65,8 +56,8 @@ def run_show(arguments: argparse.Namespace) -> None:
     print_table(("Class", "Word"), [(task.labels.names[number], word) for number, word in pairs])
     if plan.shots.needs_model:
         warn(f"These shots are as sampled. A model will reorder them by {options.chosen_by_model}.")
-    print(printable(f"\nItem {item.id} is labelled {', '.join(item.labels) or 'with nothing'}."))
-    print(printable(f"Signature: {plan.describe(plan.items).signature}"))
+    echo(f"\nItem {item.id} is labelled {', '.join(item.labels) or 'with nothing'}.")
+    echo(f"Signature: {plan.describe(plan.items).signature}")
 
 
 def _print_requests(title: str, requests: Sequence[Request]) -> None:
@@ -77,7 +68,6 @@ def _print_requests(title: str, requests: Sequence[Request]) -> None:
 
 
 def _framing(arguments: argparse.Namespace) -> Framing:
-
     multiturn = as_flag("--fewshot_as_multiturn", arguments.fewshot_as_multiturn or True)
     framing = Framing(None, multiturn, arguments.system_instruction)
     if not arguments.tokenizer:
@@ -87,7 +77,7 @@ def _framing(arguments: argparse.Namespace) -> Framing:
             )
         return framing
     tokenizer = load_tokenizer(arguments.tokenizer)
-    if is_encoder_decoder(arguments.tokenizer):
+    if _is_encoder_decoder(arguments.tokenizer):
         framing = replace(framing, plain_end=tokenizer.eos_token)
     if not arguments.apply_chat_template:
         return framing
@@ -108,7 +98,7 @@ def load_tokenizer(name: str) -> Any:
         raise TextclfError(f"cannot load the tokenizer {name!r}: {reason}") from error
 
 
-def is_encoder_decoder(name: str) -> bool:
+def _is_encoder_decoder(name: str) -> bool:
     from transformers import AutoConfig
 
     try:

@@ -7,13 +7,13 @@ from statistics import fmean, stdev
 
 from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.cli.arguments import add_flag
-from textclf_tasks.cli.terminal import print_table, printable, warn
+from textclf_tasks.cli.terminal import echo, print_table, warn
 from textclf_tasks.lab.records.flags import worded
 from textclf_tasks.lab.records.formatting import as_csv, as_json, points
 from textclf_tasks.lab.records.loading import load_runs
 from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.records.spending import shown_for
-from textclf_tasks.lab.records.summary import summarise, tidy_rows
+from textclf_tasks.lab.records.spending import spending_headings
+from textclf_tasks.lab.records.summary import TaskSummary, summarise, tidy_rows
 
 SUMMARY_FORMAT = 1
 _SOURCES = {"items": "Items", "shots": "Shot choice", "order": "Order", "templates": "Templates"}
@@ -26,11 +26,9 @@ def declare_summary(parser: argparse.ArgumentParser) -> None:
 
 
 def run_summary(arguments: argparse.Namespace) -> None:
-
     runs, notes = load_runs(arguments.paths)
     print_summary(runs)
-    for note in notes:
-        warn(note)
+    warn(*notes)
     rows = tidy_rows(runs) if arguments.csv or arguments.json else []
     if arguments.csv:
         write_atomically(Path(arguments.csv), as_csv(rows).encode())
@@ -40,54 +38,49 @@ def run_summary(arguments: argparse.Namespace) -> None:
 
 
 def print_summary(runs: Sequence[Run]) -> None:
-
     for task in summarise(runs):
         items = task.items
         majority = "" if task.majority is None else f"; majority class {points(task.majority)}"
         heading = f"{items.task}: {items.metric} in % on {items.n:,} {items.split} items{majority}"
-        print(printable(f"{heading} (version {items.version}, data {items.data})\n"))
-        spent = shown_for([row.spending for row in task.rows])
-        print_table(
-            ("Model", "Shots", "Template", "Runs", "Mean", "SD", "Range", *spent.values(), "Flags"),
-            [
-                (
-                    row.system,
-                    _shots(row.shots),
-                    row.template,
-                    *_spread(row.scores),
-                    *(row.spending.worded()[index] for index in spent),
-                    worded(row.flags),
-                )
-                for row in task.rows
-            ],
-        )
-        varied = {key: parts for key, parts in task.variation.items() if len(parts) > 1}
-        if varied:
-            lookup = [name for name in _SOURCES if any(name in parts for parts in varied.values())]
-            print("\nSources of variation: SD in points, and share of the variance\n")
-            print_table(
-                ("Model", "Shots", *(_SOURCES[name] for name in lookup)),
-                [
-                    (system, _shots(shots), *(_component(parts, name) for name in lookup))
-                    for (system, shots), parts in varied.items()
-                ],
-            )
-        if task.formats:
-            print("\nSpread over formats: the best minus the worst, in points\n")
-            print_table(
-                ("Model", "Shots", "Template", "Formats", "Mean", "SD", "Range", "Spread"),
-                [
-                    (
-                        system,
-                        _shots(shots),
-                        template,
-                        *_spread(means),
-                        points(max(means) - min(means)),
-                    )
-                    for (system, shots, template), means in task.formats.items()
-                ],
-            )
+        echo(f"{heading} (version {items.version}, data {items.data})\n")
+        _print_means(task)
+        _print_variation(task)
+        _print_formats(task)
         print()
+
+
+def _print_means(task: TaskSummary) -> None:
+    spent = spending_headings([row.spending for row in task.rows])
+    header = "Model", "Shots", "Template", "Runs", "Mean", "SD", "Range", *spent.values(), "Flags"
+    rows = []
+    for row in task.rows:
+        setting = row.system, _shots(row.shots), row.template
+        spending = (row.spending.worded()[index] for index in spent)
+        rows.append((*setting, *_spread(row.scores), *spending, worded(row.flags)))
+    print_table(header, rows)
+
+
+def _print_variation(task: TaskSummary) -> None:
+    varied = {key: parts for key, parts in task.variation.items() if len(parts) > 1}
+    sources = [name for name in _SOURCES if any(name in parts for parts in varied.values())]
+    rows = [
+        (system, _shots(shots), *(_component(parts, name) for name in sources))
+        for (system, shots), parts in varied.items()
+    ]
+    if rows:
+        print("\nSources of variation: SD in points, and share of the variance\n")
+        print_table(("Model", "Shots", *(_SOURCES[name] for name in sources)), rows)
+
+
+def _print_formats(task: TaskSummary) -> None:
+    rows = [
+        (system, _shots(shots), template, *_spread(means), points(max(means) - min(means)))
+        for (system, shots, template), means in task.formats.items()
+    ]
+    if rows:
+        print("\nSpread over formats: the best minus the worst, in points\n")
+        header = "Model", "Shots", "Template", "Formats", "Mean", "SD", "Range", "Spread"
+        print_table(header, rows)
 
 
 def _shots(shots: int | None) -> str:

@@ -11,18 +11,18 @@ from tqdm import tqdm
 from textclf_tasks.cli.arguments import (
     add_chat_flags,
     add_count_or_one,
+    add_extension_flags,
     add_flag,
-    add_include_path,
     add_option_flags,
-    add_plugin_flag,
     add_set_flag,
     add_spending_flags,
+    add_switch,
     given_settings,
     parse_metadata,
 )
 from textclf_tasks.cli.dry_run import print_plan
 from textclf_tasks.cli.summary import print_summary
-from textclf_tasks.cli.terminal import printable, warn
+from textclf_tasks.cli.terminal import echo, warn
 from textclf_tasks.errors import TextclfError, choose
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.record import read_run
@@ -38,6 +38,8 @@ from textclf_tasks.spec.fields import listed
 from textclf_tasks.spec.options import OPTIONS, Affects, Form
 from textclf_tasks.spec.task import ALL
 
+_STUDY_FLAGS = ("tasks", "include_path", "seeds", "limit", "output", "device", "name")
+
 
 def declare_sweep(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("study", nargs="?", help="a YAML file whose keys are these flags")
@@ -51,21 +53,20 @@ def declare_sweep(parser: argparse.ArgumentParser) -> None:
     add_flag(model, "revisions", metavar="NAME,...", help="each of these revisions on the Hub")
     add_flag(model, "step", metavar="N", help="the training step of this one model")
     add_spending_flags(parser)
-    grid = add_run_flags(parser, *Affects)
+    grid = _add_run_flags(parser, *Affects)
     add_flag(grid, "shots", "num_fewshot", metavar="K,...", help="default: 0")
     add_flag(grid, "baselines", metavar="NAME,...", help="also train these, on the same shots")
     add_flag(grid, "metadata", metavar="JSON", help="single options, as lm_eval takes them")
 
 
-def add_run_flags(parser: argparse.ArgumentParser, *affects: Affects) -> Any:
-    """The flags of every command that runs a grid. It returns the group of the grid's axes."""
+def _add_run_flags(parser: argparse.ArgumentParser, *affects: Affects) -> Any:
+    """Adds the flags that `sweep` and `baseline` share, and returns the group of the axes."""
     grid = parser.add_argument_group("the grid; separate values with commas")
     add_flag(grid, "tasks", help="names, YAML files, or textclf for all six")
     add_count_or_one(grid, "seed", "seeds", help="how many, counted from 1234; or a list: 1,2,3")
     add_option_flags(grid, *affects, as_axes=True)
     add_flag(grid, "limit", metavar="N", help="score the first N items, a fair sample")
-    add_include_path(parser)
-    add_plugin_flag(parser)
+    add_extension_flags(parser)
     add_flag(parser, "output", "output_path", metavar="FOLDER", help="default: runs")
     add_flag(parser, "shard", default="1/1", metavar="I/N", help="run one of N parts of the grid")
     cluster = parser.add_argument_group("on a Ray cluster")
@@ -74,12 +75,11 @@ def add_run_flags(parser: argparse.ArgumentParser, *affects: Affects) -> Any:
     )
     add_flag(cluster, "gpus", metavar="N", help="for each worker; default: 1 for a language model")
     add_flag(cluster, "cpus", metavar="N", help="for each worker; default: 1")
-    add_flag(parser, "dry_run", action="store_true", help="list the cells and run nothing")
+    add_switch(parser, "dry_run", "list the cells and run nothing")
     return grid
 
 
 def run_sweep(arguments: argparse.Namespace) -> int:
-
     *folders, last = arguments.checkpoints or [""]
     if folders and not arguments.study and last.lower().endswith(YAML_SUFFIXES):
         arguments.checkpoints, arguments.study = folders, last  # The flag took all that followed.
@@ -90,27 +90,27 @@ def run_sweep(arguments: argparse.Namespace) -> int:
         if settings.get(axis) is not None:
             raise TextclfError(f"--{axis} and --metadata both set {name}; keep one")
         settings[axis] = [value] if OPTIONS[name].form in (Form.LIST, Form.COUNT) else value
-    return run_study(read_study(arguments.study, **settings), arguments)
+    return _run_study(read_study(arguments.study, **settings), arguments)
 
 
-def run_study(study: Study, arguments: argparse.Namespace) -> int:
-
+def _run_study(study: Study, arguments: argparse.Namespace) -> int:
     if (arguments.gpus or arguments.cpus) and not arguments.ray:
         raise TextclfError("--gpus and --cpus are for a worker of a cluster; add --ray local")
     grid = build_grid(study).shard(arguments.shard)
     for reason in grid.left_out:
         warn(f"Left out of the grid: {reason}")
-    for caution in grid.cautions():
-        warn(caution)
+    warn(*grid.cautions())
     if arguments.dry_run:
         print_plan(grid, study.budget)
         return 0
     results = []
     sizes = {cell: cell.planned.signature.n for cell in grid.to_do()}
-    cells, total = run_grid(grid, arguments.ray), sum(sizes.values())
+    total = sum(sizes.values())
+    cells = run_grid(grid, arguments.ray)
     bar = tqdm(total=total, desc="Sweep", unit="item", smoothing=0, disable=not total)
     with bar, closing(cells):
-        study.budget.on_progress, done = bar.update, 0
+        study.budget.on_progress = bar.update
+        done = 0
         for result in cells:
             results.append(result)
             done += sizes.get(result.cell, 0)
@@ -120,14 +120,13 @@ def run_study(study: Study, arguments: argparse.Namespace) -> int:
     print_summary(runs)
     counts = Counter(result.status for result in results)
     tally = ", ".join(f"{count} {status}" for status, count in counts.items()) or "none"
-    print(printable(f"Cells in {study.output}: {tally}."))
+    echo(f"Cells in {study.output}: {tally}.")
     if (budget := study.budget).requests:
         print(budget.worded())
     if any((run.pred < 0).any() and run.signature.mode_info.has_replies for run in runs):
         folder = shlex.quote(str(study.output))
         warn(f"To read the invalid answers: textclf answers {folder} --invalid")
-    for warning in dict.fromkeys(each for result in results for each in result.warnings):
-        warn(warning)
+    warn(*dict.fromkeys(each for result in results for each in result.warnings))
     failures = grouped((result for result in results if result.error), lambda each: each.error)
     for error, (first, *others) in failures.items():
         more = f" and {len(others)} more" if others else ""
@@ -137,14 +136,10 @@ def run_study(study: Study, arguments: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
-_STUDY_FLAGS = ("tasks", "include_path", "seeds", "limit", "output", "device", "name")
-
-
 def declare_baseline(parser: argparse.ArgumentParser) -> None:
-
     ours = ", ".join(BASELINES.ours())
     parser.add_argument("names", metavar="NAME,...", help=f"{ours}, or a plug-in's system")
-    grid = add_run_flags(parser, *FOR_BASELINES)
+    grid = _add_run_flags(parser, *FOR_BASELINES)
     add_flag(
         grid, "shots", metavar="K,...", help="train on a prompt's shots; default: all the data"
     )
@@ -158,15 +153,10 @@ def declare_baseline(parser: argparse.ArgumentParser) -> None:
 
 
 def run_baseline(arguments: argparse.Namespace) -> int:
-
     given = {key: value for key, value in vars(arguments).items() if value is not None}
     settings = {key: given[key] for key in SETTINGS if key in given} | given_settings(arguments)
     shots = arguments.shots or ALL
     shared = *AXES, *RESOURCES, *_STUDY_FLAGS
-    study = read_study(
-        baselines=[
-            {"baseline": name, "shots": shots} | settings for name in listed(arguments.names)
-        ],
-        **{key: given[key] for key in shared if key in given},
-    )
-    return run_study(study, arguments)
+    baselines = [{"baseline": name, "shots": shots} | settings for name in listed(arguments.names)]
+    study = read_study(baselines=baselines, **{key: given[key] for key in shared if key in given})
+    return _run_study(study, arguments)

@@ -1,22 +1,12 @@
 """`list`, `fetch` and `path`."""
 
 import argparse
-from typing import TYPE_CHECKING
 
 from textclf_tasks.cli.terminal import print_table
 from textclf_tasks.corpora.cache import cache_folder
 from textclf_tasks.corpora.registry import builtin_dataset, load_corpus
-from textclf_tasks.spec.catalog import (
-    GROUP,
-    TASK_CONFIGS,
-    builtin_paths,
-    load_tasks,
-    suite,
-)
+from textclf_tasks.spec.catalog import GROUP, TASK_CONFIGS, builtin_paths, load_tasks, suite
 from textclf_tasks.spec.fields import listed
-
-if TYPE_CHECKING:
-    pass
 
 
 def declare_fetch(parser: argparse.ArgumentParser) -> None:
@@ -34,9 +24,8 @@ def run_list(_: argparse.Namespace) -> None:
         names = [f"{name}*" if name == task.default_template else name for name in task.templates]
         test = f"{sizes['test']:,}"
         rows.append((task.name, len(task.labels), train, dev, test, task.metric, ", ".join(names)))
-    print_table(
-        ("Task", "Classes", "Train", "Dev", "Test", "Metric", "Templates (* default)"), rows
-    )
+    header = "Task", "Classes", "Train", "Dev", "Test", "Metric", "Templates (* default)"
+    print_table(header, rows)
     print(f"\nThe group `{GROUP}` runs the first {len(members)}.")
 
 

@@ -9,12 +9,12 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: object) -> str:
-    """The text with control characters spelt out, so that it cannot drive the terminal."""
+    """Spells out the text's control characters, so that it cannot drive the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A row that is a string spans the table."""
+    """Prints aligned columns. A row that is a string spans the table."""
     lines = [
         row if isinstance(row, str) else [" ".join(printable(cell).split()) for cell in row]
         for row in (header, *rows)
@@ -30,5 +30,11 @@ def print_wrapped(text: str) -> None:
     print(textwrap.fill(printable(text), 100, break_on_hyphens=False, break_long_words=False))
 
 
-def warn(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+def echo(text: str) -> None:
+    print(printable(text))
+
+
+def warn(*messages: str) -> None:
+    """Prints each message on its own line of standard error."""
+    for message in messages:
+        print(printable(message), file=sys.stderr)

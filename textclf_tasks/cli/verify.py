@@ -1,18 +1,12 @@
-"""`verify`."""
+"""The `verify` command."""
 
 import argparse
 import tempfile
 from collections import Counter
 from pathlib import Path
 
-from textclf_tasks.cli.arguments import (
-    add_flag,
-    add_include_path,
-    add_plugin_flag,
-    add_set_flag,
-    given_settings,
-)
-from textclf_tasks.cli.terminal import print_wrapped, printable, warn
+from textclf_tasks.cli.arguments import add_extension_flags, add_flag, add_set_flag, given_settings
+from textclf_tasks.cli.terminal import echo, print_wrapped, printable, warn
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.records.loading import read_all
 from textclf_tasks.lab.records.lookup import TaskLookup
@@ -37,15 +31,14 @@ def declare_verify(parser: argparse.ArgumentParser) -> None:
     for name in _MODEL_FLAGS:
         add_flag(group, name)
     add_set_flag(group)
-    add_include_path(parser)
-    add_plugin_flag(parser)
+    add_extension_flags(parser)
 
 
 def run_verify(arguments: argparse.Namespace) -> int:
-
     count = as_integer("--rescore", arguments.rescore, 1) if arguments.rescore else 0
     given = {key: value for key in _MODEL_FLAGS if (value := getattr(arguments, key))}
-    lookup, tally = TaskLookup(arguments.include_path), Counter[str]()
+    lookup = TaskLookup(arguments.include_path)
+    tally = Counter[str]()
     notes: list[str] = []
     refused: list[str] = []
     overrides = Overrides(given, given_settings(arguments))
@@ -60,9 +53,8 @@ def run_verify(arguments: argparse.Namespace) -> int:
             print(printable(f"{outcome:9}  {run.path}{remark and ': '}{remark}"), flush=True)
     for line in refused:
         tally[FAILED] += 1
-        print(printable(f"{FAILED:9}  {line.removeprefix('Skipped: ')}"))
-    for note in notes:
-        warn(note)
+        echo(f"{FAILED:9}  {line.removeprefix('Skipped: ')}")
+    warn(*notes)
     if not tally:
         raise TextclfError(f"no runs in {', '.join(arguments.paths)}")
     print(f"\nRuns: {', '.join(f'{n:,} {outcome.lower()}' for outcome, n in tally.items())}.")
@@ -74,7 +66,6 @@ def run_verify(arguments: argparse.Namespace) -> int:
 
 
 def _outcome(run: Run, lookup: TaskLookup, rescorer: Rescorer | None) -> tuple[str, str]:
-
     try:
         if faults := faults_in(run, lookup):
             return FAILED, "; ".join(faults)

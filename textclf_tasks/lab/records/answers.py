@@ -17,7 +17,8 @@ from textclf_tasks.prompting.replies import USAGE, Reason, Reply
 from textclf_tasks.prompting.shots import ORDER_COLUMN
 from textclf_tasks.spec.digest import digest
 
-ANSWERS_FILE, ANSWERS_FORMAT = "answers.sqlite", 1
+ANSWERS_FILE = "answers.sqlite"
+ANSWERS_FORMAT = 1
 ANSWER = "answer"  # a record's column of keys
 _COLUMNS = {
     "invalid": np.int8,
@@ -25,14 +26,17 @@ _COLUMNS = {
     ANSWER: np.int64,
     ORDER_COLUMN: np.int16,
 }
+_TOKENS_SHOWN = 5
+_REASONS = {int(reason): str(reason) for reason in Reason if reason}
 
 
 def key_of(*parts: object) -> int:
+    """Returns the signed 64-bit key under which an answer is stored."""
     return int(digest(parts, 16), 16) - 2**63
 
 
 def reply_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
-    """What a record keeps of each item's replies. NaN stands for a number that is not known."""
+    """Returns the columns that a record keeps of each item's replies, with NaN for unknowns."""
     return {
         name: np.array([row.get(name, np.nan) for row in rows], dtype=dtype)
         for name, dtype in _COLUMNS.items()
@@ -41,7 +45,7 @@ def reply_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
 
 
 class AnswerStore:
-    """The file is made with the first answer. Several processes may share it."""
+    """A folder's answers, in an SQLite file that the first one creates. Processes may share it."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / ANSWERS_FILE
@@ -106,32 +110,23 @@ def _without_defaults(reply: Reply) -> dict[str, Any]:
     return {field.name: value for field, value in values if value != field.default}
 
 
-_TOKENS_SHOWN = 5
-_REASONS = {int(reason): str(reason) for reason in Reason if reason}
-
-
 def answers_of(runs: Sequence[Run], notes: list[str]) -> dict[Run, list[dict[str, Any]]]:
-    """A row for each item, or in a multi-label task for each of its labels."""
+    """Returns each run's stored answers: a row per item, or per label of a multi-label item."""
     found = {}
     for run in sorted(runs, key=lambda run: str(run.path)):
-        if run.path and run.of_replies(ANSWER) is not None:
-            with closing(AnswerStore(run.path.parent)) as store:
-                if store.path.exists():
-                    found[run] = list(_rows(run, store))
-                else:
-                    notes.append(
-                        f"The answers of {run.path} are in {store.path}, which is missing."
-                    )
+        if not run.path or run.of_replies(ANSWER) is None:
+            continue
+        with closing(AnswerStore(run.path.parent)) as store:
+            if store.path.exists():
+                found[run] = list(_rows(run, store))
+            else:
+                notes.append(f"The answers of {run.path} are in {store.path}, which is missing.")
     if not found:
-        raise TextclfError(
-            "\n".join(
-                [
-                    "these runs have no stored answers. A sweep keeps them in the modes generate "
-                    "and top_logprobs; lm_eval --log_samples writes its own to samples_*.jsonl",
-                    *notes,
-                ]
-            )
+        message = (
+            "these runs have no stored answers. A sweep keeps them in the modes generate "
+            "and top_logprobs; lm_eval --log_samples writes its own to samples_*.jsonl"
         )
+        raise TextclfError("\n".join([message, *notes]))
     return found
 
 
@@ -148,11 +143,11 @@ def _rows(run: Run, store: AnswerStore) -> Iterator[dict[str, Any]]:
                 "gold": names[gold],
                 "predicted": names[pred] if pred >= 0 else "",
                 "invalid": reason if pred < 0 else "",
-                **_said(store.get(key) or Reply("(not in the file)")),
+                **_answer_fields(store.get(key) or Reply("(not in the file)")),
             }
 
 
-def _said(reply: Reply) -> dict[str, Any]:
+def _answer_fields(reply: Reply) -> dict[str, Any]:
     top = (f"{token!r} {math.exp(logprob):.1%}" for token, logprob in reply.top[:_TOKENS_SHOWN])
     return {
         "answer": reply.text,

@@ -1,4 +1,4 @@
-"""What a reader of some runs' mean should know."""
+"""Warning flags on the mean score of some runs."""
 
 from collections.abc import Sequence
 from enum import Enum
@@ -13,8 +13,8 @@ from textclf_tasks.scoring.diagnostics import CUT_OFF_ABOVE, is_collapsed, unlik
 
 
 class FlagKind(Enum):
-    CUT = "{share} of prompts cut"
-    SHORT = "{fit} shots fit"
+    TRUNCATED = "{share} of prompts cut"
+    LOST_SHOTS = "{fit} shots fit"
     COLLAPSED = "collapsed"
     UNLIKELY = "labels improbable"
     INVALID = "{share} invalid"
@@ -25,7 +25,7 @@ class FlagKind(Enum):
     NO_SAMPLES = "no samples"
 
 
-_OF_RUNS = (FlagKind.COLLAPSED, FlagKind.UNLIKELY)
+_COUNTED_BY_RUN = (FlagKind.COLLAPSED, FlagKind.UNLIKELY)
 
 
 class Flag(NamedTuple):
@@ -36,7 +36,7 @@ class Flag(NamedTuple):
     limit: str = LIMITS[0]  # the setting, as the user spells it
 
     def __str__(self) -> str:
-        if self.kind in _OF_RUNS and self.runs > 1:
+        if self.kind in _COUNTED_BY_RUN and self.runs > 1:
             return f"{round(self.share * self.runs)} of {self.runs} {self.kind.value}"
         share = "<1%" if self.share < 0.01 else f"{self.share:.0%}"
         return self.kind.value.format(
@@ -49,19 +49,20 @@ def collapsed(run: Run) -> bool:
 
 
 def flags_of(runs: Sequence[Run]) -> list[Flag]:
-    short, fit = max(map(_share_short, runs)), None
+    """Returns the warnings that a reader of these runs' mean score should see."""
+    short = max(map(_share_short, runs))
+    fit = None
     if fits := [run.shots_fit for run in runs if run.shots_fit]:
         fit = ShotsFit(min(each.fewest for each in fits), max(each.most for each in fits), short)
     cut_off = fmean(_share_for(run, Reason.CUT_OFF) for run in runs)
     given = (key for run in runs for key in run.details.get("gen_kwargs", ()) if key in LIMITS)
     limit = next(given, LIMITS[0])
+    unlikely = fmean(bool(unlikely_labels(run.description, run.scores)) for run in runs)
     shares = {
-        FlagKind.CUT: fmean(run.share_cut or 0 for run in runs),
-        FlagKind.SHORT: short if short > SHORT_ABOVE else 0,
+        FlagKind.TRUNCATED: fmean(run.share_cut or 0 for run in runs),
+        FlagKind.LOST_SHOTS: short if short > SHORT_ABOVE else 0,
         FlagKind.COLLAPSED: fmean(map(collapsed, runs)),
-        FlagKind.UNLIKELY: fmean(
-            bool(unlikely_labels(run.description, run.scores)) for run in runs
-        ),
+        FlagKind.UNLIKELY: unlikely,
         FlagKind.INVALID: fmean(map(_share_invalid, runs)),
         FlagKind.CUT_OFF: cut_off if cut_off > CUT_OFF_ABOVE else 0,
         FlagKind.REFUSED: fmean(_share_for(run, Reason.REFUSED) for run in runs),
@@ -79,7 +80,7 @@ def worded(flags: Sequence[Flag]) -> str:
 def _share_short(run: Run) -> float:
     if run.shots_fit:
         return run.shots_fit.share_short
-    return (run.share_cut or 0) if run.signature.shots else 0  # Older runs counted only cuts.
+    return (run.share_cut or 0) if run.signature.shots else 0  # Older runs counted truncation.
 
 
 def _share_invalid(run: Run) -> float:

@@ -25,8 +25,8 @@ _DECIMAL = re.compile(r"\d+\.\d+")
 
 def upgraded_record(run: Run) -> Run:
     """Returns a record of format 1 in today's terms."""
-    model = _upgraded(run.model)
-    return _in_doubt(replace(run, model=model)) if model.doubt else replace(run, model=model)
+    run = replace(run, model=_upgraded(run.model))
+    return _in_doubt(run) if run.model.doubt else run
 
 
 def upgraded_result(run: Run) -> Run:

@@ -8,9 +8,11 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
 
 def points(value: float) -> str:
-    """In percent, to one decimal. A half goes away from zero, whatever the float's last bits."""
+    """Formats a share in percent, to one decimal. A half always rounds away from zero."""
     if not math.isfinite(value):
         return "nan"
     tenths = math.floor(round(abs(value) * 1000, 6) + 0.5)
@@ -22,13 +24,10 @@ def span(low: float, high: float) -> str:
 
 
 def p_value(p: float) -> str:
-    """Never rounded across the 5% level."""
+    """Formats a p-value, and never rounds it across the 5% level."""
     if p < 0.001:
         return "p < 0.001"
     return "p = 0.049" if 0.0495 <= p < 0.05 else f"p = {p:.2g}"
-
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -40,7 +39,7 @@ def as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
 
 
 def as_json(value: Any, indent: int | None = 1) -> str:
-    """With no indent it is many times faster."""
+    """Returns JSON with null for NaN and infinity. With no indent it is many times faster."""
     return json.dumps(_finite(value), indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
 
 
@@ -48,7 +47,9 @@ def as_flags(flags: Mapping[str, Any], *command: str) -> str:
     """Returns a quoted command line. True is a switch, a list repeats, and None is left out."""
     words = list(command)
     for name, given in flags.items():
-        for value in given if isinstance(given, list) else [] if given is None else [given]:
+        if given is None:
+            continue
+        for value in given if isinstance(given, list) else [given]:
             words.append(f"--{name}" if value is True else f"--{name}={_as_typed(value)}")
     return shlex.join(words)
 
@@ -62,7 +63,7 @@ def _as_typed(value: Any) -> str:
 
 
 def inert(value: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    """Puts an apostrophe before text that a spreadsheet would run as a formula."""
     is_formula = isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS)
     return f"'{value}" if is_formula else value
 

@@ -15,7 +15,7 @@ from textclf_tasks.spec.options import OPTIONS, Affects
 from textclf_tasks.spec.signature import FROM_THE_MODEL, Description, Signature
 
 # Arguments that change how fast a score comes, not what it is; the dtype has its own field.
-_NEUTRAL = {
+_SPEED_ARGUMENTS = {
     "dtype",
     *("batch_size", "max_batch_size", "device", "device_map", "parallelize", "token_budget"),
     *("cache_dir", "local_files_only", "trust_remote_code", "logits_cache", "offload_folder"),
@@ -24,6 +24,7 @@ _NEUTRAL = {
     *("tensor_parallel_size", "data_parallel_size", "max_memory_per_gpu", "max_cpu_memory"),
 }
 _NAME_KEYS = ("pretrained", "model", "path", "engine")
+_DECISIONS = {name for name, option in OPTIONS.items() if option.affects is Affects.DECISION}
 BASELINE = "baseline"  # the backend of a system that is trained here
 
 
@@ -51,8 +52,8 @@ class Weights(NamedTuple):
 def identify(
     backend: str, arguments: Mapping[str, Any], weights: Mapping[str, Weights], dtype: str
 ) -> Model:
-    """`weights` holds what is known of each checkpoint argument."""
-    kept = storable({key: value for key, value in arguments.items() if key not in _NEUTRAL})
+    """Returns a model's identity. `weights` holds what is known of each checkpoint argument."""
+    kept = storable({key: value for key, value in arguments.items() if key not in _SPEED_ARGUMENTS})
     if backend == API_BACKEND and "base_url" in kept:
         kept["base_url"] = kept["base_url"].rstrip("/")
     known = {key: each for key, each in weights.items() if each.revision and key in kept}
@@ -70,22 +71,19 @@ def backend_name(alias: str) -> str:
     return BACKENDS[alias].name if alias in BACKENDS else alias
 
 
-_DECISIONS = {name for name, option in OPTIONS.items() if option.affects is Affects.DECISION}
-
-
 def record_path(output: Path, model: Model, description: Description) -> Path:
     signed = before_loading(description.signature)
     return output / folder_name(model) / file_name(model.key, description, signed, 20)
 
 
 def before_loading(signature: Signature) -> dict[str, Any]:
-    """The signature as far as it is known without the model."""
+    """Returns the fields of the signature that are known before the model loads."""
     signed = {key: value for key, value in signature.as_dict().items() if key not in FROM_THE_MODEL}
     return signed | ({"chat": AWAITED} if signature.chat else {})
 
 
 def folder_name(model: Model) -> str:
-    return _plain(model.name)
+    return _safe_name(model.name)
 
 
 def file_name(
@@ -98,13 +96,13 @@ def file_name(
     scores = digest([*model, undecided, description.labels.names], digits)
     decision = digest([signed, description.metric, asdict(description.labels)], 8)
     shots = "full" if signature.shots is None else f"{signature.shots}shot"
-    return f"{_plain(signature.task)}-{shots}-{scores}-{decision}.parquet"
+    return f"{_safe_name(signature.task)}-{shots}-{scores}-{decision}.parquet"
 
 
 def scores_stem(path: Path) -> str:
-    """Shared by the records that differ only in what they make of the same scores."""
+    """Returns the start of a file name, shared by records that decide from the same scores."""
     return path.name.rpartition("-")[0]
 
 
-def _plain(name: str) -> str:
+def _safe_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "_", name).strip("._")[-80:] or "unnamed"

@@ -77,10 +77,8 @@ def _without_samples(
     reported = {}
     for name in metric_names(description.labels, description.signature.mode):
         error = scores.get(f"{name}_stderr,none")
-        reported[name] = (
-            float(scores[f"{name},none"]),
-            error if isinstance(error, float) else math.nan,
-        )
+        error = error if isinstance(error, float) else math.nan
+        reported[name] = float(scores[f"{name},none"]), error
     return Run(description, model, [], np.zeros(0), np.zeros(0), reported=reported, **details)
 
 
@@ -105,13 +103,12 @@ def _run(
             raise ValueError(f"it was logged before {decision.calibration} adjusted its scores")
         columns["pred"] = decision.predict(columns["scores"])
     ids = [sys.intern(outcome["id"]) for outcome in outcomes]
-    return validated(
-        Run(description, model, ids, **columns, columns=reply_columns(outcomes), **details)
-    )
+    run = Run(description, model, ids, **columns, columns=reply_columns(outcomes), **details)
+    return validated(run)
 
 
 def _model(results: Mapping[str, Any], as_loaded: Mapping[str, Any] | None) -> Model:
-    """From what the run itself wrote down. Today's files say nothing of what it loaded."""
+    """Identifies the model by what the run wrote down, since its files may have changed since."""
     config = results["config"]
     arguments = config.get("model_args") or {}
     if isinstance(arguments, str):

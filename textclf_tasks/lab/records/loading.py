@@ -13,14 +13,15 @@ from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.answers import ANSWERS_FILE
 from textclf_tasks.lab.records.lm_eval_output import read_results
 from textclf_tasks.lab.records.lookup import TaskLookup
-from textclf_tasks.lab.records.record import DAMAGE, read_run
+from textclf_tasks.lab.records.record import DAMAGE, read_run, why_damaged
 from textclf_tasks.lab.records.run import Run
 
 MAX_RESULTS_BYTES = 200_000_000
+_CLOCK_SKEW = timedelta(minutes=10)
 
 
 def read_all(paths: Iterable[str | Path], notes: list[str], refused: list[str]) -> Iterator[Run]:
-    """Every run under `paths`, with a line in `refused` for each record that cannot be read."""
+    """Yields every run under `paths`, and adds a line to `refused` for each unreadable record."""
     for file in _files([Path(path) for path in paths], notes):
         yield from _read(file, refused if file.suffix == ".parquet" else notes)
 
@@ -28,14 +29,14 @@ def read_all(paths: Iterable[str | Path], notes: list[str], refused: list[str]) 
 def load_runs(
     paths: Iterable[str | Path], lookup: TaskLookup | None = None, check_all: bool = False
 ) -> tuple[list[Run], list[str]]:
-    """The run records and lm-eval results under `paths`, and notes on files that do not count.
+    """Loads the run records and lm-eval results under `paths`, with notes on files left out.
 
     Gold labels are checked against the data where runs disagree on them, or with `check_all`.
     """
     places = [Path(path) for path in paths]
     notes: list[str] = []
-    runs = [dated(run, notes) for run in read_all(places, notes, notes)]
-    runs = with_true_gold(runs, lookup or TaskLookup(), notes, check_all)
+    runs = [_without_bad_date(run, notes) for run in read_all(places, notes, notes)]
+    runs = check_gold(runs, lookup or TaskLookup(), notes, check_all)
     counted = newest_of_each(runs, notes)
     notes += sorted({run.caveat for run in runs if run.caveat})
     codes = {pair for run in counted for pair in run.details.get("code", {}).items()}
@@ -105,16 +106,13 @@ def _read(path: Path, notes: list[str]) -> list[Run]:
     except TextclfError as error:
         notes.append(f"Skipped: {error}")
     except DAMAGE as error:
-        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
-        notes.append(f"Skipped {path}: {reason}.")
+        notes.append(f"Skipped {path}: {why_damaged(error)}.")
     return []
 
 
-_CLOCKS_DIFFER_BY = timedelta(minutes=10)
-
-
 def is_misdated(run: Run) -> bool:
-    latest = datetime.now(timezone.utc) + _CLOCKS_DIFFER_BY
+    """Whether the run's date is missing or in the future."""
+    latest = datetime.now(timezone.utc) + _CLOCK_SKEW
     dates = run.created, run.details.get("renamed", run.created)
     try:
         return any(datetime.fromisoformat(each) > latest for each in dates)
@@ -122,8 +120,8 @@ def is_misdated(run: Run) -> bool:
         return True
 
 
-def dated(run: Run, notes: list[str]) -> Run:
-    """The run, as the oldest of all if its date cannot be true."""
+def _without_bad_date(run: Run, notes: list[str]) -> Run:
+    """Returns the run, made the oldest of all if its date cannot be true."""
     if not is_misdated(run):
         return run
     notes.append(f"{run.path} has a date in the future, or none, so it replaces no other run.")
@@ -131,37 +129,35 @@ def dated(run: Run, notes: list[str]) -> Run:
     return replace(run, created="", details=details)
 
 
-def with_true_gold(
+def check_gold(
     runs: Sequence[Run], lookup: TaskLookup, notes: list[str], always: bool = False
 ) -> list[Run]:
-    """Without the runs whose gold labels are not the data's.
+    """Drops the runs whose gold labels are not the data's, or marks them if it is missing.
 
     Loading the data takes time, so unless `always` it is asked only where runs disagree.
     """
-    outcome: dict[Run, Run | None] = {}
+    dropped: set[Run] = set()
+    disputed: set[Run] = set()
     with_items = (run for run in runs if run.has_items)
-    for alike in grouped(
-        with_items, lambda run: (run.signature.data, run.signature.split)
-    ).values():
+    for alike in grouped(with_items, lambda r: (r.signature.data, r.signature.split)).values():
         disagree = _disagree(alike)
         if not (disagree or always):
             continue
         # One run's task file is enough to check all that have its data.
-        guide = next((run for run in alike if lookup.of(run)), None)
-        for run in alike:
-            if guide and (wrong := lookup.wrong_gold(run, guide)):
-                notes.append(
-                    f"Skipped {run.path}: {wrong:,} of its gold labels are not the data's."
-                )
-                outcome[run] = None
-            elif not guide and disagree:
-                outcome[run] = replace(run, is_disputed=True)
-        if not guide and disagree:
+        if reference := next((run for run in alike if lookup.of(run)), None):
+            for run in alike:
+                if wrong := lookup.wrong_gold(run, reference):
+                    reason = f"{wrong:,} of its gold labels are not the data's"
+                    notes.append(f"Skipped {run.path}: {reason}.")
+                    dropped.add(run)
+        elif disagree:
+            disputed.update(alike)
             notes.append(
                 f"Runs of {alike[0].signature.task} disagree on its gold labels, and the data is "
                 "not at hand to say which are right, so none is ranked; try --include_path."
             )
-    return [kept for run in runs if (kept := outcome.get(run, run))]
+    kept = (run for run in runs if run not in dropped)
+    return [replace(run, is_disputed=True) if run in disputed else run for run in kept]
 
 
 def _disagree(runs: Sequence[Run]) -> bool:

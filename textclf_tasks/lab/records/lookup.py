@@ -20,6 +20,8 @@ class TaskData(NamedTuple):
 
 
 class TaskLookup:
+    """Finds and caches the task and the data of each run."""
+
     def __init__(self, include_path: str | Path | None = None) -> None:
         self._include_path = include_path
         self._found: dict[tuple[object, ...], TaskData | None] = {}
@@ -27,7 +29,7 @@ class TaskLookup:
         self.missing: dict[str, str] = {}  # why, by task
 
     def of(self, run: Run) -> TaskData | None:
-        """None, if the run's very data is not at hand."""
+        """Returns the run's task and data, or None if that exact data is not at hand."""
         signature = run.signature
         key = run.own_task, run.description.task_file, signature.data, signature.split
         if key not in self._found:
@@ -44,9 +46,9 @@ class TaskLookup:
     def items(self, run: Run) -> dict[str, Example]:
         return data.items if (data := self.of(run)) else {}
 
-    def wrong_gold(self, run: Run, guide: Run) -> int:
-        """How many of the run's items have other labels in the guide's data, or are not in it."""
-        items, labels = self.items(guide), run.description.labels
+    def wrong_gold(self, run: Run, reference: Run) -> int:
+        """Counts the run's items that have other labels in `reference`'s data, or are not in it."""
+        items, labels = self.items(reference), run.description.labels
         key = run.signature.data, run.signature.split, run.signature.items, labels
         if key not in self._gold:
             given = [items[i].labels if i in items else None for i in run.ids]
@@ -59,7 +61,7 @@ class TaskLookup:
         return int((self._gold[key] != run.gold).reshape(len(run.ids), -1).any(axis=1).sum())
 
     def task_of(self, run: Run) -> TaskSpec:
-        """As it is today."""
+        """Loads the run's task as it is today, which may differ from when it ran."""
         place = None if self._include_path else run.description.task_file
         if place and not Path(place).is_file():
             raise TextclfError(f"the task file {place} is missing; give its --include_path FOLDER")

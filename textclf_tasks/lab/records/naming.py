@@ -21,7 +21,7 @@ _IN_ROWS = sorted((name for name in OPTIONS if OPTIONS[name].row), key=lambda na
 
 
 class ItemSet(NamedTuple):
-    """Runs can be compared item by item only within one of these."""
+    """The items that a run scored, and its metric. Only runs that share one can be paired."""
 
     task: str
     version: int
@@ -39,7 +39,7 @@ class ItemSet(NamedTuple):
 
 
 def non_default_options(run: Run) -> dict[str, object]:
-    """The options that are not at their defaults, apart from the shots, seed and template."""
+    """Returns the options that are not at their defaults, except the shots, seed and template."""
     signed = run.signature.as_dict()
     if one_starts_another(run.description.words) and signed.get("label_end"):
         del signed["label_end"]  # It is this task's default.
@@ -53,6 +53,7 @@ def non_default_options(run: Run) -> dict[str, object]:
 
 
 def variant(run: Run) -> list[str]:
+    """Returns the tags that say how a run used its model, such as "chat"."""
     signature = run.signature
     words = [
         OPTIONS[name].row.format(unversioned(str(value))) if name in OPTIONS else f"{name}={value}"
@@ -63,26 +64,20 @@ def variant(run: Run) -> list[str]:
         "single turn": signature.multiturn is False,
         "system": signature.system,
     }
-    return [
-        *words,
-        *(word for word, is_set in flags.items() if is_set),
-        *filter(None, [run.wording]),
-    ]
+    words += (word for word, is_set in flags.items() if is_set)
+    return [*words, run.wording] if run.wording else words
 
 
-def system_key(run: Run) -> Hashable:
-    return (*_but_for_its_reading(run), _reads(run))
+def system_key(run: Run) -> tuple[object, ...]:
+    """Returns what the runs of one system share: the model, and how it was used."""
+    return (*_key_without_reads(run), _reads(run))
 
 
-def _but_for_its_reading(run: Run) -> tuple[object, ...]:
-    single_turn = run.signature.multiturn is False
-    return (run.model.key, *non_default_options(run).items(), single_turn, *_wording_details(run))
-
-
-def _wording_details(run: Run) -> tuple[object, ...]:
+def _key_without_reads(run: Run) -> tuple[object, ...]:
     signature = run.signature
-    wording = signature.chat, signature.system, signature.generation, signature.thresholds
-    return (*wording, _head(run), _parser(run), run.wording)
+    chat = signature.multiturn is False, signature.chat, signature.system
+    scoring = signature.generation, signature.thresholds, _head(run), _parser(run)
+    return (run.model.key, *non_default_options(run).items(), *chat, *scoring, run.wording)
 
 
 def _head(run: Run) -> str:
@@ -95,11 +90,8 @@ def _reads(run: Run) -> str:
 
 
 def _parser(run: Run) -> str:
-    return (
-        f"parser {run.signature.as_dict().get('parser', 1)}"
-        if run.signature.mode_info.has_replies
-        else ""
-    )
+    has_replies = run.signature.mode_info.has_replies
+    return f"parser {run.signature.as_dict().get('parser', 1)}" if has_replies else ""
 
 
 def _generation(run: Run) -> str:
@@ -117,12 +109,12 @@ def _versions(run: Run) -> str:
 
 
 def _naming_order(run: Run) -> tuple[bool, str]:
-    """Of a system's runs, the last to be given a name names them all."""
+    """Returns a sort key. Of a system's runs, the last to be given a name names them all."""
     return bool(run.model.display_name), str(run.details.get("renamed", run.created))
 
 
-def _telling_arguments(run: Run) -> list[str]:
-    """Such as an adapter or a shorter context, unless the user has named the model."""
+def _shown_arguments(run: Run) -> list[str]:
+    """Returns tags for arguments such as an adapter, unless the user has named the model."""
     return [
         f"{key}={value.partition('@')[0]}"
         for key, value in run.model.arguments.items()
@@ -130,8 +122,8 @@ def _telling_arguments(run: Run) -> list[str]:
     ]
 
 
-def _model_name(run: Run, renamed: Sequence[Run]) -> str:
-    """A new name also reaches the model's other rows that still have the old one."""
+def model_name(run: Run, renamed: Sequence[Run] = ()) -> str:
+    """Returns the model's short name, after any later renaming of it among `renamed`."""
     name = run.model.display_name
     for other in renamed:
         is_later = _naming_order(other) > _naming_order(run)
@@ -154,30 +146,27 @@ def _thresholds(run: Run) -> str:
     return "/".join(f"{each:g}" for each in (run.signature.thresholds or ())[:6])
 
 
-_OF_SETTINGS = (_head, _chat_correction, _versions, _parser, _reads, _generation, _thresholds)
-
-
-def plain_name(run: Run) -> str:
-    return _model_name(run, ())
+_SETTING_TAGS = (_head, _chat_correction, _versions, _parser, _reads, _generation, _thresholds)
 
 
 def model_names(runs: Sequence[Run]) -> Names:
-    """By system, the name of its model alone, however that is used."""
+    """Returns the name of each system's model alone, however that is used."""
     names = _names({run.model.key: run for run in sorted(runs, key=_naming_order)}, lambda _: [])
     return {system_key(run): names[run.model.key] for run in runs}
 
 
 def system_names(runs: Sequence[Run]) -> Names:
+    """Returns a distinct name for each system, by `system_key`."""
     # All the data is always read whole, so only runs with shots can differ in their reading.
     with_shots = (run for run in runs if run.signature.shots is not None)
-    whole = {_but_for_its_reading(run) for run in with_shots if not _reads(run)}
+    whole = {_key_without_reads(run) for run in with_shots if not _reads(run)}
 
     def row(run: Run) -> Hashable:
-        key = _but_for_its_reading(run)
+        key = _key_without_reads(run)
         return key, _reads(run) if key in whole else ""
 
     rows: dict[Hashable, Run] = {row(run): run for run in sorted(runs, key=_naming_order)}
-    names = _names(rows, variant, _OF_SETTINGS)
+    names = _names(rows, variant, _SETTING_TAGS)
     return {system_key(run): names[row(run)] for run in runs}
 
 
@@ -186,10 +175,10 @@ def _names(
     tags: Callable[[Run], list[str]],
     others: Sequence[Callable[[Run], str]] = (),
 ) -> Names:
-    """Short names, lengthened only where two systems would share one."""
+    """Returns short names, lengthened only where two systems would share one."""
     renamed = [run for run in systems.values() if run.details.get("was")]
-    models = {key: _model_name(run, renamed) for key, run in systems.items()}
-    details = {key: [*_telling_arguments(run), *tags(run)] for key, run in systems.items()}
+    models = {key: model_name(run, renamed) for key, run in systems.items()}
+    details = {key: [*_shown_arguments(run), *tags(run)] for key, run in systems.items()}
 
     # Or a change of weights could pass for the effect of an option.
     for namesakes in grouped(systems, lambda key: (models[key], systems[key].model.name)).values():
@@ -201,20 +190,18 @@ def _names(
         return models[key] + (f" [{', '.join(details[key])}]" if details[key] else "")
 
     def numbered(noun: str, value_of: Callable[[Run], object]) -> Callable[[Run], str]:
-        """A digest would tell a reader nothing. The first to be run is number 1."""
+        """Numbers the values in the order of their runs, since a digest tells a reader nothing."""
         ordered = sorted(systems.values(), key=lambda run: run.created)
         values = list(dict.fromkeys(map(value_of, ordered)))
         return lambda run: f"{noun} {values.index(value_of(run)) + 1}"
 
+    arguments = sorted({key for run in systems.values() for key in run.model.arguments})
     distinctions: tuple[Callable[[Run], str], ...] = (
         lambda run: run.model.name,
         lambda run: run.model.backend,
         lambda run: run.model.dtype,
         lambda run: run.model.doubt,
-        *(
-            partial(_argument, key)
-            for key in sorted({k for r in systems.values() for k in r.model.arguments})
-        ),
+        *(partial(_argument, key) for key in arguments),
         _revision,
         *others,
         numbered("system instruction", lambda run: run.signature.system),
@@ -232,24 +219,20 @@ def _names(
 
 
 def wording_key(run: Run) -> Hashable:
-    """Runs with one of these have one prompt, unless their template was edited."""
+    """Returns a key whose runs have the same prompt, unless their template was edited."""
     signature, signed = run.signature, run.signature.as_dict()
     asked = (signed.get(name) for name, option in OPTIONS.items() if option.rewords)
     whose = signature.template or (run.model.name, signature.shots)
-    return (
-        signature.task,
-        signature.version,
-        signature.data,
-        whose,
-        *asked,
-        signature.scoring_info.label_first,
-    )
+    task = signature.task, signature.version, signature.data
+    return (*task, whose, *asked, signature.scoring_info.label_first)
 
 
 def template_namer(runs: Sequence[Run]) -> Callable[[Run], str]:
-    """Names a run's template, with its digest where a template was edited between runs."""
+    """Returns a function that names a run's template, with a digest if it was edited."""
     wordings = Counter(key for key, _ in {(wording_key(run), run.signature.prompt) for run in runs})
-    return lambda run: (
-        run.template_name
-        + (f"@{run.signature.prompt}"[:7] if wordings[wording_key(run)] > 1 else "")
-    )
+
+    def name(run: Run) -> str:
+        is_edited = wordings[wording_key(run)] > 1
+        return run.template_name + (f"@{run.signature.prompt}"[:7] if is_edited else "")
+
+    return name

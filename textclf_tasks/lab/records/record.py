@@ -29,6 +29,7 @@ DAMAGE = (
 
 
 def write_run(run: Run, path: Path) -> None:
+    """Writes the run's record atomically."""
     columns = {"id": pa.array(run.ids)}
     for name, dtype in COLUMNS.items():
         if (values := getattr(run, name)) is not None:
@@ -55,7 +56,7 @@ def write_run(run: Run, path: Path) -> None:
 
 
 def read_run(path: str | Path) -> Run:
-    """The record in a file. A damaged, foreign or newer one raises `TextclfError`."""
+    """Reads the record in a file. A damaged, foreign or newer one raises `TextclfError`."""
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
             header = _header(file)
@@ -78,12 +79,15 @@ def read_run(path: str | Path) -> Run:
             raise ValueError("its header is damaged")
         return validated(format_1.upgraded_record(run) if header["format"] == 1 else run)
     except DAMAGE as error:
-        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise TextclfError(f"{path} is not a readable run record: {reason}") from error
+        raise TextclfError(f"{path} is not a readable run record: {why_damaged(error)}") from error
+
+
+def why_damaged(error: Exception) -> str:
+    return f"it lacks {error}" if isinstance(error, KeyError) else str(error)
 
 
 def saved(path: Path) -> Run | None:
-    """The record at `path`, unless it is missing or damaged."""
+    """Returns the record at `path`, or None if it is missing or damaged."""
     try:
         return read_run(path) if path.is_file() else None
     except TextclfError:

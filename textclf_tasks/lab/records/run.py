@@ -22,6 +22,11 @@ from textclf_tasks.spec.signature import Description, Signature
 _STEP = re.compile(
     r"(?<![a-z])(?:checkpoint|ckpt|step|iter)s?[-_=]?(\d{1,15})(?!\d)", re.IGNORECASE
 )
+COLUMNS = {
+    **dict.fromkeys(("gold", "pred"), np.int16),
+    **dict.fromkeys(("scores", "prior", "adjusted"), np.float32),
+}
+_PACKAGES = ("textclf-tasks", "lm_eval", "transformers", "torch", "numpy", "scikit-learn")
 
 
 class TrainingStage(NamedTuple):
@@ -34,37 +39,17 @@ class TrainingStage(NamedTuple):
         found = _STEP.search(checkpoint)
         return cls(series, f"{series}{joint}{checkpoint}", int(found[1]) if found else None)
 
-    def check(self) -> None:
-        if not (isinstance(self.series, str) and isinstance(self.label, str)) or not is_count(
-            self.step
-        ):
-            raise ValueError("its training stage is damaged")
-
-
-def is_count(value: object) -> bool:
-    return value is None or (type(value) is int and 0 <= value < 10**16)
-
 
 def stage_in(arguments: Mapping[str, Any]) -> TrainingStage | None:
-    """As far as the name of a folder or a revision says."""
+    """Returns the training stage that the name of a folder or a revision shows, if any."""
     for key in ("peft", "pretrained"):
-        place = arguments.get(key)
-        if (
-            isinstance(place, str | Path)
-            and _STEP.search((path := Path(place).expanduser()).name)
-            and path.is_dir()
-        ):
-            return TrainingStage.of(path.resolve().parent.name, path.name)
+        if isinstance(place := arguments.get(key), str | Path):
+            path = Path(place).expanduser()
+            if _STEP.search(path.name) and path.is_dir():
+                return TrainingStage.of(path.resolve().parent.name, path.name)
     if _STEP.search(revision := str(arguments.get("revision", ""))):
         return TrainingStage.of(Path(str(arguments.get("pretrained", "model"))).name, revision, "@")
     return None
-
-
-COLUMNS = {
-    **dict.fromkeys(("gold", "pred"), np.int16),
-    **dict.fromkeys(("scores", "prior", "adjusted"), np.float32),
-}
-_PACKAGES = ("textclf-tasks", "lm_eval", "transformers", "torch", "numpy", "scikit-learn")
 
 
 @cache
@@ -92,14 +77,16 @@ class Run:
     # All that an lm-eval result without samples has: the value and error of each metric.
     reported: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     path: Path | None = None
-    adjusted: np.ndarray | None = None  # the scores after a plug-in's calibration
+    adjusted: np.ndarray | None = None  # the scores after a plugin's calibration
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # any others, a row an item
     details: Mapping[str, Any] = field(default_factory=dict)  # any other header fields
     # Found when it is loaded beside other runs, and never stored.
     is_disputed: bool = False  # Others give its items other gold labels, and the data is missing.
     caveat: str = ""  # what a reader should be told of how it was stored
     wording: str = ""  # what tells it from other wordings of its template
-    made_as: tuple[str, str] | None = None  # its own task and template, if shown under another task
+    original: tuple[str, str] | None = (
+        None  # its own task and template, if shown under another task
+    )
 
     @property
     def signature(self) -> Signature:
@@ -107,11 +94,11 @@ class Run:
 
     @property
     def own_task(self) -> str:
-        return self.made_as[0] if self.made_as else self.signature.task
+        return self.original[0] if self.original else self.signature.task
 
     @property
     def own_template(self) -> str | None:
-        return (self.made_as[1] or None) if self.made_as else self.signature.template
+        return (self.original[1] or None) if self.original else self.signature.template
 
     @property
     def template_name(self) -> str:
@@ -124,7 +111,7 @@ class Run:
 
     @property
     def shots_fit(self) -> ShotsFit | None:
-        """Known only where a prompt with shots was cut."""
+        """How many shots fit the context, known only where a prompt with shots was truncated."""
         return ShotsFit(**self.details["shots_fit"]) if "shots_fit" in self.details else None
 
     @property
@@ -136,7 +123,7 @@ class Run:
         return self.details.get("parameters")
 
     def of_replies(self, name: str) -> np.ndarray | None:
-        """A column about a prompted model's replies. Another system's may mean anything."""
+        """Returns a numeric column about a prompted model's replies. Other systems have none."""
         values = self.columns.get(name) if self.signature.mode_info.prompted else None
         return values if values is not None and values.dtype.kind in "iuf" else None
 
@@ -157,15 +144,16 @@ class Run:
 
     @cached_property
     def headline(self) -> tuple[float, float]:
+        """The value and the standard error of the task's main metric."""
         return self.value_and_error(self.description.metric)
 
     @property
     def states_probabilities(self) -> bool:
-        """Margins rank the classes, and say no more."""
+        """Whether the scores are probabilities, and not margins that only rank the classes."""
         return self.signature.scoring_info.is_probability and not self.details.get("margins")
 
     def probabilities(self) -> np.ndarray | None:
-        """Of each class, after calibration. It needs no plug-in's code."""
+        """Returns each class's probability after calibration. It needs no plugin's code."""
         adjusted = self._calibrated()
         decision = Decision.of(self.description)
         return None if adjusted is None else decision.probabilities_from(adjusted)
@@ -183,12 +171,12 @@ class Run:
 
     @property
     def is_right(self) -> np.ndarray:
-        """Of each item; in a multi-label task, on every label."""
+        """Whether each item is predicted correctly; in a multi-label task, on every label."""
         return np.asarray((self.pred == self.gold).reshape(len(self.ids), -1).all(axis=1))
 
 
 def validated(run: Run) -> Run:
-    """The run, unless its parts contradict one another: then a `ValueError`."""
+    """Returns the run, or raises `ValueError` if its parts contradict one another."""
     signature, labels = run.signature, run.description.labels
     if digest(list(run.ids)) != signature.items:
         raise ValueError(f"its {len(run.ids):,} items are not the {signature.n:,} that it signs")
@@ -207,9 +195,11 @@ def validated(run: Run) -> Run:
     for key in ("gen_kwargs", "hub_names"):
         if not isinstance(run.details.get(key, {}), Mapping):
             raise ValueError(f"its {key} are damaged")
-    if run.stage:
-        run.stage.check()
-    if not is_count(run.parameters):
+    if stage := run.stage:
+        is_named = isinstance(stage.series, str) and isinstance(stage.label, str)
+        if not is_named or not _is_count_or_none(stage.step):
+            raise ValueError("its training stage is damaged")
+    if not _is_count_or_none(run.parameters):
         raise ValueError("its count of parameters is damaged")
     code = run.details.get("code", {})
     if not all(isinstance(each, str) for each in code.values()):
@@ -217,6 +207,10 @@ def validated(run: Run) -> Run:
     if run.description.metric not in labels.metrics:
         raise ValueError(f"its metric {run.description.metric!r} does not fit its classes")
     return run
+
+
+def _is_count_or_none(value: object) -> bool:
+    return value is None or (type(value) is int and 0 <= value < 10**16)
 
 
 def _check_predictions(run: Run) -> None:
@@ -234,7 +228,7 @@ def _check_predictions(run: Run) -> None:
 
 
 def confidence(adjusted: np.ndarray, pred: np.ndarray, is_probability: bool) -> np.ndarray:
-    """The prediction's probability, or else its lead; of several labels, the least sure one's."""
+    """Returns each prediction's probability, or else its margin; of several labels, the least."""
     from scipy.special import expit, softmax  # which reading a record should not wait for
 
     if pred.ndim == 2:
@@ -244,8 +238,6 @@ def confidence(adjusted: np.ndarray, pred: np.ndarray, is_probability: bool) -> 
     if is_probability:
         values = np.where(chosen, softmax(adjusted, axis=1), 0).sum(axis=1)
     else:
-        own, others = (
-            np.where(which, adjusted, -np.inf).max(axis=1) for which in (chosen, ~chosen)
-        )
-        values = own - others
+        own = np.where(chosen, adjusted, -np.inf).max(axis=1)
+        values = own - np.where(chosen, -np.inf, adjusted).max(axis=1)
     return np.where(pred < 0, np.nan, values)

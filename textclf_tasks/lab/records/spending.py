@@ -1,4 +1,4 @@
-"""What some runs' items took to answer, where a server said so."""
+"""The cost, time and tokens that runs took per item, where a server reported them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -23,17 +23,16 @@ class Spending(NamedTuple):
 
 
 def spending_of(runs: Sequence[Run]) -> Spending:
-    """Each run counts alike. A figure that one of them lacks is not known."""
+    """Returns the unweighted mean over the runs. A figure that any of them lacks is None."""
     each = [_of_one(run) for run in runs]
     return Spending._make(
         None if None in figures else float(np.mean(figures)) for figures in zip(*each, strict=True)
     )
 
 
-def shown_for(rows: Sequence[Spending]) -> dict[int, str]:
-    """The headings of the figures that some row has, by their place in `worded`."""
-    numbered = enumerate(_HEADINGS)
-    return {index: text for index, text in numbered if any(row[index] is not None for row in rows)}
+def spending_headings(rows: Sequence[Spending]) -> dict[int, str]:
+    """Returns the headings of the figures that some row has, by their place in `worded`."""
+    return {i: text for i, text in enumerate(_HEADINGS) if any(row[i] is not None for row in rows)}
 
 
 def _of_one(run: Run) -> Spending:

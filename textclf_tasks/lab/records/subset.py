@@ -1,4 +1,4 @@
-"""Cuts a run down to some of its items, as if it had scored no others."""
+"""Restricts a run to a subset of its items, as if it had scored no others."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,13 +19,15 @@ def subset_of(run: Run, ids: Sequence[str]) -> Run:
         None if each is None else each[rows] for each in (run.scores, run.prior, run.adjusted)
     )
     signature = replace(run.signature, n=len(ids), items=digest(list(ids)))
-    is_redone = scores is not None and _depends_on_all_items(run)
+    pred = run.pred[rows]
+    if scores is not None and _is_batch_calibrated(run):
+        pred = Decision.of(run.description).predict(scores, prior)
     return replace(
         run,
         description=replace(run.description, signature=signature),
         ids=ids,
         gold=run.gold[rows],
-        pred=Decision.of(run.description).predict(scores, prior) if is_redone else run.pred[rows],  # type: ignore[arg-type]
+        pred=pred,
         scores=scores,
         prior=prior,
         adjusted=adjusted,
@@ -33,33 +35,33 @@ def subset_of(run: Run, ids: Sequence[str]) -> Run:
     )
 
 
-def _depends_on_all_items(run: Run) -> bool:
+def _is_batch_calibrated(run: Run) -> bool:
     decision = Decision.of(run.description)
     return not decision.needs_plugin and decision.needs_all_items
 
 
-def on_calibration(cut: Sequence[Run]) -> str:
-    """What cutting did to these runs' calibrations, as the end of a note."""
-    said = ""
-    if any(map(_depends_on_all_items, cut)):
-        said += " Batch calibration was redone on those items."
-    if any(run.adjusted is not None for run in cut):
-        said += " A plug-in's calibration stays as it was made, on all of its run's items."
-    return said
+def calibration_note(runs: Sequence[Run]) -> str:
+    """Says what taking a subset does to these runs' calibrations, as the end of a note."""
+    note = ""
+    if any(map(_is_batch_calibrated, runs)):
+        note += " Batch calibration was redone on those items."
+    if any(run.adjusted is not None for run in runs):
+        note += " A plug-in's calibration stays as it was made, on all of its run's items."
+    return note
 
 
-def limited(runs: Sequence[Run], limit: int, notes: list[str]) -> list[Run]:
-    """Each larger run, cut to its first items."""
+def limit_runs(runs: Sequence[Run], limit: int, notes: list[str]) -> list[Run]:
+    """Returns the runs, with each larger one restricted to its first `limit` items."""
     larger = [run for run in runs if len(run.ids) > limit]
     if larger:
         notes.append(
-            f"Runs cut to their first {limit:,} items: {len(larger):,}.{on_calibration(larger)}"
+            f"Runs cut to their first {limit:,} items: {len(larger):,}.{calibration_note(larger)}"
         )
     for run in runs:
         if not run.has_items and run.signature.n > limit:
             notes.append(f"{run.path} has no samples, so it cannot be cut to {limit:,} items.")
-    cut = {run: subset_of(run, run.ids[:limit]) for run in larger}
-    return newest_of_each([cut.get(run, run) for run in runs])
+    subsets = {run: subset_of(run, run.ids[:limit]) for run in larger}
+    return newest_of_each([subsets.get(run, run) for run in runs])
 
 
 def shared_ids(runs: Sequence[Run]) -> list[str]:
@@ -68,15 +70,15 @@ def shared_ids(runs: Sequence[Run]) -> list[str]:
     return [item for item in distinct[0] if item in in_all]
 
 
-def on_the_items_of(alike: Sequence[Run], trained: Sequence[Run]) -> list[Run]:
-    """The fully trained runs that cover these runs' items, cut down to them."""
-    target = next((run for run in alike if run.has_items), None)
+def baselines_on_items(runs: Sequence[Run], trained: Sequence[Run]) -> list[Run]:
+    """Returns the fully trained runs that cover the items of `runs`, restricted to those items."""
+    target = next((run for run in runs if run.has_items), None)
     if target is None:
         return []
     wanted, ids = ItemSet.of(target), set(target.ids)
-    same_task = (
-        r for r in trained if ItemSet.of(r)._replace(n=wanted.n, items=wanted.items) == wanted
-    )
-    return newest_of_each(
-        [subset_of(run, target.ids) for run in same_task if ids.issubset(run.ids)]
-    )
+    subsets = []
+    for run in trained:
+        is_same_task = ItemSet.of(run)._replace(n=wanted.n, items=wanted.items) == wanted
+        if is_same_task and ids.issubset(run.ids):
+            subsets.append(subset_of(run, target.ids))
+    return newest_of_each(subsets)

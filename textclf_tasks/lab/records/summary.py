@@ -41,9 +41,8 @@ class TaskSummary:
     majority: float | None
     rows: list[Row]
     variation: dict[tuple[str, int | None], dict[str, float]]  # by system and shots
-    formats: dict[
-        tuple[str, int | None, str], list[float]
-    ]  # by those and template: each one's mean
+    # Each format's mean, by system, shots and template.
+    formats: dict[tuple[str, int | None, str], list[float]]
 
 
 def shots_order(shots: int | None) -> float:
@@ -51,7 +50,7 @@ def shots_order(shots: int | None) -> float:
 
 
 def majority_run(runs: Sequence[Run]) -> Run | None:
-    """A run that always gives the majority class of these runs' items, if that is known."""
+    """Returns a run that always predicts the majority class of these items, if that is known."""
     for run in runs:
         if run.has_items and not run.is_disputed:
             pred = majority_predictions(run.description.metric, run.gold, run.description.labels)
@@ -60,11 +59,12 @@ def majority_run(runs: Sequence[Run]) -> Run | None:
     return None
 
 
-def majority_of(runs: Sequence[Run]) -> float | None:
+def majority_score(runs: Sequence[Run]) -> float | None:
     return run.headline[0] if (run := majority_run(runs)) else None
 
 
 def summarise(runs: Sequence[Run]) -> list[TaskSummary]:
+    """Returns a summary of each item set, with a row for each system, shot count and template."""
     names, template_of = system_names(runs), template_namer(runs)
 
     def setting(run: Run) -> tuple[str, int | None]:
@@ -72,9 +72,9 @@ def summarise(runs: Sequence[Run]) -> list[TaskSummary]:
 
     def position(run: Run) -> tuple[Any, ...]:
         shots = shots_order(run.signature.shots)
-        return run.signature.task, places[system_key(run)], shots, template_of(run)
+        return run.signature.task, sort_keys[system_key(run)], shots, template_of(run)
 
-    places = _places(runs, names)
+    sort_keys = _sort_keys(runs, names)
     summaries = []
     for items, same_items in grouped(sorted(runs, key=position), ItemSet.of).items():
         rows, variation = [], {}
@@ -84,31 +84,30 @@ def summarise(runs: Sequence[Run]) -> list[TaskSummary]:
                 scores = [run.headline[0] for run in repeats]
                 rows.append(Row(*key, template, scores, flags_of(repeats), spending_of(repeats)))
             formats |= {(*key, name): means for name, means in _by_format(same_setting).items()}
-            variation[key] = variance_components(
-                {
-                    (template_of(run), run.signature.seed, run.signature.order): run.headline[0]
-                    for run in same_setting
-                },
-                [run.headline[1] for run in same_setting],
-            )
-        summaries.append(TaskSummary(items, majority_of(same_items), rows, variation, formats))
+            by_repeat = {
+                (template_of(run), run.signature.seed, run.signature.order): run.headline[0]
+                for run in same_setting
+            }
+            errors = [run.headline[1] for run in same_setting]
+            variation[key] = variance_components(by_repeat, errors)
+        summaries.append(TaskSummary(items, majority_score(same_items), rows, variation, formats))
     return summaries
 
 
-def _places(runs: Sequence[Run], names: Names) -> dict[Hashable, tuple[Any, ...]]:
-    """Systems sort by size, and then by training run and step."""
+def _sort_keys(runs: Sequence[Run], names: Names) -> dict[Hashable, tuple[Any, ...]]:
+    """Returns keys that sort the systems by size, and then by training run and step."""
     sizes = {run.model.key: run.parameters for run in runs if run.parameters}
-    places = {}
+    sort_keys: dict[Hashable, tuple[Any, ...]] = {}
     for run in sorted(runs, key=lambda run: bool(run.stage)):
         name = names[system_key(run)]
         series, _, step = run.stage or (name, name, None)
         size = sizes.get(run.model.key, np.inf)
-        places[system_key(run)] = size, series, np.inf if step is None else step, name
-    return places
+        sort_keys[system_key(run)] = size, series, np.inf if step is None else step, name
+    return sort_keys
 
 
 def _by_format(runs: Sequence[Run]) -> dict[str, list[float]]:
-    """For each template that was run in several formats, their mean scores."""
+    """Returns each format's mean score, for the templates that were run in several formats."""
     found = {}
     for template, own in grouped(runs, lambda run: str(run.signature.template)).items():
         if len(formats := grouped(own, lambda run: run.template_name)) > 1:
@@ -117,7 +116,7 @@ def _by_format(runs: Sequence[Run]) -> dict[str, list[float]]:
 
 
 def tidy_rows(runs: Sequence[Run]) -> list[dict[str, Any]]:
-    """A row per run."""
+    """Returns a flat row for each run, with its model, signature, scores and flags."""
     names = system_names(runs)
     rows = []
     for run in runs:
@@ -128,16 +127,11 @@ def tidy_rows(runs: Sequence[Run]) -> list[dict[str, Any]]:
         row |= {"metric": description.metric, "score": run.headline[0], "stderr": run.headline[1]}
         for metric in metric_names(description.labels, run.signature.mode):
             row[metric] = run.value_and_error(metric)[0]
-        row |= {"majority": majority_of([run]), "collapsed": collapsed(run)}
-        row |= {
-            "share_cut": run.share_cut,
-            "signature": str(run.signature),
-            "file": run.path and str(run.path),
-        }
-        row |= {
-            "shots_fit": run.shots_fit and run.shots_fit.fewest,
-            "flags": worded(flags_of([run])),
-        }
+        row |= {"majority": majority_score([run]), "collapsed": collapsed(run)}
+        row |= {"share_cut": run.share_cut, "signature": str(run.signature)}
+        row["file"] = run.path and str(run.path)
+        row["shots_fit"] = run.shots_fit and run.shots_fit.fewest
+        row["flags"] = worded(flags_of([run]))
         rows.append(row | spending_of([run])._asdict() | scaling_columns(run))
     return rows
 
@@ -148,7 +142,7 @@ def scaling_columns(run: Run) -> dict[str, Any]:
 
 
 def majority_predictions(metric: str, gold: np.ndarray, labels: LabelSpace) -> np.ndarray:
-    """The commonest class of these items, for each of them.
+    """Predicts the commonest class of these items for each of them.
 
     In a multi-label task, the best of a few constant answers: F1 rewards saying yes.
     """
@@ -160,9 +154,9 @@ def majority_predictions(metric: str, gold: np.ndarray, labels: LabelSpace) -> n
 
 
 def variance_components(
-    scores: Mapping[tuple[Hashable, Hashable, Hashable], float], errors: Sequence[float]
+    scores: Mapping[tuple[Any, Any, Any], float], errors: Sequence[float]
 ) -> dict[str, float]:
-    """The variance due to each source that was varied, by the method of moments.
+    """Returns the variance due to each source that was varied, by the method of moments.
 
     `scores` is keyed by template, seed and order, and `errors` holds the runs' standard errors.
     A seed's effect within one template counts as due to the shots.

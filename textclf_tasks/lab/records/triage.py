@@ -10,11 +10,11 @@ from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.records.run import Run
 
 RISK = 0.05  # that the automatic rows' true accuracy is under the target
-_STEADY = 4  # A test that allows fewer mistakes fails too often by chance.
+_FEWEST_MISTAKES = 4  # A test that allows fewer fails too often by chance.
 
 
 class Triage(NamedTuple):
-    """A row is automatic if its confidence is above the threshold."""
+    """A confidence threshold, above which a row needs no review."""
 
     threshold: float  # infinite, if the first test failed
     taken: int  # the items above it; or else those of that test
@@ -26,6 +26,7 @@ class Triage(NamedTuple):
 
 
 def as_target(given: object) -> float:
+    """Parses the value of `--target_accuracy`."""
     try:
         target = float(str(given))
     except ValueError:
@@ -38,7 +39,7 @@ def as_target(given: object) -> float:
 
 
 def fewest_items(target: float) -> int:
-    """That can show the target, if all are right."""
+    """Returns the fewest items that can show the target accuracy, if all are right."""
     return math.ceil(math.log(RISK) / math.log(target))
 
 
@@ -66,18 +67,20 @@ def triage(confidences: np.ndarray, is_right: np.ndarray, target: float) -> Tria
 
 
 def _sizes(allowed: np.ndarray) -> np.ndarray:
-    """The smallest set that allows each number of mistakes, and then all the items."""
-    count, sizes = len(allowed), np.flatnonzero(np.diff(allowed, prepend=-1)) + 1
-    sizes = np.append(sizes, count)
-    start = max(count / 10, min(count / 5, sizes[: _STEADY + 1][-1]))
+    """Returns the sizes to test: the smallest that allows each number of mistakes, then all."""
+    count = len(allowed)
+    sizes = np.append(np.flatnonzero(np.diff(allowed, prepend=-1)) + 1, count)
+    start = max(count / 10, min(count / 5, sizes[: _FEWEST_MISTAKES + 1][-1]))
     return sizes[max(int(np.searchsorted(sizes, start, side="right")) - 1, 0) :]
 
 
 def setup_key(run: Run) -> Hashable:
+    """Returns what the runs of one model and setting share, whatever their split and items."""
     signed = run.signature.as_dict().items()
     return run.model.key, *(pair for pair in signed if pair[0] not in ("split", "n", "items"))
 
 
 def largest(runs: Iterable[Run], split: str) -> Run | None:
+    """Returns the run of this split with the most items; of equals, the newest."""
     own = (run for run in runs if run.signature.split == split)
     return max(own, key=lambda run: (len(run.ids), run.created), default=None)

@@ -10,7 +10,7 @@ from textclf_tasks.lab.records.formatting import points
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.report.leaderboard import Board
 from textclf_tasks.lab.report.ranking import Entry
-from textclf_tasks.lab.report.tables import MARKS, METRIC_NAMES, ReportTable, Section, TableCell
+from textclf_tasks.lab.report.tables import MARKS, ReportTable, Section, TableCell, metric_title
 
 MOST_LINES = 8
 
@@ -22,6 +22,10 @@ class ShotCurves:
     lines: dict[str, dict[int, Entry]]  # by system and shots
     levels: dict[str, float]  # the majority class and the best fully trained baseline
     palette: Sequence[str] = ()  # the systems, in the order of their colours
+
+    @property
+    def counts(self) -> list[int]:
+        return sorted({shots for line in self.lines.values() for shots in line})
 
     @property
     def shown(self) -> list[str]:
@@ -50,9 +54,7 @@ def shot_curves(boards: Sequence[Board]) -> list[ShotCurves]:
         for entry in list(first.supervised.values())[:1]:
             levels[f"{entry.system}, all data"] = entry.value
         title = f"{first.title}, {items.n:,} {items.split} items"
-        curves.append(
-            ShotCurves(title, METRIC_NAMES.get(items.metric, items.metric), lines, levels)
-        )
+        curves.append(ShotCurves(title, metric_title(items.metric), lines, levels))
     # A system keeps its colour from plot to plot, if there are colours enough.
     everyone = sorted({name for each in curves for name in each.shown})
     is_shared = len(everyone) <= MOST_LINES
@@ -60,7 +62,7 @@ def shot_curves(boards: Sequence[Board]) -> list[ShotCurves]:
 
 
 def template_tables(boards: Sequence[Board]) -> list[ReportTable]:
-    """Per task, a row for each system and shot count, and a column for each template."""
+    """Returns a table per task, with a row per system and shot count and a column per template."""
     entries = [
         (column, board.setting, entry)
         for board in boards
@@ -71,31 +73,23 @@ def template_tables(boards: Sequence[Board]) -> list[ReportTable]:
     tables = []
     for items, own in grouped(entries, lambda each: each[0].items).items():
         runs = [run for _, _, entry in own for run in entry.runs]
-        templates = sorted(set(map(_template, runs)))
+        templates = sorted({run.template_name for run in runs})
         if items is None or len(templates) < 2:
             continue
         rows = []
         for _, setting, entry in own:
-            by_name = grouped(entry.runs, _template)
-            means = {name: fmean(run.headline[0] for run in by_name[name]) for name in by_name}
-            cells = [
-                TableCell(points(means[t]) + _short_mark(by_name[t]), means[t])
-                if t in means
-                else TableCell()
-                for t in templates
-            ]
+            by_name = grouped(entry.runs, lambda run: run.template_name)
+            cells = [_mean_cell(by_name[t]) if t in by_name else TableCell() for t in templates]
             rows.append((f"{entry.system}, {setting.shots}-shot", cells))
         title = f"{own[0][0].title} by template, {items.n:,} {items.split} items"
-        protocol = f"Mean {METRIC_NAMES.get(items.metric, items.metric)} over seeds, in percent."
+        protocol = f"Mean {metric_title(items.metric)} over seeds, in percent."
         if any(entry.lost_shots for _, _, entry in own):
-            protocol += f" {MARKS[FlagKind.SHORT]} marks prompts that lost shots to the cut."
+            protocol += f" {MARKS[FlagKind.LOST_SHOTS]} marks prompts that lost shots to the cut."
         tables.append(ReportTable(title, ["Model", *templates], protocol, [Section("", rows)]))
     return tables
 
 
-def _template(run: Run) -> str:
-    return run.template_name
-
-
-def _short_mark(runs: Sequence[Run]) -> str:
-    return "".join(MARKS[flag.kind] for flag in flags_of(runs) if flag.kind is FlagKind.SHORT)
+def _mean_cell(runs: Sequence[Run]) -> TableCell:
+    mean = fmean(run.headline[0] for run in runs)
+    mark = "".join(MARKS[flag.kind] for flag in flags_of(runs) if flag.kind is FlagKind.LOST_SHOTS)
+    return TableCell(points(mean) + mark, mean)

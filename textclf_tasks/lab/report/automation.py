@@ -12,15 +12,7 @@ from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.records.triage import fewest_items, largest, setup_key, triage
 from textclf_tasks.lab.report.tables import ReportTable, Section, TableCell
 
-_HEADER = [
-    "Model",
-    "Runs",
-    "Share of dev",
-    "Share of test",
-    "Items taken",
-    "Their accuracy",
-    "Note",
-]
+_HEADER = ["Runs", "Share of dev", "Share of test", "Items taken", "Their accuracy", "Note"]
 
 
 class Automation(NamedTuple):
@@ -35,7 +27,7 @@ class Automation(NamedTuple):
 
 
 def automation(runs: Sequence[Run], names: Names, target: float) -> list[Automation]:
-    """One for each system and seed."""
+    """Returns the share of items that needs no review, for each system and seed."""
     same_setup = grouped((run for run in runs if run.has_items), setup_key).values()
     return [_of_setup(own, names, target) for own in same_setup]
 
@@ -76,7 +68,7 @@ def automation_tables(rows: Sequence[Automation]) -> list[ReportTable]:
             "the dev items too."
         )
         title = f"{task}: what needs no review at {100 * own[0].target:.4g}% accuracy"
-        tables.append(ReportTable(title, _HEADER, protocol, [Section("", lines)]))
+        tables.append(ReportTable(title, ["Model", *_HEADER], protocol, [Section("", lines)]))
     return tables
 
 

@@ -1,4 +1,4 @@
-"""`--choose_on_dev`. No test score is read here."""
+"""Chooses each model's best setting by its dev runs. No test score is read here."""
 
 from collections.abc import Hashable, Sequence
 from statistics import fmean
@@ -8,9 +8,9 @@ from textclf_tasks.lab.records.flags import FlagKind, flags_of
 from textclf_tasks.lab.records.loading import newest_of_each
 from textclf_tasks.lab.records.naming import Names, system_key, variant
 from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.records.subset import on_calibration, shared_ids, subset_of
+from textclf_tasks.lab.records.subset import calibration_note, shared_ids, subset_of
 
-_NO_CHOICE = ("split", "n", "items", "seed", "order")
+_NOT_SETTINGS = ("split", "n", "items", "seed", "order")
 
 
 def setting_in_words(run: Run) -> str:
@@ -20,7 +20,7 @@ def setting_in_words(run: Run) -> str:
 
 
 def _setting(run: Run) -> Hashable:
-    return tuple(pair for pair in run.signature.as_dict().items() if pair[0] not in _NO_CHOICE)
+    return tuple(pair for pair in run.signature.as_dict().items() if pair[0] not in _NOT_SETTINGS)
 
 
 def _task(run: Run) -> Hashable:
@@ -28,7 +28,7 @@ def _task(run: Run) -> Hashable:
 
 
 def at_their_best(runs: Sequence[Run], names: Names, notes: list[str]) -> list[Run]:
-    """Each model's test runs of the setting that did best on dev, on the items that all share."""
+    """Returns each model's test runs of its best setting on dev, on the items that all share."""
     usable = [run for run in runs if run.has_items]
     chosen = []
     for own in grouped(usable, lambda run: (run.model.key, _task(run))).values():
@@ -41,7 +41,7 @@ def at_their_best(runs: Sequence[Run], names: Names, notes: list[str]) -> list[R
         if larger := [run for run in alike if len(run.ids) > len(ids)]:
             notes.append(
                 f"At their best, all are scored on the {len(ids):,} items of "
-                f"{alike[0].description.title} that they share.{on_calibration(larger)}"
+                f"{alike[0].description.title} that they share.{calibration_note(larger)}"
             )
         best += newest_of_each([subset_of(run, ids) for run in alike])
     return best
@@ -52,8 +52,7 @@ def _best(runs: Sequence[Run], who: str, notes: list[str]) -> list[Run]:
         grouped(_largest([run for run in runs if run.signature.split == split]), _setting)
         for split in ("test", "dev")
     )
-    whole = {key: own for key, own in test.items() if FlagKind.SHORT not in _kinds(own)}
-    test = whole or test
+    test = {key: own for key, own in test.items() if not _lost_shots(own)} or test
     if len(test) < 2 and dev.keys() <= test.keys():
         return [run for own in test.values() for run in own]
     ids = shared_ids([run for own in dev.values() for run in own]) if dev else []
@@ -65,9 +64,8 @@ def _best(runs: Sequence[Run], who: str, notes: list[str]) -> list[Run]:
             notes.append(f"{who} is not ranked at its best: run its settings with --split dev too.")
         return []
     # A tie goes the same way whatever order the files are read in.
-    best, overall = (
-        max(sorted(each, key=str), key=scores.__getitem__) for each in (offered, scores)
-    )
+    best = max(sorted(offered, key=str), key=scores.__getitem__)
+    overall = max(sorted(scores, key=str), key=scores.__getitem__)
     if scores[overall] > scores[best]:
         words = setting_in_words(dev[overall][0])
         notes.append(f"{who} did better on dev with {words}, which has no usable test run.")
@@ -76,36 +74,33 @@ def _best(runs: Sequence[Run], who: str, notes: list[str]) -> list[Run]:
     return test[best]
 
 
-def _kinds(runs: Sequence[Run]) -> set[FlagKind]:
-    return {flag.kind for flag in flags_of(runs)}
+def _lost_shots(runs: Sequence[Run]) -> bool:
+    return any(flag.kind is FlagKind.LOST_SHOTS for flag in flags_of(runs))
 
 
 def _largest(runs: Sequence[Run]) -> list[Run]:
-    """Of each setting, the runs with the most items, so that a small trial cuts nothing down."""
+    """Returns each setting's runs with the most items, so that a small trial shrinks no subset."""
     most = {_setting(run): run.signature.n for run in sorted(runs, key=lambda r: r.signature.n)}
     return [run for run in runs if run.signature.n == most[_setting(run)]]
 
 
-def _choice(run: Run) -> Hashable:
+def _template_group(run: Run) -> Hashable:
     return system_key(run), run.signature.task, run.signature.data, run.signature.shots
 
 
 def with_the_best_template(runs: Sequence[Run], names: Names, notes: list[str]) -> list[Run]:
-    """Of each system's test runs, only those with the template that did best on dev."""
+    """Drops each system's test runs whose template is not the one that did best on dev."""
     kept = []
-    for alike in grouped(runs, _choice).values():
+    for alike in grouped(runs, _template_group).values():
         dev = [run for run in alike if run.signature.split == "dev"]
         test = [run for run in alike if run.signature.split == "test"]
         first, offered = alike[0].signature, {run.signature.prompt for run in test}
         who = f"{names[system_key(alike[0])]} on {first.task} at {first.shots} shots"
         # Templates compete on one set of dev items: the largest.
         items = max(((run.signature.n, run.signature.items) for run in dev), default=(0, ""))[1]
-        tried = grouped(
-            (run for run in dev if run.signature.items == items), lambda r: r.signature.prompt
-        )
-        best = max(
-            tried, key=lambda key: fmean(run.headline[0] for run in tried[key]), default=None
-        )
+        on_items = (run for run in dev if run.signature.items == items)
+        tried = grouped(on_items, lambda run: run.signature.prompt)
+        best = max(tried, key=lambda key: fmean(r.headline[0] for r in tried[key]), default=None)
         if len(offered) > 1 and best in offered and len(tried) > 1:
             test = [run for run in test if run.signature.prompt == best]
             notes.append(f"{who}: template {test[0].template_name} was chosen on dev.")

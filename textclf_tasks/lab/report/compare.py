@@ -6,21 +6,21 @@ from functools import partial
 
 from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.loading import newest_of_each, with_true_gold
+from textclf_tasks.lab.records.loading import check_gold, newest_of_each
 from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.naming import (
     ItemSet,
     Names,
-    plain_name,
+    model_name,
     system_key,
     system_names,
     wording_key,
 )
 from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.records.subset import on_calibration, shared_ids, subset_of
+from textclf_tasks.lab.records.subset import calibration_note, shared_ids, subset_of
 from textclf_tasks.lab.report.leaderboard import BoardKey, differences
 from textclf_tasks.lab.report.ranking import Comparison, Entry, compare_all, entry_for
-from textclf_tasks.lab.report.selection import wordings_apart
+from textclf_tasks.lab.report.selection import tag_wordings
 
 Filters = Mapping[str, str]  # by model, task, shots, template, seed or split
 
@@ -40,19 +40,19 @@ def compare(
     notes: list[str],
     is_gate: bool = False,
 ) -> list[TaskComparison]:
-    """A gate must not pass for want of a test, so there that is an error, and not a note."""
-    kept = with_true_gold([*sides[0], *sides[1]], lookup, notes)
+    """Tests the two sides on each task. With `is_gate`, anything untested is an error."""
+    kept = check_gold([*sides[0], *sides[1]], lookup, notes)
     if disputed := next((run for run in kept if run.is_disputed), None):
         raise TextclfError(
             f"the runs disagree on the gold labels of {disputed.signature.task}, and its data is "
             "not at hand to say which are right; add --include_path"
         )
-    sides = [wordings_apart([run for run in side if run in kept], lookup, []) for side in sides]
+    sides = [tag_wordings([run for run in side if run in kept], lookup, []) for side in sides]
     if not all(sides):
         raise TextclfError("\n".join(["one side has no run left", *notes]))
     names = system_names([*sides[0], *sides[1]])
     first, second = (
-        grouped(_one_wording(_select(side, runs, own, names), notes), _data)
+        grouped(_one_wording(_select(side, runs, own, names), notes), _data_key)
         for side, runs, own in zip("AB", sides, filters, strict=True)
     )
     pairs = [
@@ -62,10 +62,8 @@ def compare(
         if (pair := _on_shared_items(own, others, filters, names, notes))
     ]
     if not pairs:
-        every = [
-            ItemSet.of(run) for side in (first, second) for own in side.values() for run in own
-        ]
-        reasons = " and ".join(differences(list(dict.fromkeys(every))))
+        every = (run for own in (*first.values(), *second.values()) for run in own)
+        reasons = " and ".join(differences(list(dict.fromkeys(map(ItemSet.of, every)))))
         raise TextclfError(f"the two share no items: they have different {reasons}")
     untested = [
         f"Only one side has the {run.signature.split} items of {run.signature.task}."
@@ -79,15 +77,12 @@ def compare(
     if untested and is_gate:
         fix = "so --fail_if_worse cannot pass; check both paths, or narrow them with --task"
         raise TextclfError("\n".join([f"something was not tested, {fix}", *dict.fromkeys(notes)]))
-    tests = compare_all(pairs)
-    return [
-        TaskComparison(ItemSet.of(a.runs[0]), a, b, t)
-        for (a, b), t in zip(pairs, tests, strict=True)
-    ]
+    tested = zip(pairs, compare_all(pairs), strict=True)
+    return [TaskComparison(ItemSet.of(a.runs[0]), a, b, test) for (a, b), test in tested]
 
 
-def _data(run: Run) -> Hashable:
-    """A task that only rewords another has its items."""
+def _data_key(run: Run) -> Hashable:
+    """Returns a key for the run's data, which a task that only rewords another shares."""
     return ItemSet.of(run)._replace(task="", version=0, n=0, items="")
 
 
@@ -101,19 +96,18 @@ def _select(side: str, runs: Sequence[Run], filters: Filters, names: Names) -> l
         else:  # A run with no seed or no template is the same under every one.
             runs = values.get("none", []) if key in ("seed", "template") else []
         if not runs:
-            raise unknown(
-                key, wanted, values, f"for side {side} (write --{key} A B for one on each side)"
-            )
+            where = f"for side {side} (write --{key} A B for one on each side)"
+            raise unknown(key, wanted, values, where)
     return sorted(runs, key=lambda run: run.signature.task)
 
 
 def _plain_names(run: Run, names: Names) -> set[str]:
-    spellings = names[system_key(run)].partition(" [")[0], plain_name(run), run.model.name
+    spellings = names[system_key(run)].partition(" [")[0], model_name(run), run.model.name
     return {each.casefold() for each in (*spellings, run.model.name.rpartition("/")[2])}
 
 
 def _one_wording(runs: Sequence[Run], notes: list[str]) -> list[Run]:
-    """Of an edited template, the task file's wording, or else the newest."""
+    """Keeps one wording of each edited template: the task file's, or else the newest."""
 
     def template(run: Run) -> Hashable:
         return system_key(replace(run, wording="")), wording_key(run), run.signature.shots
@@ -126,7 +120,7 @@ def _one_wording(runs: Sequence[Run], notes: list[str]) -> list[Run]:
 
 
 def _by_task(first: list[Run], second: list[Run]) -> list[tuple[list[Run], list[Run]]]:
-    """Tasks of one name pair with each other. If none do, each pairs with all the other side's."""
+    """Pairs tasks of the same name. If there are none, pairs each with all the other side's."""
     own, others = (
         grouped(runs, lambda r: (r.signature.task, r.signature.version)) for runs in (first, second)
     )
@@ -137,7 +131,7 @@ def _by_task(first: list[Run], second: list[Run]) -> list[tuple[list[Run], list[
 def _on_shared_items(
     first: list[Run], second: list[Run], filters: Sequence[Filters], names: Names, notes: list[str]
 ) -> tuple[Entry, Entry] | None:
-    sides = [_largest(_checked(runs, names), notes) for runs in (first, second)]
+    sides = [_largest(_one_setting(runs, names), notes) for runs in (first, second)]
     runs = [*sides[0], *sides[1]]
     if not (ids := shared_ids(runs)):
         return None
@@ -145,7 +139,7 @@ def _on_shared_items(
         notes.append(
             f"{first[0].signature.task}: the sides have {len(sides[0][0].ids):,} and "
             f"{len(sides[1][0].ids):,} items, and are tested on the {len(ids):,} that they share."
-            + on_calibration(larger)
+            + calibration_note(larger)
         )
     shown = {key for key in ("template", "seed") if key in filters[0]}
     if first[0].signature.task != second[0].signature.task:
@@ -173,7 +167,7 @@ def _value(run: Run, key: str, names: Names) -> str:
     return ("all" if key == "shots" else "none") if value is None else str(value)
 
 
-def _checked(runs: list[Run], names: Names) -> list[Run]:
+def _one_setting(runs: list[Run], names: Names) -> list[Run]:
     for key in ("model", "shots"):
         values = sorted({_value(run, key, names) for run in runs})
         if len(values) > 1:

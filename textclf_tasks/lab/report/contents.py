@@ -7,7 +7,7 @@ from pathlib import Path
 from textclf_tasks.lab.records.loading import load_runs
 from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.naming import model_names, system_names
-from textclf_tasks.lab.records.subset import limited
+from textclf_tasks.lab.records.subset import limit_runs
 from textclf_tasks.lab.report.ablations import ShotCurves, shot_curves, template_tables
 from textclf_tasks.lab.report.automation import Automation, automation, automation_tables
 from textclf_tasks.lab.report.choose_on_dev import at_their_best, with_the_best_template
@@ -15,7 +15,7 @@ from textclf_tasks.lab.report.details import Details, details_of
 from textclf_tasks.lab.report.leaderboard import AT_ITS_BEST, Board, build_boards
 from textclf_tasks.lab.report.published import REFERENCES
 from textclf_tasks.lab.report.scaling import ScalingCurves, scaling_curves
-from textclf_tasks.lab.report.selection import as_templates, with_headline, wordings_apart
+from textclf_tasks.lab.report.selection import as_templates, tag_wordings, with_headline
 from textclf_tasks.lab.report.tables import ReportTable, board_table
 
 
@@ -32,7 +32,7 @@ class Report:
     growth: list[ScalingCurves]
 
     @property
-    def at_the_target(self) -> list[ReportTable]:
+    def automation_tables(self) -> list[ReportTable]:
         return automation_tables(self.automation)
 
     @property
@@ -51,6 +51,7 @@ def build_report(
     reworded_as_templates: bool = False,
     target_accuracy: float | None = None,
 ) -> Report:
+    """Loads the runs under `paths`, and ranks and describes them."""
     lookup = TaskLookup(include_path)
     runs, notes = load_runs(paths, lookup, check_all=True)
     if metric:
@@ -59,12 +60,13 @@ def build_report(
         runs = as_templates(runs, lookup, notes)
     shares = []
     if target_accuracy:  # From whole runs, as `predict` takes its thresholds.
-        whole = wordings_apart(runs, lookup, [])
+        whole = tag_wordings(runs, lookup, [])
         shares = automation(whole, system_names(whole), target_accuracy)
     if limit:
-        runs = limited(runs, limit, notes)
-    runs = wordings_apart(runs, lookup, notes)
-    names, boards = system_names(runs), []
+        runs = limit_runs(runs, limit, notes)
+    runs = tag_wordings(runs, lookup, notes)
+    names = system_names(runs)
+    boards = []
     if choose_on_dev:
         models = model_names(runs)
         remarks: list[str] = []
@@ -76,8 +78,7 @@ def build_report(
     shown = {
         run: entry.system
         for board in boards
-        for column in board.tasks.values()
-        for entry in column.entries.values()
+        for entry in board.entries
         for run in entry.runs
         if run.has_items
     }

@@ -48,14 +48,14 @@ def as_data(report: Report, plots: list[str]) -> dict[str, Any]:
 
 
 def comparison_data(
-    verdicts: Sequence[TaskComparison], worse: Sequence[TaskComparison], notes: list[str]
+    results: Sequence[TaskComparison], worse: Sequence[TaskComparison], notes: list[str]
 ) -> dict[str, Any]:
     tests = [
         {name: getattr(each.items, name) for name in ("task", "split", "metric", "n")}
         | {"first_score": each.first.value, "second_score": each.second.value}
         | _test(each.comparison)
         | {"failed": each in worse}
-        for each in verdicts
+        for each in results
     ]
     return {
         "format": COMPARISON_FORMAT,

@@ -11,6 +11,10 @@ from textclf_tasks.scoring.metrics import METRICS, indicators, metric_names, rat
 from textclf_tasks.spec.labels import LabelSpace
 
 CALIBRATION_BINS = 10
+MISTAKES_SHOWN = 8
+PAIRS_SHOWN = 8
+MISTAKE_CHARS = 300
+_CURVE_POINTS = 60
 
 
 class ClassScore(NamedTuple):
@@ -27,7 +31,7 @@ class Roc(NamedTuple):
 
 
 class Reliability(NamedTuple):
-    """Over the bins that hold any item."""
+    """A reliability diagram, over the bins that hold any item."""
 
     confidence: np.ndarray
     accuracy: np.ndarray
@@ -36,7 +40,7 @@ class Reliability(NamedTuple):
 
 
 def confusion_matrix(gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> np.ndarray:
-    """Gold classes by predicted ones, with invalid answers in a last column.
+    """Counts gold classes by predicted ones, with invalid answers in a last column.
 
     In a multi-label task, a row per label: true and false positives, false and true negatives.
     """
@@ -52,7 +56,7 @@ def confusion_matrix(gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> 
 def class_scores(
     gold: np.ndarray, pred: np.ndarray, labels: LabelSpace
 ) -> tuple[list[ClassScore], dict[str, ClassScore]]:
-    """A score per class, and their averages. Macro averages the classes present in `gold`."""
+    """Returns each class's scores, and their averages. Macro takes the classes in `gold`."""
     counts = total_counts(METRICS["macro_f1"], gold, pred, labels).reshape(3, -1)
     hits, predicted, actual = np.column_stack([counts, counts.sum(axis=1)])  # the last is micro
     table = np.column_stack(
@@ -64,16 +68,12 @@ def class_scores(
         precision, recall, f1 = (weights @ table[:-1] / max(weights.sum(), 1)).tolist()
         return ClassScore(precision, recall, f1, rows[-1].support)
 
-    averages = {
-        "macro": average(actual[:-1] > 0),
-        "micro": rows[-1],
-        "weighted": average(actual[:-1]),
-    }
-    return rows[:-1], averages
+    macro, weighted = average(actual[:-1] > 0), average(actual[:-1])
+    return rows[:-1], {"macro": macro, "micro": rows[-1], "weighted": weighted}
 
 
 def roc_curves(gold: np.ndarray, probabilities: np.ndarray, labels: LabelSpace) -> dict[int, Roc]:
-    """Each class against the rest, for the classes that have items on both sides."""
+    """Returns the curve of each class against the rest, where both sides have items."""
     curves = {}
     for index, actual in enumerate(indicators(gold, gold, labels)[0].T):
         if actual.any() and not actual.all():
@@ -82,7 +82,7 @@ def roc_curves(gold: np.ndarray, probabilities: np.ndarray, labels: LabelSpace) 
 
 
 def _roc(actual: np.ndarray, scores: np.ndarray) -> Roc:
-    """scikit-learn's checks and import took a fifth of a large report's time."""
+    """Computes a ROC curve. scikit-learn's checks and import take a fifth of a report's time."""
     order = np.argsort(-scores)
     last_of_equals = np.append(np.diff(scores[order]) != 0, True)
     false, true = (
@@ -93,7 +93,7 @@ def _roc(actual: np.ndarray, scores: np.ndarray) -> Roc:
 
 
 def confidence_in(pred: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """The probability of each answer given; in a multi-label task, of each yes or no."""
+    """Returns the probability of each prediction; in a multi-label task, of each yes or no."""
     if pred.ndim == 2:
         return np.where(pred == 1, probabilities, 1 - probabilities)
     return probabilities[np.arange(len(pred)), pred]
@@ -108,12 +108,6 @@ def reliability(right: np.ndarray, confidence: np.ndarray) -> Reliability:
     )
     count = count[count > 0]
     return Reliability(stated, seen, count, float(np.abs(stated - seen) @ count / count.sum()))
-
-
-MISTAKES_SHOWN = 8
-PAIRS_SHOWN = 8
-MISTAKE_CHARS = 300
-_CURVE_POINTS = 60
 
 
 class Mistake(NamedTuple):
@@ -176,27 +170,24 @@ def details_of(system: str, run: Run, lookup: TaskLookup) -> Details:
         *class_scores(run.gold, run.pred, labels),
     )
     wrong = (run.gold != run.pred).reshape(len(run.gold), -1)
-    sureness = np.ones(wrong.shape)
+    confidence = np.ones(wrong.shape)
     if (probabilities := run.probabilities()) is not None:
         curves = roc_curves(run.gold, probabilities, labels)
-        details.roc = {index: _thinned(curve) for index, curve in curves.items()}
-        sureness = confidence_in(run.pred, probabilities).reshape(wrong.shape)
+        details.roc = {index: _downsampled(curve) for index, curve in curves.items()}
+        confidence = confidence_in(run.pred, probabilities).reshape(wrong.shape)
         if run.states_probabilities:
-            details.reliability = reliability(~wrong, sureness)
-    worst = np.where(wrong, sureness, -1).max(axis=1)
+            details.reliability = reliability(~wrong, confidence)
+    worst = np.where(wrong, confidence, -1).max(axis=1)
     known = lookup.items(run)
     for row in np.argsort(-worst, kind="stable")[:MISTAKES_SHOWN]:
-        if wrong[row].any():
-            text = known[run.ids[row]].text if known else ""
-            details.mistakes.append(
-                Mistake(
-                    run.ids[row],
-                    _in_words(run.gold[row], labels.names),
-                    _in_words(run.pred[row], labels.names),
-                    confidence=float(worst[row]) if details.reliability else None,
-                    text=f"{text[:MISTAKE_CHARS]}..." if len(text) > MISTAKE_CHARS else text,
-                )
-            )
+        if not wrong[row].any():
+            continue
+        item = run.ids[row]
+        gold, pred = _in_words(run.gold[row], labels.names), _in_words(run.pred[row], labels.names)
+        stated = float(worst[row]) if details.reliability else None
+        text = known[item].text if known else ""
+        text = f"{text[:MISTAKE_CHARS]}..." if len(text) > MISTAKE_CHARS else text
+        details.mistakes.append(Mistake(item, gold, pred, stated, text))
     return details
 
 
@@ -207,10 +198,9 @@ def _in_words(answer: np.ndarray, names: tuple[str, ...]) -> str:
     return ", ".join(names[index] for index in indices) or "(none)"
 
 
-def _thinned(curve: Roc) -> Roc:
-    """Points evenly spaced along the curve: enough to draw it."""
+def _downsampled(curve: Roc) -> Roc:
+    """Keeps points evenly spaced along the curve, enough to draw it."""
     length = curve.false_positive + curve.true_positive
-    kept = np.unique(
-        np.searchsorted(length, np.linspace(0, 2, _CURVE_POINTS)).clip(max=len(length) - 1)
-    )
+    steps = np.linspace(0, 2, _CURVE_POINTS)
+    kept = np.unique(np.searchsorted(length, steps).clip(max=len(length) - 1))
     return Roc(curve.false_positive[kept], curve.true_positive[kept], curve.auc)

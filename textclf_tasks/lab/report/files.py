@@ -15,7 +15,7 @@ from textclf_tasks.lab.report.page import as_html
 
 
 def write_report(report: Report, folder: Path) -> None:
-    """Without the `report` extra it writes all but the plots, and adds a note that says so."""
+    """Writes the report in every format. Without the `report` extra, a note replaces the plots."""
     folder.mkdir(parents=True, exist_ok=True)
     plots = _plots(report)
     files = {

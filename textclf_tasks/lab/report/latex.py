@@ -19,8 +19,8 @@ _ESCAPES = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
-        MARKS[FlagKind.CUT]: r"$^\dagger$",
-        MARKS[FlagKind.SHORT]: r"$^\S$",
+        MARKS[FlagKind.TRUNCATED]: r"$^\dagger$",
+        MARKS[FlagKind.LOST_SHOTS]: r"$^\S$",
         MARKS[FlagKind.UNLIKELY]: r"$^\P$",
         MARKS[FlagKind.COLLAPSED]: r"$^\ddagger$",
     }
@@ -57,13 +57,11 @@ def _table(table: ReportTable, number: int) -> str:
     for section in table.sections:
         lines.append(r"\midrule")
         if section.heading:
-            lines.append(
-                rf"\multicolumn{{{len(table.header)}}}{{l}}{{\emph{{{section.heading}}}}} \\"
-            )
+            heading = rf"\emph{{{section.heading}}}"
+            lines.append(rf"\multicolumn{{{len(table.header)}}}{{l}}{{{heading}}} \\")
         for name, cells in section.rows:
-            lines.append(
-                " & ".join([escape(name), *(_cell(c, over_seeds) for c in cells)]) + r" \\"
-            )
+            texts = [escape(name), *(_cell(cell, over_seeds) for cell in cells)]
+            lines.append(" & ".join(texts) + r" \\")
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}}", r"\end{table*}"])
 
 

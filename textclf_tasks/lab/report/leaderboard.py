@@ -14,7 +14,7 @@ from textclf_tasks.lab.records.flags import Flag, FlagKind
 from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.naming import ItemSet, Names, system_key
 from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.records.subset import on_the_items_of
+from textclf_tasks.lab.records.subset import baselines_on_items
 from textclf_tasks.lab.records.summary import majority_run, shots_order
 from textclf_tasks.lab.report.intervals import mean_over_tasks
 from textclf_tasks.lab.report.ranking import Entry, Ranking, entry_for, rank, scored_entry
@@ -58,8 +58,13 @@ class Board:
     def columns(self) -> list[Ranking]:
         return [*self.tasks.values(), *([self.mean] if self.mean else [])]
 
+    @property
+    def entries(self) -> list[Entry]:
+        """The entries of every task, without the suite mean and the fully trained baselines."""
+        return [entry for column in self.tasks.values() for entry in column.entries.values()]
+
     def systems(self, supervised: bool = False) -> list[str]:
-        """Those with the most ranked tasks first, and then the best first."""
+        """Returns the systems' names: those with the most ranked tasks first, then the best."""
         columns = [each.supervised if supervised else each.entries for each in self.tasks.values()]
         rows = grouped((entry for each in columns for entry in each.values()), lambda e: e.system)
         ranked = {name: sum(entry.is_ranked for entry in rows[name]) for name in rows}
@@ -78,7 +83,7 @@ def build_boards(
     groups = grouped(runs, lambda run: (setting_of(run), ItemSet.of(run)))
     boards: list[Board] = []
     for (setting, items), alike in sorted(groups.items(), key=lambda pair: -pair[0][1].n):
-        baselines = on_the_items_of(alike, trained) if setting.shots is not None else []
+        baselines = baselines_on_items(alike, trained) if setting.shots is not None else []
         title = alike[0].description.title
         entries = _entries(alike, names), _entries(baselines, names)
         constant = majority_run(alike)
@@ -99,7 +104,7 @@ def build_boards(
                 board.title += f", {min(size):,} items" if by_size else f", item set {number}"
             if all(task in board.tasks for task in members):
                 board.mean = _suite_mean([board.tasks[task] for task in members], lookup)
-    notes += _what_differs(list(groups))
+    notes += _notes_on_differences(list(groups))
     return boards
 
 
@@ -108,7 +113,7 @@ def _entries(runs: Sequence[Run], names: Names) -> list[Entry]:
 
 
 def _board_for(boards: list[Board], setting: BoardKey, ranking: Ranking) -> Board:
-    """Of the boards that lack this task, the one whose other columns are most like it."""
+    """Returns the board most like this column among those that lack its task, or a new one."""
     assert ranking.items
     task, size = ranking.items.task, ranking.items.n
 
@@ -129,7 +134,7 @@ def _suite_mean(columns: Sequence[Ranking], lookup: TaskLookup) -> Ranking:
         runs = (run for entry in column.entries.values() for run in entry.runs)
         run = max(runs, key=lambda run: run.has_items)
         known = lookup.items(run)
-        keys = [_copy_key(known[i].text) if known else (column.title, i) for i in run.ids]
+        keys = [_text_key(known[i].text) if known else (column.title, i) for i in run.ids]
         clusters.append(np.array([numbers.setdefault(key, len(numbers)) for key in keys]))
 
     def means(tables: list[dict[str, Entry]]) -> list[Entry]:
@@ -137,17 +142,14 @@ def _suite_mean(columns: Sequence[Ranking], lookup: TaskLookup) -> Ranking:
         return [_mean_entry([table[name] for table in tables], clusters) for name in complete]
 
     floors = [column.floor for column in columns if column.floor]
-    return rank(
-        "Suite mean",
-        None,
-        _mean_entry(floors, clusters) if len(floors) == len(columns) else None,
-        means([column.entries for column in columns]),
-        means([column.supervised for column in columns]),
-    )
+    floor = _mean_entry(floors, clusters) if len(floors) == len(columns) else None
+    entries = means([column.entries for column in columns])
+    supervised = means([column.supervised for column in columns])
+    return rank("Suite mean", None, floor, entries, supervised)
 
 
-def _copy_key(text: str) -> str:
-    """Only sentences occur in several tasks, and tidying whole posts is slow."""
+def _text_key(text: str) -> str:
+    """Normalises a short text. Only sentences occur in several tasks, and whole posts are slow."""
     return normalise(text) if len(text) < 500 else text
 
 
@@ -155,18 +157,16 @@ def _mean_entry(entries: Sequence[Entry], clusters: Sequence[np.ndarray]) -> Ent
     runs = [run for entry in entries for run in entry.runs]
     scores = [entry.score for entry in entries if entry.score]
     kinds = {flag.kind for entry in entries for flag in entry.flags}
-    flags = [Flag(kind) for kind in (FlagKind.SHORT, FlagKind.DISPUTED) if kind in kinds]
+    flags = [Flag(kind) for kind in (FlagKind.LOST_SHOTS, FlagKind.DISPUTED) if kind in kinds]
     if len(scores) == len(entries):
-        mean = scored_entry(entries[0].system, runs, mean_over_tasks(scores, clusters))
-        mean.flags = flags
-        return mean
+        return scored_entry(entries[0].system, runs, mean_over_tasks(scores, clusters), flags)
     value = fmean(entry.value for entry in entries)
     flags.append(Flag(FlagKind.NO_SAMPLES))
     return Entry(entries[0].system, runs, value, math.nan, (math.nan, math.nan), None, flags)
 
 
 def differences(item_sets: Sequence[ItemSet]) -> list[str]:
-    """In words, what sets these apart."""
+    """Returns a phrase for each way in which these item sets differ."""
     described = {
         "tasks": [items.task for items in item_sets],
         "task versions": [str(items.version) for items in item_sets],
@@ -175,9 +175,7 @@ def differences(item_sets: Sequence[ItemSet]) -> list[str]:
         "item sets": [f"{items.n:,} items, {items.items}" for items in item_sets],
         "metrics": [items.metric for items in item_sets],
         "class trees": [digest(items.labels.parents, 6) for items in item_sets],
-        "classes": [
-            f"{len(items.labels)}: {', '.join(items.labels.names[:6])}" for items in item_sets
-        ],
+        "classes": [f"{len(s.labels)}: {', '.join(s.labels.names[:6])}" for s in item_sets],
     }
     if len(set(described["tasks"])) > 1:  # All else then differs too.
         described = {"tasks": described["tasks"]}
@@ -188,15 +186,14 @@ def differences(item_sets: Sequence[ItemSet]) -> list[str]:
     ]
 
 
-def _what_differs(keys: Sequence[tuple[BoardKey, ItemSet]]) -> list[str]:
+def _notes_on_differences(keys: Sequence[tuple[BoardKey, ItemSet]]) -> list[str]:
     reasons = {}
     for task, own in grouped(keys, lambda key: key[1].task).items():
         found = differences([items for _, items in own])
         shots = sorted({setting.shots for setting, _ in own}, key=shots_order)
         if len(shots) > 1:
-            found.append(
-                f"shot counts ({', '.join('all' if k is None else str(k) for k in shots)})"
-            )
+            counts = ", ".join("all" if k is None else str(k) for k in shots)
+            found.append(f"shot counts ({counts})")
         if len({setting.generated for setting, _ in own}) > 1:
             found.append("modes (log-probability; generation)")
         reasons[task] = " and ".join(found), len({items.n for _, items in own}) > 1

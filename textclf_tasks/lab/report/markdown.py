@@ -16,7 +16,7 @@ def escape(text: str) -> str:
 
 def as_markdown(report: Report) -> str:
     blocks = ["# Leaderboard"]
-    for table in (*report.tables, *report.at_the_target, *report.by_template):
+    for table in (*report.tables, *report.automation_tables, *report.by_template):
         blocks += [f"## {escape(table.title)}", escape(table.verdict), _grid(table)]
         blocks += map(escape, [table.protocol, *table.footnotes])
     blocks += ["## Method", legend("bold")]

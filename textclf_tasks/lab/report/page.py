@@ -13,12 +13,13 @@ from textclf_tasks.lab.records.naming import non_default_options
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.report.contents import Report
 from textclf_tasks.lab.report.page_data import page_data
-from textclf_tasks.lab.report.tables import METRIC_NAMES, TIES
+from textclf_tasks.lab.report.tables import TIES, metric_title
 from textclf_tasks.spec.options import OPTIONS
 from textclf_tasks.spec.plugins import unversioned
 
 _ASSETS = Path(__file__).parent / "assets"
 _SCRIPTS = ("parts.js", "score.js", "page.js")
+_CLASSES_NAMED = 8
 
 
 def as_html(report: Report, plots: Sequence[str]) -> str:
@@ -31,8 +32,7 @@ def as_html(report: Report, plots: Sequence[str]) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     script = "\n".join((_ASSETS / name).read_text("utf-8") for name in _SCRIPTS)
-    columns = [column for board in report.boards for column in board.tasks.values()]
-    runs = [run for each in columns for entry in each.entries.values() for run in entry.runs]
+    runs = [run for board in report.boards for entry in board.entries for run in entry.runs]
     titles = [board.title for board in report.boards]  # in the order of the plots
     titles += (f"Score against shots: {each.title}" for each in report.curves)
     titles += (each.title for each in report.growth)
@@ -41,8 +41,8 @@ def as_html(report: Report, plots: Sequence[str]) -> str:
         data=page_data(report),
         plots=dict(zip(plots, titles, strict=False)),
         published=_published(report),
-        tasks=tasks_explained(runs, report.lookup),
-        tags=tags_explained(runs),
+        tasks=_task_glossary(runs, report.lookup),
+        tags=_tag_glossary(runs),
         ties=TIES,
         script=Markup(script),
         script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
@@ -51,21 +51,17 @@ def as_html(report: Report, plots: Sequence[str]) -> str:
 
 
 def _published(report: Report) -> dict[str, dict[str, str]]:
-    """By system and task, from all the tables."""
+    """Returns the published figures of all the tables, by system and task."""
     found: dict[str, dict[str, str]] = {}
     for table in report.tables:
-        for name, cells in (
-            row for part in table.sections if part.is_published for row in part.rows
-        ):
+        rows = (row for section in table.sections if section.is_published for row in section.rows)
+        for name, cells in rows:
             figures = zip(table.header[1:], (cell.text for cell in cells), strict=True)
             found.setdefault(name, {}).update(pair for pair in figures if pair[1])
     return found
 
 
-_CLASSES_NAMED = 8
-
-
-def tasks_explained(runs: Sequence[Run], lookup: TaskLookup) -> dict[str, str]:
+def _task_glossary(runs: Sequence[Run], lookup: TaskLookup) -> dict[str, str]:
     explained = {}
     for title, run in {run.description.title: run for run in runs}.items():
         labels, metric = run.description.labels, run.description.metric
@@ -73,12 +69,12 @@ def tasks_explained(runs: Sequence[Run], lookup: TaskLookup) -> dict[str, str]:
         more = " and others" if len(labels) > _CLASSES_NAMED else ""
         kind = "labels, any number to an item" if labels.multilabel else "classes"
         about = data.task.about if (data := lookup.of(run)) else ""
-        scored = f"Scored by {METRIC_NAMES.get(metric, metric)}."
+        scored = f"Scored by {metric_title(metric)}."
         explained[title] = f"{about} It has {len(labels)} {kind}: {named}{more}. {scored}".strip()
     return explained
 
 
-def tags_explained(runs: Sequence[Run]) -> dict[str, str]:
+def _tag_glossary(runs: Sequence[Run]) -> dict[str, str]:
     explained = {}
     for run in runs:
         signature = run.signature

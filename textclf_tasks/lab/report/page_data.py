@@ -15,7 +15,7 @@ from textclf_tasks.lab.report.choose_on_dev import setting_in_words
 from textclf_tasks.lab.report.contents import Report
 from textclf_tasks.lab.report.details import Details
 from textclf_tasks.lab.report.leaderboard import Board
-from textclf_tasks.lab.report.prompts import Prompts
+from textclf_tasks.lab.report.prompts import PromptCache
 from textclf_tasks.lab.report.ranking import Entry, Ranking
 from textclf_tasks.lab.report.scaling import ScalingCurves, axis_ticks
 from textclf_tasks.lab.report.tables import ReportTable, TableCell
@@ -30,35 +30,36 @@ Data = dict[str, Any]
 
 
 def page_data(report: Report) -> Data:
-    entries = [e for b in report.boards for c in b.tasks.values() for e in c.entries.values()]
+    entries = [entry for board in report.boards for entry in board.entries]
     # Every score's first run comes before any score's second.
     places = {run: place for entry in entries for place, run in enumerate(entry.runs)}
     detailed = sorted(report.details, key=lambda each: places[each.run])[:MOST_RUNS_DETAILED]
     numbers = {each.run: number for number, each in enumerate(detailed)}
-    prompts = Prompts(report.lookup)
+    prompts = PromptCache(report.lookup)
     boards = zip(report.boards, report.tables, strict=True)
     return {
-        "first": max(report.boards, key=_weight).title,
+        "first": max(report.boards, key=_opening_priority).title,
         "boards": [_board(board, table, numbers, report.lookup) for board, table in boards],
         "details": [_details(each) | {"prompt": prompts.of(each.run)} for each in detailed],
         "curves": list(map(_curves, report.curves)),
         "growth": list(map(_growth, report.growth)),
-        "automation": [table_data(each) | {"note": each.protocol} for each in report.at_the_target],
-        "templates": [table_data(each) | {"note": each.protocol} for each in report.by_template],
+        "automation": list(map(_table, report.automation_tables)),
+        "templates": list(map(_table, report.by_template)),
     }
 
 
-def _weight(board: Board) -> tuple[Any, ...]:
-    """The page opens on the board that answers most."""
-    setting, ranked = board.setting, sum(len(column.tested) for column in board.tasks.values())
+def _opening_priority(board: Board) -> tuple[Any, ...]:
+    """Returns a sort key, so that the page opens on the board that answers most."""
+    setting = board.setting
+    ranked = sum(len(column.tested) for column in board.tasks.values())
     is_prompted = setting.shots is not None
     return setting.chosen_on_dev, setting.split == "test", is_prompted, ranked, setting.shots or 0
 
 
-def table_data(table: ReportTable) -> Data:
+def _table(table: ReportTable) -> Data:
     rows = (row for section in table.sections for row in section.rows)
     texts = [[name, *(cell.text for cell in cells)] for name, cells in rows]
-    return {"title": table.title, "header": table.header, "rows": texts}
+    return {"title": table.title, "header": table.header, "rows": texts, "note": table.protocol}
 
 
 def _board(board: Board, table: ReportTable, numbers: dict[Run, int], lookup: TaskLookup) -> Data:
@@ -86,24 +87,22 @@ def _board(board: Board, table: ReportTable, numbers: dict[Run, int], lookup: Ta
 
 
 def _close_calls(column: Ranking) -> list[str]:
-    """Why the first few rows in bold are not shown to differ from the leader."""
+    """Says why the first few rows in bold are not shown to differ from the leader."""
     close = [pair for pair in column.comparisons[: len(column.tested[1:])] if not pair.differs]
-    return [
-        f"{column.title}, {each.first} \u2212 {each.second}. {reason(each)}" for each in close[:3]
-    ]
+    return [f"{column.title}, {p.first} \u2212 {p.second}. {reason(p)}" for p in close[:3]]
 
 
 def _cell(cell: TableCell) -> Data:
     shown: Data = {"text": cell.text + cell.marks, "value": cell.value}
     if entry := cell.entry:
         ends = [round(end, 4) for end in entry.interval] if cell.interval else None
-        shown |= {"score": _address(entry), "interval": cell.interval, "ends": ends}
+        shown |= {"score": _score_id(entry), "interval": cell.interval, "ends": ends}
         shown |= {"top": entry.is_top, "rank": entry.rank}
     return shown
 
 
-def _address(entry: Entry) -> str:
-    """A baseline may be on one board twice: trained on the shots, and on all the data."""
+def _score_id(entry: Entry) -> str:
+    """Names a score. A baseline may be on a board twice: trained on the shots, and on all data."""
     return entry.system + (", all data" if entry.runs[0].signature.shots is None else "")
 
 
@@ -113,29 +112,27 @@ def _scores(column: Ranking, numbers: dict[Run, int], lookup: TaskLookup) -> Dat
     tests: dict[str, list[list[str]]] = {}
     for number, pair in enumerate(column.comparisons):
         if number < among_ranked:
-            first, second = column.entries[pair.first], column.entries[pair.second]
-            if ranked[pair.first] and ranked[pair.second] - ranked[pair.first] > NEIGHBOURS:
-                continue
-        elif ranked[pair.second] > NEIGHBOURS:
-            continue
+            first, name = column.entries[pair.first], pair.first
+            is_far = ranked[name] and ranked[pair.second] - ranked[name] > NEIGHBOURS
         else:
-            first, second = column.supervised[pair.first], column.entries[pair.second]
-        names = (pair.first if number < among_ranked else _address(first)), pair.second
-        for entry in (first, second):
-            tests.setdefault(_address(entry), []).append(
-                [" \u2212 ".join(names), reason(pair), pair.test]
-            )
+            first = column.supervised[pair.first]
+            name = _score_id(first)
+            is_far = ranked[pair.second] > NEIGHBOURS
+        if not is_far:
+            row = [f"{name} \u2212 {pair.second}", reason(pair), pair.test]
+            for entry in (first, column.entries[pair.second]):
+                tests.setdefault(_score_id(entry), []).append(row)
     return {
-        _address(entry): {
+        _score_id(entry): {
             "flags": list(map(str, entry.flags)),
-            "tests": tests.get(_address(entry), []),
-            **(_made(entry, numbers, lookup) if column.items else {}),
+            "tests": tests.get(_score_id(entry), []),
+            **(_provenance(entry, numbers, lookup) if column.items else {}),
         }
         for entry in (*column.entries.values(), *column.supervised.values())
     }
 
 
-def _made(entry: Entry, numbers: dict[Run, int], lookup: TaskLookup) -> Data:
+def _provenance(entry: Entry, numbers: dict[Run, int], lookup: TaskLookup) -> Data:
     runs = sorted(entry.runs, key=_run_name)
     # A command for each template, since templates may have had other seeds.
     by_template = grouped(runs, lambda run: run.signature.template).values()
@@ -174,30 +171,24 @@ def _details(details: Details) -> Data:
     return {
         "metrics": f"In percent: {', '.join(metrics)}.",
         "classes": [
-            [
-                name,
-                *map(points, score[:3]),
-                f"{score.support:,}",
-                "" if auc is None else points(auc),
-            ]
+            [name, *map(points, score[:3]), f"{score.support:,}", _points_or_blank(auc)]
             for name, score, auc in classes
         ],
         "confused": [[*each[:3], points(each.share)] for each in details.confused],
         "confusion": _confusion(details),
         "mistakes": [
-            [
-                each.text or each.id,
-                each.gold,
-                each.predicted,
-                each.confidence and points(each.confidence),
-            ]
-            for each in details.mistakes
+            [text or item, gold, predicted, confidence and points(confidence)]
+            for item, gold, predicted, confidence, text in details.mistakes
         ],
         "roc": [[labels.names[n], *map(_in_percent, details.roc[n][:2])] for n in sorted(largest)],
         "reliability": details.reliability and [*map(_in_percent, details.reliability[:2])],
         "model": ", ".join(filter(None, (model.name, model.backend, model.dtype, model.revision))),
         "signature": str(run.signature),
     }
+
+
+def _points_or_blank(value: float | None) -> str:
+    return "" if value is None else points(value)
 
 
 def _confusion(details: Details) -> Data | None:
@@ -210,10 +201,8 @@ def _confusion(details: Details) -> Data | None:
     else:
         return None
     counts = details.confusion[:, : len(header) - 1].tolist()
-    return {
-        "header": header,
-        "rows": [[n, *row] for n, row in zip(labels.names, counts, strict=True)],
-    }
+    rows = [[name, *row] for name, row in zip(labels.names, counts, strict=True)]
+    return {"header": header, "rows": rows}
 
 
 def _in_percent(values: Sequence[float] | np.ndarray) -> list[float]:
@@ -221,7 +210,7 @@ def _in_percent(values: Sequence[float] | np.ndarray) -> list[float]:
 
 
 def _curves(curves: ShotCurves) -> Data:
-    counts = sorted({shots for line in curves.lines.values() for shots in line})
+    counts = curves.counts
     lines = []
     shown = curves.shown
     for name in curves.palette:  # all of them, so that each keeps its colour
@@ -245,21 +234,14 @@ def _growth(growth: ScalingCurves) -> Data:
     scaled: Any = math.log10 if growth.by_size else float
     charts = []
     for column, lines in growth.panels:
-        ticks = axis_ticks([x for line in lines.values() for x, _ in line], growth.by_size)
-        drawn = [
-            [
-                name if own else "",
-                [scaled(x) for x, _ in own],
-                _in_percent([entry.value for _, entry in own]),
-                [
-                    _in_percent(list(e.interval)) if math.isfinite(e.interval[0]) else []
-                    for _, e in own
-                ],
-            ]
-            for name in growth.names  # all of them, so that each keeps its colour
-            for own in [lines.get(name, [])]
-        ]
+        drawn = []
+        for name in growth.names:  # all of them, so that each keeps its colour
+            line = lines.get(name, [])
+            values = _in_percent([entry.value for _, entry in line])
+            intervals = (entry.interval for _, entry in line)
+            ends = [_in_percent(each) if math.isfinite(each[0]) else [] for each in intervals]
+            drawn.append([name if line else "", [scaled(x) for x, _ in line], values, ends])
         levels = [] if column.majority is None else [["majority class", 100 * column.majority]]
-        placed = [[scaled(x), text] for x, text in ticks]
+        placed = [[scaled(x), text] for x, text in axis_ticks(lines, growth.by_size)]
         charts.append({"title": column.title, "xTicks": placed, "lines": drawn, "levels": levels})
     return {"title": growth.title, "across": growth.axis, "charts": charts}

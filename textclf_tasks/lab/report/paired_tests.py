@@ -17,7 +17,7 @@ _ENOUGH_AS_EXTREME = 100  # pins a p-value to about a tenth of itself
 
 
 def mcnemar(first_right: np.ndarray, second_right: np.ndarray) -> float:
-    """The exact two-sided p-value."""
+    """Returns the exact two-sided p-value of McNemar's test."""
     wins = np.count_nonzero(first_right & ~second_right)
     losses = np.count_nonzero(second_right & ~first_right)
     if wins == losses:
@@ -33,7 +33,7 @@ def permutation(
     labels: LabelSpace,
     totals: Sequence[np.ndarray] = (),
 ) -> float:
-    """The two-sided p-value when each item's two predictions are swapped at random.
+    """Returns the two-sided p-value when each item's two predictions are swapped at random.
 
     `totals` may give both sides' `total_counts`, where a run meets many others.
     """
@@ -67,7 +67,7 @@ def permutation(
 
 @lru_cache(maxsize=2048)
 def _binomial(size: int, draws: int) -> np.ndarray:
-    """Evenly spaced quantiles of the number of heads in `size` tosses.
+    """Returns evenly spaced quantiles of the number of heads in `size` tosses.
 
     Shuffled, they are a Latin hypercube sample, at a small part of the cost of fresh draws.
     """
@@ -89,7 +89,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def tie_letters(tied: np.ndarray) -> list[str]:
-    """Letters that two rows share exactly when they are tied; none if the alphabet runs out."""
+    """Returns letters that two rows share exactly when they tie; none if the alphabet runs out."""
     covered = np.zeros_like(tied)
     groups: list[list[int]] = []
     for first, second in np.argwhere(np.triu(tied)):

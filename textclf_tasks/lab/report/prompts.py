@@ -19,12 +19,12 @@ class Prompt(NamedTuple):
     note: str
 
 
-class Prompts:
-    """Most runs of a report share theirs."""
+class PromptCache:
+    """Rebuilds each distinct prompt once, since most runs of a report share theirs."""
 
     def __init__(self, lookup: TaskLookup) -> None:
-        self._sources = lookup
-        self._made: dict[str, Prompt] = {}
+        self._lookup = lookup
+        self._cache: dict[str, Prompt] = {}
 
     def of(self, run: Run) -> Prompt | None:
         signature = run.signature
@@ -35,15 +35,15 @@ class Prompts:
         chosen = list(run.columns.get(ORDER_COLUMN, ())[:1])  # by the model
         options = Replay(run, None).options
         key = repr((run.own_task, signature.prompt, options, shots, framing, chosen))
-        if key not in self._made:
+        if key not in self._cache:
             try:
-                self._made[key] = self._prompt(run)
+                self._cache[key] = self._prompt(run)
             except TextclfError as error:
-                self._made[key] = Prompt("", f"It cannot be shown: {error}.")
-        return self._made[key]
+                self._cache[key] = Prompt("", f"It cannot be shown: {error}.")
+        return self._cache[key]
 
     def _prompt(self, run: Run) -> Prompt:
-        if not (data := self._sources.of(run)):
+        if not (data := self._lookup.of(run)):
             raise TextclfError("the task's data is not at hand")
         if (replay := Replay(run, data.task)).has_users_sampler:
             raise TextclfError("a plug-in chose its shots; `textclf show` prints it")
@@ -67,9 +67,8 @@ class Prompts:
             notes.append("A system instruction came first, of which the record has only a digest.")
         if (extra := len(text) - _MOST_CHARACTERS) > 0:
             half = _MOST_CHARACTERS // 2
-            text = (
-                f"{text[:half]}\n[... {extra:,} characters; see textclf show ...]\n{text[-half:]}"
-            )
+            gap = f"[... {extra:,} characters; see textclf show ...]"
+            text = f"{text[:half]}\n{gap}\n{text[-half:]}"
         return Prompt(text, " ".join(notes))
 
 

@@ -19,7 +19,8 @@ from textclf_tasks.scoring.metrics import METRICS, is_proportion
 from textclf_tasks.spec.catalog import GROUP
 
 # No number of draws could move so small a p-value, and on so many items the t test holds.
-_BEYOND_SAMPLING, _ITEMS_FOR_THE_TAIL = 1e-9, 1000
+_BEYOND_SAMPLING = 1e-9
+_ITEMS_FOR_THE_TAIL = 1000
 
 
 @dataclass(eq=False)
@@ -30,7 +31,7 @@ class Entry:
     error: float
     interval: tuple[float, float]
     score: Replicated | None  # None without samples, and then it is left out of the tests
-    flags: list[Flag] = field(default_factory=list)
+    flags: list[Flag]
     # Set by the ranking.
     rank: int | None = None  # 1 + the number of systems that are significantly better
     letters: str = ""
@@ -39,12 +40,16 @@ class Entry:
 
     @property
     def lost_shots(self) -> bool:
-        return any(flag.kind is FlagKind.SHORT for flag in self.flags)
+        return any(flag.kind is FlagKind.LOST_SHOTS for flag in self.flags)
 
     @property
     def is_ranked(self) -> bool:
         is_disputed = any(flag.kind is FlagKind.DISPUTED for flag in self.flags)
         return not (self.lost_shots or is_disputed)
+
+    @property
+    def has_one_seed(self) -> bool:
+        return self.score is not None and self.score.has_one_seed
 
     @property
     def wordings(self) -> frozenset[str | None]:
@@ -74,7 +79,7 @@ class Entry:
 
 
 def entry_for(system: str, runs: Sequence[Run]) -> Entry:
-    """The mean over templates of the mean over seeds: never the best of them."""
+    """Scores a system by the mean over templates of the mean over seeds, never by the best."""
     metric, size = runs[0].description.metric, runs[0].signature.n
     if not all(run.has_items for run in runs):
         templates = grouped(runs, lambda run: run.signature.prompt).values()
@@ -84,35 +89,31 @@ def entry_for(system: str, runs: Sequence[Run]) -> Entry:
             bounds = intervals.wilson(value, size)
         elif len(runs) == 1 and math.isfinite(error):
             bounds = intervals.interval_from_error(value, error, size)
-        return Entry(
-            system, runs, value, error if len(runs) == 1 else math.nan, bounds, None, flags_of(runs)
-        )
-    score = replicate(
-        [(run.signature.prompt, _seed(run, runs), run.estimate(metric)) for run in runs]
-    )
-    entry = scored_entry(system, runs, score)
+        error = error if len(runs) == 1 else math.nan
+        return Entry(system, runs, value, error, bounds, None, flags_of(runs))
+    estimates = [(run.signature.prompt, _seed(run, runs), run.estimate(metric)) for run in runs]
+    entry = scored_entry(system, runs, replicate(estimates), flags_of(runs))
     if len(runs) == 1 and is_proportion(metric):
         entry.interval = intervals.wilson(entry.value, size)
     elif len(runs) == 1 and metric == "macro_f1" and not runs[0].description.labels.multilabel:
         # The jackknife cannot see a class that has had no hit yet.
         lows, highs = zip(entry.interval, intervals.wilson(entry.value, size), strict=True)
         entry.interval = min(lows), max(highs)
-    entry.flags = flags_of(runs)
     return entry
 
 
 def _seed(run: Run, runs: Sequence[Run]) -> int | None:
-    """A lone run on all the data varies far less than shots do, so it borrows no spread."""
+    """Returns the run's seed, or None for a lone run on all the data, which varies far less."""
     return None if len(runs) == 1 and run.signature.shots is None else run.signature.seed
 
 
-def scored_entry(system: str, runs: Sequence[Run], score: Replicated) -> Entry:
+def scored_entry(system: str, runs: Sequence[Run], score: Replicated, flags: list[Flag]) -> Entry:
     error = intervals.total_error(score)
-    return Entry(system, runs, score.value, error, intervals.interval(score), score)
+    return Entry(system, runs, score.value, error, intervals.interval(score), score, flags)
 
 
 def paired_test(first: Entry, second: Entry) -> tuple[Difference, str]:
-    """The first's score minus the second's, and the name of the test behind its p-value."""
+    """Returns the first's score minus the second's, and the name of the test that was used."""
     assert first.score and second.score
     gap = intervals.difference(first.score, second.score)
     one, other = first.lone_run, second.lone_run
@@ -120,11 +121,11 @@ def paired_test(first: Entry, second: Entry) -> tuple[Difference, str]:
         return gap, "t test over items and seeds"
     metric, labels = one.description.metric, one.description.labels
     if is_proportion(metric):
-        return gap.tested(mcnemar(first.right, second.right)), "exact McNemar"
+        return gap.with_p_value(mcnemar(first.right, second.right)), "exact McNemar"
     if gap.p < _BEYOND_SAMPLING and one.signature.n >= _ITEMS_FOR_THE_TAIL:
         return gap, "t test over items"
     p = permutation(metric, one.gold, one.pred, other.pred, labels, (first.totals, second.totals))
-    return gap.tested(p), "paired permutation"
+    return gap.with_p_value(p), "paired permutation"
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,7 @@ class Ranking:
     entries: dict[str, Entry]  # by system, best first
     comparisons: list[Comparison]
     # Baselines trained on all the data and scored on these items: tested, but not ranked.
-    supervised: dict[str, Entry] = field(default_factory=dict)
+    supervised: dict[str, Entry]
 
     @property
     def majority(self) -> float | None:
@@ -164,7 +165,7 @@ class Ranking:
 
 
 def compare_all(pairs: Iterable[tuple[Entry, Entry]]) -> list[Comparison]:
-    """One family of tests, corrected together."""
+    """Tests the pairs as one family, corrected together by Holm's method."""
     tests = [(a.system, b.system, *paired_test(a, b)) for a, b in pairs]
     adjusted = holm([gap.p for _, _, gap, _ in tests])
     return [Comparison(*test, p) for test, p in zip(tests, adjusted, strict=True)]
@@ -190,17 +191,8 @@ def rank(
         entry.rank = 1 + int((~tied[row, :row]).sum())
         entry.letters = letters if len(tested) > 1 else ""
         entry.is_top = bool(tied[0, row]) and len(tested) > 1
-        entry.tied_with = [
-            tested[other].system for other in np.flatnonzero(tied[row]) if other != row
-        ]
-    return Ranking(
-        title,
-        items,
-        floor,
-        {entry.system: entry for entry in ordered},
-        comparisons
-        + compare_all(
-            product([entry for entry in trained if entry.score and entry.is_ranked], tested)
-        ),
-        {entry.system: entry for entry in trained},
-    )
+        entry.tied_with = [tested[i].system for i in np.flatnonzero(tied[row]) if i != row]
+    baselines = [entry for entry in trained if entry.score and entry.is_ranked]
+    comparisons += compare_all(product(baselines, tested))
+    by_system = {entry.system: entry for entry in ordered}
+    return Ranking(title, items, floor, by_system, comparisons, {e.system: e for e in trained})

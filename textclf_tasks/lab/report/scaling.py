@@ -18,7 +18,7 @@ Lines = dict[str, list[tuple[int, Entry]]]  # by name, from left to right
 
 @dataclass(frozen=True)
 class ScalingCurves:
-    """One board's, with a panel for each column."""
+    """A board's scores against training step or size, with a panel for each column."""
 
     title: str
     by_size: bool  # Then the axis is logarithmic, and each point stands alone.
@@ -37,11 +37,7 @@ def scaling_curves(boards: Sequence[Board], notes: list[str]) -> list[ScalingCur
 def _of_board(board: Board, notes: list[str]) -> Iterator[ScalingCurves]:
     for by_size, noun in ((False, "training step"), (True, "size")):
         found = [(c, _sizes(c) if by_size else _steps(c, notes)) for c in board.columns]
-        panels = [
-            (c, lines)
-            for c, lines in found
-            if len({x for own in lines.values() for x, _ in own}) > 1
-        ]
+        panels = [(c, lines) for c, lines in found if len(_x_values(lines)) > 1]
         ranked = dict.fromkeys(name for _, lines in panels[::-1] for name in lines)
         names = sorted(list(ranked)[:MOST_LINES])
         shown = [(c, {name: lines[name] for name in names if name in lines}) for c, lines in panels]
@@ -51,26 +47,31 @@ def _of_board(board: Board, notes: list[str]) -> Iterator[ScalingCurves]:
             yield ScalingCurves(title, by_size, [pair for pair in shown if pair[1]], names)
 
 
+def _x_values(lines: Lines) -> set[int]:
+    return {x for line in lines.values() for x, _ in line}
+
+
 def _ranked(column: Ranking) -> list[Entry]:
     return sorted((e for e in column.entries.values() if e.is_ranked), key=lambda e: -e.value)
 
 
-def _stage(entry: Entry) -> TrainingStage | None:
-    return next((run.stage for run in entry.runs if run.stage), None)
+def _staged(column: Ranking) -> list[tuple[TrainingStage, Entry]]:
+    stages = ((next((r.stage for r in e.runs if r.stage), None), e) for e in _ranked(column))
+    return [(stage, entry) for stage, entry in stages if stage]
 
 
 def _steps(column: Ranking, notes: list[str]) -> Lines:
-    points = [
-        (stage, e) for e in _ranked(column) if (stage := _stage(e)) and stage.step is not None
-    ]
+    points = [(stage, entry) for stage, entry in _staged(column) if stage.step is not None]
     lines: Lines = {}
     for alike in grouped(points, lambda pair: (pair[0].series, _usage(pair[1]))).values():
-        (stage, first), parts = alike[0], {alike[0][0].series: alike}
+        stage, first = alike[0]
+        parts = {stage.series: alike}
         if _repeated_steps(alike):  # The callback's steps and the folders may be of one run.
             parts = grouped(alike, lambda pair: re.sub(r"\d+$", "*", pair[0].label))
         tags = ", ".join(variant(first.runs[0]))
         for series, own in parts.items():
-            name, twice = f"{series} [{tags}]" if tags else series, _repeated_steps(own)
+            name = f"{series} [{tags}]" if tags else series
+            twice = _repeated_steps(own)
             if not twice and name not in lines:
                 lines[name] = sorted(((s.step or 0, e) for s, e in own), key=itemgetter(0))
                 continue
@@ -89,26 +90,25 @@ def _repeated_steps(points: Sequence[tuple[TrainingStage, Entry]]) -> list[int |
 
 
 def _usage(entry: Entry) -> object:
-    """All that makes it a row, but for its weights."""
+    """Returns all that identifies the entry's system, except its weights."""
     run = entry.runs[0]
-    return run.model.backend, run.model.dtype, system_key(run)[1:]  # type: ignore[index]
+    return run.model.backend, run.model.dtype, system_key(run)[1:]
 
 
 def _sizes(column: Ranking) -> Lines:
-    """Of a training run, only the last checkpoint."""
-    staged = [(stage, entry) for entry in _ranked(column) if (stage := _stage(entry))]
+    """Returns a point for each system of known size; of a training run, the last checkpoint."""
+    staged = _staged(column)
     last = {s.series: s.step for s, _ in sorted(staged, key=lambda pair: pair[0].step or 0)}
     earlier = {entry for stage, entry in staged if stage.step != last[stage.series]}
-    sizes = {
-        e: max(run.parameters or 0 for run in e.runs) for e in _ranked(column) if e not in earlier
-    }
+    kept = (entry for entry in _ranked(column) if entry not in earlier)
+    sizes = {entry: max(run.parameters or 0 for run in entry.runs) for entry in kept}
     return {entry.system: [(size, entry)] for entry, size in sizes.items() if size}
 
 
-def axis_ticks(places: Sequence[int], is_logarithmic: bool) -> list[tuple[int, str]]:
-    """A few round numbers that span these."""
+def axis_ticks(lines: Lines, is_logarithmic: bool) -> list[tuple[int, str]]:
+    """Returns a few round numbers that span the lines, each with its label."""
     rounds = [digit * 10**power for power in range(17) for digit in (1, 2, 5)]
-    low, high = min(places), max(places)
+    low, high = min(_x_values(lines)), max(_x_values(lines))
     if is_logarithmic:
         for each in (rounds, rounds[::3]):
             ticks = each[bisect_right(each, low) - 1 : bisect_left(each, high) + 1]

@@ -13,7 +13,7 @@ from textclf_tasks.spec.catalog import builtin_paths, load_task, suite
 from textclf_tasks.spec.task import TaskSpec
 
 
-def wordings_apart(runs: Sequence[Run], lookup: TaskLookup, notes: list[str]) -> list[Run]:
+def tag_wordings(runs: Sequence[Run], lookup: TaskLookup, notes: list[str]) -> list[Run]:
     """Where a template was edited between runs, names each wording but the task file's own."""
     named: dict[Run, Run] = {}
     for alike in grouped(sorted(runs, key=lambda run: run.created), wording_key).values():
@@ -22,31 +22,26 @@ def wordings_apart(runs: Sequence[Run], lookup: TaskLookup, notes: list[str]) ->
             continue
         others = [own for own in wordings if not any(_is_current(run, lookup) for run in own)]
         template, task = alike[0].signature.template or alike[0].model.name, alike[0].signature.task
+        has_current = len(others) < len(wordings)
+        kind = "earlier wording" if has_current else "wording"
         for number, own in enumerate(others, 1):
-            kind = "earlier wording" if len(others) < len(wordings) else "wording"
             name = f"{kind}{f' {number}' if len(others) > 1 else ''} of {template}"
             named |= {run: replace(run, wording=name) for run in own}
+        untagged = ", and the task file's is the one with no tag" if has_current else ""
         notes.append(
-            f"Template {template} of {task} was edited between runs. Each wording has its own row"
-            + (
-                ", and the task file's is the one with no tag."
-                if len(others) < len(wordings)
-                else "."
-            )
+            f"Template {template} of {task} was edited between runs. "
+            f"Each wording has its own row{untagged}."
         )
     return [named.get(run, run) for run in runs]
 
 
 def _is_current(run: Run, lookup: TaskLookup) -> bool:
     try:
-        data = lookup.of(run)
-        if (
-            data
-            and (wording := data.task.encoder_prompts.get(run.model.name))
-            and not run.own_template
-        ):
+        if not (data := lookup.of(run)):
+            return False
+        if (wording := data.task.encoder_prompts.get(run.model.name)) and not run.own_template:
             return wording.signed == run.signature.prompt
-        return bool(data and Replay(run, data.task).plan(data.corpus))
+        return bool(Replay(run, data.task).plan(data.corpus))
     except TextclfError:
         return False
 
@@ -65,9 +60,7 @@ def as_templates(runs: Sequence[Run], lookup: TaskLookup, notes: list[str]) -> l
 def _base_of(
     run: Run, ours: list[TaskSpec], runs: Sequence[Run], lookup: TaskLookup
 ) -> TaskSpec | None:
-    with_its_data = {
-        each.signature.task for each in runs if each.signature.data == run.signature.data
-    }
+    with_its_data = {r.signature.task for r in runs if r.signature.data == run.signature.data}
     for task in ours:
         if (task.labels, task.metric) == (run.description.labels, run.description.metric):
             data = None if task.name in with_its_data else lookup.of(run)
@@ -78,18 +71,14 @@ def _base_of(
 
 def _under(base: TaskSpec, run: Run) -> Run:
     task, template = run.signature.task, run.signature.template
-    signature = replace(
-        run.signature,
-        task=base.name,
-        version=base.version,
-        template=template and f"{task}/{template}",
-    )
+    shown_as = template and f"{task}/{template}"
+    signature = replace(run.signature, task=base.name, version=base.version, template=shown_as)
     description = replace(run.description, signature=signature, title=base.title)
-    return replace(run, description=description, made_as=(task, template or ""))
+    return replace(run, description=description, original=(task, template or ""))
 
 
 def with_headline(runs: Sequence[Run], metric: str) -> list[Run]:
-    """The runs, ranked by `metric` where they have it. The six keep their protocol's."""
+    """Makes `metric` the headline of the runs that have it. The suite's tasks keep their own."""
     fixed = suite()
     offered = {
         run: set(run.description.labels.metrics) - {"hamming_loss"}

@@ -1,14 +1,13 @@
 """Boards as tables of plain text, which each format then escapes in its own way."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.flags import FlagKind
 from textclf_tasks.lab.records.formatting import points, span
 from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.records.spending import shown_for, spending_of
+from textclf_tasks.lab.records.spending import spending_headings, spending_of
 from textclf_tasks.lab.report.choose_on_dev import setting_in_words
 from textclf_tasks.lab.report.leaderboard import Board
 from textclf_tasks.lab.report.published import PUBLISHED
@@ -16,16 +15,17 @@ from textclf_tasks.lab.report.ranking import Entry, Ranking
 from textclf_tasks.lab.report.verdict import UNDECIDED, board_verdict
 from textclf_tasks.spec.seams import TRAINED
 
-METRIC_NAMES = {"acc": "accuracy", "macro_f1": "macro-F1", "micro_f1": "micro-F1"}
+_METRIC_TITLES = {"acc": "accuracy", "macro_f1": "macro-F1", "micro_f1": "micro-F1"}
 MARKS = {
-    FlagKind.CUT: "\u2020",
-    FlagKind.SHORT: "\u00a7",
+    FlagKind.TRUNCATED: "\u2020",
+    FlagKind.LOST_SHOTS: "\u00a7",
     FlagKind.COLLAPSED: "\u2021",
     FlagKind.UNLIKELY: "\u00b6",
 }
-_LISTED = {
-    FlagKind.CUT: f"{MARKS[FlagKind.CUT]} Prompts were cut to fit the model",
-    FlagKind.SHORT: f"{MARKS[FlagKind.SHORT]} Not ranked, because shots were lost to the cut",
+_FOOTNOTE_LEADS = {
+    FlagKind.TRUNCATED: f"{MARKS[FlagKind.TRUNCATED]} Prompts were cut to fit the model",
+    FlagKind.LOST_SHOTS: f"{MARKS[FlagKind.LOST_SHOTS]} Not ranked, because shots were lost "
+    "to the cut",
     FlagKind.UNLIKELY: f"{MARKS[FlagKind.UNLIKELY]} The label words got almost no probability, "
     "so the prompt may not suit the model",
     FlagKind.INVALID: "Invalid answers, counted as wrong",
@@ -36,6 +36,7 @@ _LISTED = {
     FlagKind.DISPUTED: "Not ranked, because runs disagree on the gold labels",
     FlagKind.NO_SAMPLES: "Logged without samples, so left out of the paired tests",
 }
+_WITHOUT_SHARE = (FlagKind.NO_SAMPLES, FlagKind.UNLIKELY, FlagKind.DISPUTED)
 TIES = (
     "Paired tests are corrected by Holm's method within each column, at the 5% level. "
     "Several templates or seeds are averaged."
@@ -75,6 +76,10 @@ class ReportTable:
     verdict: str = ""
 
 
+def metric_title(metric: str) -> str:
+    return _METRIC_TITLES.get(metric, metric)
+
+
 def legend(mark: str) -> str:
     return (
         f"Brackets hold 95% intervals. In a column, models that share a letter are "
@@ -84,30 +89,26 @@ def legend(mark: str) -> str:
 
 def board_table(board: Board) -> ReportTable:
     columns = board.columns
-
-    def rows(
-        systems: list[str], of: Callable[[Ranking], dict[str, Entry]]
-    ) -> list[tuple[str, list[TableCell]]]:
-        return [(name, [_entry_cell(of(each).get(name)) for each in columns]) for name in systems]
-
+    ranked = [
+        (name, [_entry_cell(column.entries.get(name)) for column in columns])
+        for name in board.systems()
+    ]
+    supervised = [
+        (name, [_entry_cell(column.supervised.get(name)) for column in columns])
+        for name in board.systems(supervised=True)
+    ]
     majority = [_plain_cell(column.majority) for column in columns]
     sections = [
-        Section("", rows(board.systems(), lambda column: column.entries)),
+        Section("", ranked),
         Section("Without a model", [("Majority class of these items", majority)]),
-        Section(
-            "Supervised: trained on all the data, scored on the same items",
-            rows(board.systems(supervised=True), lambda column: column.supervised),
-        ),
+        Section("Supervised: trained on all the data, scored on the same items", supervised),
     ]
     if board.setting.split == "test":
-        tasks = [column.items.task if column.items else "" for column in columns]
+        tasks = [column.task for column in columns]
         published = [
-            (
-                f"{each.system} ({each.source})",
-                [_plain_cell(each.scores.get(t), 100) for t in tasks],
-            )
-            for each in PUBLISHED
-            if each.scores.keys() & set(tasks)
+            (f"{system} ({source})", [_plain_cell(scores.get(task), 100) for task in tasks])
+            for system, source, scores in PUBLISHED
+            if scores.keys() & set(tasks)
         ]
         sections.append(Section("Published and supervised, on the full test sets", published, True))
     table = ReportTable(
@@ -123,12 +124,11 @@ def board_table(board: Board) -> ReportTable:
 
 
 def _add_spending(table: ReportTable, board: Board) -> None:
-    entries = (entry for column in board.tasks.values() for entry in column.entries.values())
     spent = {
         name: spending_of([run for entry in own for run in entry.runs])
-        for name, own in grouped(entries, lambda entry: entry.system).items()
+        for name, own in grouped(board.entries, lambda entry: entry.system).items()
     }
-    for index, heading in shown_for(list(spent.values())).items():
+    for index, heading in spending_headings(list(spent.values())).items():
         table.header.append(heading)
         for name, cells in (row for section in table.sections for row in section.rows):
             own = spent.get(name)
@@ -146,12 +146,12 @@ def _plain_cell(value: float | None, scale: float = 1) -> TableCell:
 def _protocol(board: Board) -> str:
     def measured(column: Ranking) -> str:
         assert column.items
-        metric = METRIC_NAMES.get(column.items.metric, column.items.metric)
+        metric = metric_title(column.items.metric)
         return f"{metric} on {column.items.n:,} {column.items.split} items"
 
     kinds = grouped(board.tasks.values(), measured)
     listed = "; ".join(f"{', '.join(c.title for c in own)}: {kind}" for kind, own in kinds.items())
-    entries = [entry for column in board.tasks.values() for entry in column.entries.values()]
+    entries = board.entries
     sentences = [f"In percent. {listed}."]
     counts = {
         "seed": {len({run.signature.seed for run in each.runs}) for each in entries},
@@ -161,9 +161,7 @@ def _protocol(board: Board) -> str:
         if max(seen) > 1:
             span = f"{min(seen)} to {max(seen)}" if len(seen) > 1 else max(seen)
             sentences.append(f"Means over {span} {noun}s.")
-    if any(
-        each.runs[0].signature.shots and each.score and each.score.has_one_seed for each in entries
-    ):
+    if any(entry.runs[0].signature.shots and entry.has_one_seed for entry in entries):
         sentences.append("With one seed, intervals and tests hold for that choice of shots only.")
     if board.mean:
         sentences.append("The suite mean weighs the six tasks of Zhou et al. 2016 alike.")
@@ -176,16 +174,12 @@ def _footnotes(board: Board) -> list[str]:
     for column in board.tasks.values():
         for entry in column.entries.values():
             for flag in entry.flags:
-                place = (
-                    column.title
-                    if flag.kind in (FlagKind.NO_SAMPLES, FlagKind.UNLIKELY, FlagKind.DISPUTED)
-                    else f"{column.title} ({flag})"
-                )
+                place = column.title if flag.kind in _WITHOUT_SHARE else f"{column.title} ({flag})"
                 flagged[flag.kind][entry.system].append(place)
-    for kind, lead in _LISTED.items():
+    for kind, lead in _FOOTNOTE_LEADS.items():
         if listed := [f"{name} on {', '.join(where)}" for name, where in flagged[kind].items()]:
             notes.append(f"{lead}: {'; '.join(listed)}.")
-    if any(name == "majority" for name in (*board.systems(), *board.systems(supervised=True))):
+    if "majority" in (*board.systems(), *board.systems(supervised=True)):
         notes.append("The baseline majority gives the commonest class of its training examples.")
     if flagged[FlagKind.COLLAPSED]:
         notes.append(
@@ -195,7 +189,7 @@ def _footnotes(board: Board) -> list[str]:
     trained = False
     for column in board.tasks.values():
         entries = [*column.entries.values(), *column.supervised.values()]
-        notes += _on_wording(column, board.setting.chosen_on_dev)
+        notes += _wording_notes(column, board.setting.chosen_on_dev)
         signatures = [entry.runs[0].signature for entry in entries]
         trained |= any(
             each.mode == TRAINED and "20ng" in each.task and "reads" not in each.as_dict()
@@ -209,7 +203,7 @@ def _footnotes(board: Board) -> list[str]:
     return notes
 
 
-def _on_wording(column: Ranking, chosen_on_dev: bool) -> list[str]:
+def _wording_notes(column: Ranking, chosen_on_dev: bool) -> list[str]:
     entries = column.entries.values()
     if chosen_on_dev:
         settings = (f"{each.system}: {setting_in_words(each.runs[0])}" for each in entries)

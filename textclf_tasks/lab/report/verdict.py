@@ -1,63 +1,49 @@
 """A ranking's answer in words: who leads, whether that is real, and whether it beats guessing."""
 
-from typing import NamedTuple
-
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.formatting import p_value, points, span
 from textclf_tasks.lab.report.intervals import ALPHA
 from textclf_tasks.lab.report.leaderboard import Board
-from textclf_tasks.lab.report.ranking import Comparison, Entry, Ranking, paired_test
+from textclf_tasks.lab.report.ranking import Comparison, Ranking, paired_test
 
 UNDECIDED = "not shown to differ"
 _NAMED = 3  # rows in one sentence
 
 
-class Lead(NamedTuple):
-    leader: Entry
-    close: list[str]  # not shown to differ from it
-    beats_majority: bool | None
-
-
-def lead_of(column: Ranking) -> Lead | None:
-    if not (tested := column.tested):
-        return None
-    beats = None
-    if column.floor:
-        gap, _ = paired_test(tested[0], column.floor)
-        # The leader was picked as the best of them all, and the test must allow for that.
-        beats = gap.value > 0 and gap.p * len(tested) < ALPHA
-    return Lead(tested[0], tested[0].tied_with, beats)
+def _beats_majority(column: Ranking) -> bool:
+    """Whether the leader is shown to beat the majority class."""
+    if not column.floor:
+        return False
+    gap, _ = paired_test(column.tested[0], column.floor)
+    # The leader was picked as the best of them all, and the test must allow for that.
+    return gap.value > 0 and gap.p * len(column.tested) < ALPHA
 
 
 def column_verdict(column: Ranking) -> str:
     where = f"On {column.title}" if column.items else "Over the six tasks"
-    if not (lead := lead_of(column)):
+    if not column.tested:
         return f"{where}, no score can be ranked; the notes under the table say why."
-    leader, others = lead.leader, column.tested[1:]
+    leader, *others = column.tested
+    level = _sharing_first_place(column)
     name, score = leader.system, points(leader.value)
     if not others:
         said = f"{name} scores {score}, with nothing to rank it against"
-    elif len(level := _level_with(leader, column)) > 1:
+    elif len(level) > 1:
         said = f"{_listed(level)} share first place with {score}"
-        if rest := [each for each in lead.close if each not in level]:
+        if rest := [each for each in leader.tied_with if each not in level]:
             said += f", and are {UNDECIDED} from {_listed(rest)}"
-    elif lead.close:
-        said = f"{name} is first with {score}, but is {UNDECIDED} from {_listed(lead.close)}"
+    elif leader.tied_with:
+        said = f"{name} is first with {score}, but is {UNDECIDED} from {_listed(leader.tied_with)}"
     else:
         gap = points(leader.value - others[0].value)
         said = f"{name} leads with {score}, and its lead of {gap} over {others[0].system} is real"
-        if all(each.score and each.score.has_one_seed for each in (leader, others[0])):
+        if leader.has_one_seed and others[0].has_one_seed:
             said += " for this one seed"
-    if lead.beats_majority is not None and column.majority is not None:
-        is_above = leader.value > column.majority
-        verb = (
-            "beats"
-            if lead.beats_majority
-            else "is not shown to beat"
-            if is_above
-            else "does not beat"
-        )
-        subject = "it" if len(_level_with(leader, column)) == 1 else name
+    if column.majority is not None:
+        verb = "is not shown to beat" if leader.value > column.majority else "does not beat"
+        if _beats_majority(column):
+            verb = "beats"
+        subject = "it" if len(level) == 1 else name
         said += f"; {subject} {verb} the majority class ({points(column.majority)})"
     if others and leader.wordings and others[0].wordings not in (leader.wordings, frozenset()):
         said += f". It ran other wording than {others[0].system}"
@@ -69,34 +55,35 @@ def column_verdict(column: Ranking) -> str:
 def board_verdict(board: Board) -> str:
     if board.mean and board.mean.tested:
         return column_verdict(board.mean)
-    leads = {column.title: lead for column in board.tasks.values() if (lead := lead_of(column))}
-    if len(leads) < 2:
+    columns = [column for column in board.tasks.values() if column.tested]
+    by_title = {column.title: column for column in columns}
+    if len(by_title) < 2:
         return column_verdict(max(board.tasks.values(), key=lambda column: bool(column.tested)))
-    columns = [column for column in board.tasks.values() if column.title in leads]
-    wins = grouped(columns, lambda column: tuple(_level_with(column.tested[0], column)))
+    wins = grouped(columns, lambda column: tuple(_sharing_first_place(column)))
     firsts = (
         f"{_listed(list(names))} {'is first' if len(names) == 1 else 'share first place'} on "
         + _listed([f"{each.title} ({points(each.tested[0].value)})" for each in own])
         for names, own in sorted(wins.items(), key=lambda pair: -len(pair[1]))
     )
     contested = [column.title for column in columns if len(column.tested) > 1]
-    real = [title for title in contested if not leads[title].close]
-    above = [title for title, lead in leads.items() if lead.beats_majority]
-    shown = (
-        f"The lead is real on {_some(real, contested)}." if real else "No lead is shown to be real."
-    )
+    real = [title for title in contested if not by_title[title].tested[0].tied_with]
+    above = [title for title, column in by_title.items() if _beats_majority(column)]
+    shown = "No lead is shown to be real."
+    if real:
+        shown = f"The lead is real on {_some(real, contested)}."
     beaten = "No leader is shown to beat the majority class."
     if above:
-        beaten = f"The leader beats the majority class on {_some(above, list(leads))}."
+        beaten = f"The leader beats the majority class on {_some(above, list(by_title))}."
     return " ".join([f"{'; '.join(firsts)}.", *([shown] if contested else []), beaten])
 
 
-def _level_with(leader: Entry, column: Ranking) -> list[str]:
-    return [each.system for each in column.tested if abs(each.value - leader.value) < 1e-12]
+def _sharing_first_place(column: Ranking) -> list[str]:
+    best = column.tested[0].value
+    return [each.system for each in column.tested if abs(each.value - best) < 1e-12]
 
 
 def reason(pair: Comparison) -> str:
-    """Why a test came out as it did."""
+    """Says why a test came out as it did."""
     gap = pair.gap
     found = f"a gap of {points(gap.value)} {span(gap.low, gap.high)}"
     if pair.differs:
