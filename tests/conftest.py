@@ -108,4 +108,4 @@ def own_plugins(monkeypatch):
     from textclf_tasks.spec.seams import CALIBRATIONS, SAMPLERS
 
     for registry in (SAMPLERS, CALIBRATIONS, BASELINES):
-        monkeypatch.setattr(registry, "_plugins", registry.ours())
+        monkeypatch.setattr(registry, "_plugins", registry.builtins())

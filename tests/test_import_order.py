@@ -1,4 +1,5 @@
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -40,3 +41,16 @@ def test_a_stage_imports_only_earlier_ones(stage):
     libraries = {parts[0] for parts in imports}
     assert "lm_eval" not in libraries or stage in ("harness", "backends", "lab/systems")
     assert "torch" not in libraries or stage in ("backends", "lab/systems")
+
+
+@pytest.mark.parametrize(
+    ("module", "importers"),
+    [
+        ("format_1", {"record", "lm_eval_output", "store"}),  # where records are read and found
+        ("ordering", {"shots"}),
+    ],
+)
+def test_a_special_case_is_known_in_few_places(module, importers):
+    importing = re.compile(rf"^ *from textclf_tasks\S*[. ](import )?{module}\b", re.MULTILINE)
+    paths = PACKAGE.rglob("*.py")
+    assert {path.stem for path in paths if importing.search(path.read_text("utf-8"))} == importers

@@ -2,7 +2,7 @@
 
 from functools import reduce
 
-from textclf_tasks.backends.hosted.budget import Budget, Prices, money
+from textclf_tasks.backends.hosted.budget import Budget, Prices, format_money
 from textclf_tasks.cli.terminal import echo, print_table, warn
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.sweeps.cell import Cell
@@ -44,13 +44,13 @@ def _prices(cell: Cell) -> Prices | None:
 
 
 def _cost_estimate(cell: Cell, quote: Quote) -> str:
-    most, prices = quote.most_out, _prices(cell)
+    most, prices = quote.max_tokens_out, _prices(cell)
     out = "no limit on those out" if most is None else f"at most {most:,} out"
     name = cell.name or cell.system.identity.name
     asked = f"{name}: {quote.requests:,} requests, about {quote.tokens_in:,} tokens in and {out}."
     if not prices:
         return f"{asked} Add --prices IN,OUT for the cost."
-    prompts = f"The prompts cost about {money(prices.of(quote.tokens_in, 0))}"
+    prompts = f"The prompts cost about {format_money(prices.of(quote.tokens_in, 0))}"
     if most is None:
         return f"{asked} {prompts}; limit the answers with --gen_kwargs max_tokens=N."
-    return f"{asked} {prompts}, and the answers at most {money(prices.of(0, most))}."
+    return f"{asked} {prompts}, and the answers at most {format_money(prices.of(0, most))}."

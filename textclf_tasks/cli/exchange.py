@@ -19,8 +19,8 @@ from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError, choose
 from textclf_tasks.lab.records.formatting import as_csv
 from textclf_tasks.lab.sweeps.cell import Cell
-from textclf_tasks.lab.sweeps.configs.baselines import shots_or_all
-from textclf_tasks.lab.sweeps.runner import save_at_once
+from textclf_tasks.lab.sweeps.configs.baselines import parse_shots
+from textclf_tasks.lab.sweeps.runner import predict_and_save
 from textclf_tasks.lab.systems.imported import (
     ImportedPredictions,
     PredictionFile,
@@ -103,7 +103,7 @@ def run_import(arguments: argparse.Namespace) -> None:
     system = ImportedPredictions(arguments.name, file, kind)
     every = corpus.items(options.split)
     count = items_covered(file, every, options.split)
-    shots, seed = shots_or_all(arguments.shots or 0), last_seed(arguments.seed)
+    shots, seed = parse_shots(arguments.shots or 0), last_seed(arguments.seed)
     cell = Cell(system, "", task, corpus, options, shots, seed, count, Path(arguments.output))
     is_perfect = all(file.rows[item.id].value == item.label for item in every[:count])
     if is_perfect and count >= FEWEST_TO_SUSPECT and not arguments.column:
@@ -111,7 +111,7 @@ def run_import(arguments: argparse.Namespace) -> None:
             f"{file.columns[0]!r} is right on every item, so it may hold the gold labels; "
             "name the column of predictions with --column"
         )
-    run = save_at_once(cell, arguments.force)
+    run = predict_and_save(cell, arguments.force)
     print_summary([run])
     echo(f"Saved {run.path}")
     if count < len(every):

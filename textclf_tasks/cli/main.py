@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
+from textclf_tasks.cli.terminal import printable
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.plugins import load_plugins
 
@@ -92,7 +93,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (TextclfError, OSError) as error:
-        print(f"textclf {parsed.command}: error: {error}", file=sys.stderr)
+        print(f"textclf {parsed.command}: error: {printable(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print(f"textclf {parsed.command}: interrupted", file=sys.stderr)

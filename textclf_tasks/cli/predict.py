@@ -20,28 +20,28 @@ from textclf_tasks.cli.arguments import (
 )
 from textclf_tasks.cli.terminal import echo, print_wrapped, warn
 from textclf_tasks.corpora.tables.files import table_query
-from textclf_tasks.corpora.tables.table import folded
+from textclf_tasks.corpora.tables.table import normalise_name
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.lab.own_data.predict.choose_run import dev_run_of, run_at, threshold_of
+from textclf_tasks.lab.own_data.predict.choose_run import find_dev_run, find_run, threshold_of
 from textclf_tasks.lab.own_data.predict.columns import Columns
 from textclf_tasks.lab.own_data.predict.label_file import (
     Journal,
     check_output,
-    fill,
     journal_for,
+    locked_work_folder,
+    predict_batches,
     work_folder,
-    working_on,
     write_output,
 )
 from textclf_tasks.lab.own_data.predict.labeller import Labeller
-from textclf_tasks.lab.own_data.predict.unlabelled import Unlabelled
+from textclf_tasks.lab.own_data.predict.unlabelled import InputFile
 from textclf_tasks.lab.own_data.predict.writers import writer_for
 from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.records.triage import as_target
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.sweeps.replay import Overrides, Replay, changes
-from textclf_tasks.lab.sweeps.study import SPENDING_KEYS, budget_of, check_spending
+from textclf_tasks.lab.sweeps.study import SPENDING_KEYS, check_spending, parse_budget
 from textclf_tasks.lab.systems.interface import Billed
 from textclf_tasks.spec.fields import Fields
 from textclf_tasks.spec.table_source import FileLayout
@@ -75,23 +75,23 @@ def run_predict(arguments: argparse.Namespace) -> None:
     output = Path(arguments.output)
     writer = writer_for(output)
     lookup = TaskLookup(arguments.include_path)
-    run = run_at(Path(arguments.record), lookup)
+    run = find_run(Path(arguments.record), lookup)
     task = lookup.task_of(run)
     query = _query(arguments, task)
     check_output(output, query.path, run, task, arguments.force)
     found = None
     if arguments.target_accuracy is not None:
         target = as_target(arguments.target_accuracy)
-        run = dev_run_of(run, arguments.dev_run, lookup)
+        run = find_dev_run(run, arguments.dev_run, lookup)
         found = threshold_of(run, target)
     elif arguments.dev_run:
         raise TextclfError("--dev_run is for --target_accuracy; add that, such as 0.95")
     cell, budget = _cell(arguments, Replay(run, task), output)
     _check_changes(arguments, run, cell, is_loaded=False)
-    source = Unlabelled(query, writer.check)
+    source = InputFile(query, writer.check)
     has_scores = run.scores is not None if run.has_items else not run.signature.mode_info.generates
     columns = Columns(task, has_scores, found.threshold if found else None, writer.has_lists)
-    with working_on(output):
+    with locked_work_folder(output):
         journal = journal_for(output, source, run, cell)
         try:
             _fill(arguments, journal, source, run, cell)
@@ -119,7 +119,7 @@ def _query(arguments: argparse.Namespace, task: TaskSpec) -> Any:
             f"give --text once for each text column of {task.name}: {', '.join(own)}"
         )
     # The task's own names may come in any order, and other names come in the task's.
-    if set(map(folded, columns)) == set(map(folded, own)):
+    if set(map(normalise_name, columns)) == set(map(normalise_name, own)):
         columns = own
     layout = FileLayout(**{each.name: getattr(arguments, each.name) for each in fields(FileLayout)})
     return table_query(arguments.file, columns, layout, optional=len(columns), whole=True)
@@ -132,7 +132,7 @@ def _cell(arguments: argparse.Namespace, replay: Replay, output: Path) -> tuple[
     limits = {key: getattr(arguments, key) for key in SPENDING_KEYS}
     spending = Fields(limits, SPENDING_KEYS, "this run")
     given |= {"prices": arguments.prices} if arguments.prices else {}
-    overrides = Overrides(given, given_settings(arguments), budget_of(spending))
+    overrides = Overrides(given, given_settings(arguments), parse_budget(spending))
     overrides.check([replay.run])
     answers = output.with_suffix(".answers") if replay.is_served else work_folder(output)
     cell = replay.cell(overrides, answers)
@@ -156,7 +156,7 @@ def _check_changes(arguments: argparse.Namespace, run: Run, cell: Cell, is_loade
 
 
 def _fill(
-    arguments: argparse.Namespace, journal: Journal, source: Unlabelled, run: Run, cell: Cell
+    arguments: argparse.Namespace, journal: Journal, source: InputFile, run: Run, cell: Cell
 ) -> None:
     labeller, done = Labeller(run, cell), journal.count
     if done:
@@ -165,6 +165,6 @@ def _fill(
         warn("Starting again: the file or the system is not that of the unfinished command.")
     with tqdm(total=source.count, initial=done, desc="Predicting", unit="row", delay=1) as bar:
         on_load = partial(_check_changes, arguments, run, cell, is_loaded=True)
-        for size in fill(journal, source, labeller, on_load):
+        for size in predict_batches(journal, source, labeller, on_load):
             bar.update(size)
     warn(*labeller.warnings)

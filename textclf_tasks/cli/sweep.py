@@ -99,7 +99,7 @@ def _run_study(study: Study, arguments: argparse.Namespace) -> int:
     grid = build_grid(study).shard(arguments.shard)
     for reason in grid.left_out:
         warn(f"Left out of the grid: {reason}")
-    warn(*grid.cautions())
+    warn(*grid.warnings_before_running())
     if arguments.dry_run:
         print_plan(grid, study.budget)
         return 0
@@ -137,7 +137,7 @@ def _run_study(study: Study, arguments: argparse.Namespace) -> int:
 
 
 def declare_baseline(parser: argparse.ArgumentParser) -> None:
-    ours = ", ".join(BASELINES.ours())
+    ours = ", ".join(BASELINES.builtins())
     parser.add_argument("names", metavar="NAME,...", help=f"{ours}, or a plug-in's system")
     grid = _add_run_flags(parser, *FOR_BASELINES)
     add_flag(

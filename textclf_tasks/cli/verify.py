@@ -12,7 +12,7 @@ from textclf_tasks.lab.records.loading import read_all
 from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.sweeps.replay import Overrides
-from textclf_tasks.lab.sweeps.verify import Rescorer, faults_in
+from textclf_tasks.lab.sweeps.verify import Rescorer, check_record
 from textclf_tasks.spec.fields import as_integer
 
 PASSED, FAILED, UNCHECKED = "passed", "FAILED", "unchecked"
@@ -67,7 +67,7 @@ def run_verify(arguments: argparse.Namespace) -> int:
 
 def _outcome(run: Run, lookup: TaskLookup, rescorer: Rescorer | None) -> tuple[str, str]:
     try:
-        if faults := faults_in(run, lookup):
+        if faults := check_record(run, lookup):
             return FAILED, "; ".join(faults)
         if not rescorer or not (data := lookup.of(run)):
             return PASSED, ""

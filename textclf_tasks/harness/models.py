@@ -144,7 +144,7 @@ def tokens_in_label(lm: Any, context: str, label: str | None) -> int:
     return max(len(lm._encode_pair(context[-_CONTEXT_READ:], label)[1]), 1)
 
 
-def signed_by(lm: Any, options: Options) -> dict[str, Any]:
+def model_fields(lm: Any, options: Options) -> dict[str, Any]:
     """Returns the fields that a loaded model adds to a signature."""
     return {} if options.mode_info.has_replies else dict(getattr(lm, "textclf_signed", {}))
 

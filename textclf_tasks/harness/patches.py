@@ -109,7 +109,12 @@ def supply_standard_errors() -> None:
 
 def guard_api_backend(lm: Any) -> None:
     """Keeps one of lm-eval's API backends from scoring an outage as an answer, or logging a key."""
-    from textclf_tasks.harness.responses import Failure, FailureKind, is_familiar, read_generation
+    from textclf_tasks.harness.responses import (
+        Failure,
+        FailureKind,
+        has_known_shape,
+        read_generation,
+    )
     from textclf_tasks.prompting.replies import Reply, ReplyText
 
     if not hasattr(lm, "parse_generations") or "parse_generations" in vars(lm):
@@ -122,7 +127,7 @@ def guard_api_backend(lm: Any) -> None:
     def parse_generations(outputs: Any, **others: Any) -> list[str]:
         if not isinstance(outputs, dict) or len(outputs.get("choices") or ()) > 1:
             return original(outputs=outputs, **others)
-        if not is_familiar(outputs) and all(texts := original(outputs=outputs, **others)):
+        if not has_known_shape(outputs) and all(texts := original(outputs=outputs, **others)):
             return texts
         try:
             return [ReplyText.of(read_generation(lm, outputs, {}))]

@@ -100,7 +100,7 @@ class PlanTask(ConfigurableTask):
     def truncation(self) -> Truncation:
         """Returns how the prompts fit the model. Call it once the model has answered."""
         lm, has_replies = self._lm, self.options.mode_info.has_replies
-        counted = getattr(lm, "cut_by_task", {}).get(self.spec.name)
+        counted = getattr(lm, "truncated_shares", {}).get(self.spec.name)
         if counted == 0 and not has_replies and lm.cache_hook.dbdict is None:
             return Truncation(0.0)  # Our backend has just tokenised them all.
         asked = (self._items[each.doc["id"]] for each in self.instances if each.idx == 0)

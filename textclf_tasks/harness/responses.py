@@ -119,12 +119,12 @@ _UNLISTED = -9999  # OpenAI's log-probability for a token that it did not rank
 _MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
 
 
-def is_familiar(body: Any) -> bool:
-    """Whether `reply_in` knows the shape of a response, or it is no JSON object at all."""
+def has_known_shape(body: Any) -> bool:
+    """Whether `parse_reply` knows the shape of a response, or it is no JSON object at all."""
     return not isinstance(body, Mapping) or bool(body.keys() & {"choices", "stop_reason", "error"})
 
 
-def reply_in(body: Any, sent: Mapping[str, Any]) -> Reply:
+def parse_reply(body: Any, sent: Mapping[str, Any]) -> Reply:
     """Returns the reply in a response with status 200, which may yet hold an error."""
     try:
         choice = body["choices"][0] if body.get("choices") else {}
@@ -133,7 +133,7 @@ def reply_in(body: Any, sent: Mapping[str, Any]) -> Reply:
         if choice.get("finish_reason") in _ABORTED:
             raise Failure(FailureKind.TRANSIENT, "the server broke off its answer", billed=Reply())
         reply, has_text = _openai_reply(choice) if choice else _anthropic_reply(body)
-        reply = replace(reply, **usage_in(body))
+        reply = replace(reply, **parse_usage(body))
     except _MALFORMED:
         raise Failure(
             FailureKind.TRANSIENT, f"the server sent status 200 and no answer: {str(body)[:200]!r}"
@@ -155,7 +155,7 @@ def reply_in(body: Any, sent: Mapping[str, Any]) -> Reply:
     raise Failure(FailureKind.BLANK, "the server sent an answer with nothing in it", billed=reply)
 
 
-def usage_in(body: Mapping[str, Any]) -> dict[str, Any]:
+def parse_usage(body: Mapping[str, Any]) -> dict[str, Any]:
     usage = body.get("usage") or {}
     counts = {
         "tokens_in": usage.get("prompt_tokens", usage.get("input_tokens")),
@@ -194,7 +194,7 @@ def _text(content: Any) -> str:
 
 def read_generation(lm: Any, body: Any, sent: Mapping[str, Any]) -> Reply:
     """Returns the reply in a response, with any reasoning up to `think_end_token` set apart."""
-    reply = reply_in(body, sent)
+    reply = parse_reply(body, sent)
     if token := getattr(lm, "think_end_token", None):
         reasoning, found, text = reply.text.rpartition(token)
         return replace(reply, text=text.lstrip(), reasoning=reasoning) if found else reply

@@ -23,8 +23,8 @@ from textclf_tasks.harness.models import (
     backend_of,
     check_is_a_language_model,
     framing_for,
+    model_fields,
     raw_arguments,
-    signed_by,
 )
 from textclf_tasks.harness.patches import (
     HEADLINE,
@@ -147,7 +147,7 @@ class ClassificationTask(PlanTask):
     def _sign(self, plan: PromptPlan, lm: Any, items: Sequence[Example]) -> None:
         if not items:
             raise TextclfError(f"no items of {self.spec.name} are left to score; raise --limit")
-        signed = plan.signed() | signed_by(lm, self.options)
+        signed = plan.signed() | model_fields(lm, self.options)
         self._description = describe_run(self.spec, plan.corpus, self.options, items, signed)
         self._decision = Decision.of(self._description)
         self.config.metadata["signature"] = str(self._description.signature)

@@ -48,7 +48,7 @@ class SentenceEncoder:
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         return unit_vectors(self.model, texts)
 
-    def remembered(self, texts: Sequence[str]) -> np.ndarray:
+    def encode_memoised(self, texts: Sequence[str]) -> np.ndarray:
         """Encodes texts through a cache in memory, since a sweep repeats items for every seed."""
         if len(self._known) > _TEXTS_REMEMBERED:
             self._known.clear()

@@ -85,7 +85,7 @@ def _first_word(word: str) -> str:
     return first[0] if first else ""
 
 
-def first_token_caution(task: TaskSpec, options: Options) -> str | None:
+def first_token_warning(task: TaskSpec, options: Options) -> str | None:
     """Returns a warning if the prompt makes it likely that the first token is no label."""
     wording, template = Wording(task, options), f"Template {options.template} of {task.name}"
     text = f"{wording.instruction} {wording.lead} {wording.cue}".casefold()

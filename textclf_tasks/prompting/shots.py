@@ -40,7 +40,7 @@ class Shots:
         self._shared: dict[int | None, _SharedSet] = {}
         self._chosen: dict[Item, tuple[Example, ...]] = {}
         self._score: Score | None = None
-        self._is_repeatable = self.sampler.is_ours
+        self._is_repeatable = self.sampler.is_builtin
         self.count = as_integer("the number of shots", k)
         if self.count:
             self._check_count()
@@ -203,7 +203,7 @@ class Shots:
         if len({shot.id for shot in shots}) < len(shots):
             raise fault("one example twice")
         labels = self._task.labels
-        if self._options.per_class and not self.sampler.is_ours and not labels.multilabel:
+        if self._options.per_class and not self.sampler.is_builtin and not labels.multilabel:
             sizes = Counter(shot.label for shot in shots)
             if set(sizes.values()) != {self.count // len(labels)}:
                 raise fault(f"classes of unequal size under per_class, {dict(sizes)},")

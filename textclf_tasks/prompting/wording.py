@@ -32,7 +32,7 @@ class Wording:
 
     def __init__(self, task: TaskSpec, options: Options) -> None:
         self.limits = options.limits(task)
-        template = self.template = options.wording(task)
+        template = self.template = options.resolved_template(task)
         self.words, self.yes_no = options.words(task), task.yes_no
         self.word_of = dict(zip(task.labels.names, self.words, strict=True))
         bare = _listed(self.words, template.words, ())
@@ -45,7 +45,7 @@ class Wording:
         segments = template.split_prompt(prompt)
         columns = template.columns or ("text",)
         self._placed = [columns.index(name) for name in segments[1::2]]
-        parts = [template.instruction, options.request(task), *segments[::2]]
+        parts = [template.instruction, options.generate_line(task), *segments[::2]]
         lists = [bare, ", ".join(task.yes_no) or bare, *[bare] * (len(parts) - 2)]
         # Only the first list of the classes describes them.
         for place, part in enumerate(parts):

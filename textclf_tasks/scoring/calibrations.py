@@ -80,7 +80,7 @@ def calibrated(
 ) -> np.ndarray:
     if calibration.is_probed and prior is None:
         raise TextclfError(f"{calibration} needs the prior of each item")
-    if calibration.is_ours:
+    if calibration.is_builtin:
         return calibration(scores, prior)
 
     def adjusted(rows: slice) -> np.ndarray:

@@ -49,7 +49,7 @@ class Decision:
     def needs_plugin(self) -> bool:
         """Whether a reader must be given the adjusted scores, because it cannot work them out."""
         name = unversioned(self.calibration or "")
-        return bool(name) and name not in CALIBRATIONS.ours()
+        return bool(name) and name not in CALIBRATIONS.builtins()
 
     @property
     def is_probed(self) -> bool:
@@ -87,7 +87,7 @@ class Decision:
             columns["adjusted"] = adjusted.astype(np.float32)
         return columns
 
-    def contradicted(
+    def count_mismatches(
         self,
         pred: np.ndarray,
         scores: np.ndarray,

@@ -27,9 +27,9 @@ def _in_scoring(options: "Options", task: TaskSpec) -> str | None:
     if DECODINGS[options.decoding].by_level and not task.labels.parents:
         return f"{options.decoding} decoding needs a task with a class tree"
     if options.per_class and not SAMPLERS.get(options.sampler).balanced:
-        ours = " or ".join(name for name, each in SAMPLERS.ours().items() if each.balanced)
+        ours = " or ".join(name for name, each in SAMPLERS.builtins().items() if each.balanced)
         return f"per_class needs a balanced sampler, such as {ours}, not {options.sampler}"
-    template = options.wording(task)
+    template = options.resolved_template(task)
     needs_cue = scoring.label_first or (calibration.probes_cue and not template.probe)
     if needs_cue and not template.split_prompt(template.prompt)[-1]:
         return "channel scoring and pmi need a template with a cue after {text}"
@@ -37,7 +37,7 @@ def _in_scoring(options: "Options", task: TaskSpec) -> str | None:
 
 
 def _in_asking(options: "Options", task: TaskSpec) -> str | None:
-    template, line = options.wording(task), options.request(task)
+    template, line = options.resolved_template(task), options.generate_line(task)
     lists_labels = "{labels}" in line + template.instruction + template.prompt
     is_lettered = options.ask_for == LETTERS
     needs_list = is_lettered or ((options.generates or options.ask_for) and not template.generate)

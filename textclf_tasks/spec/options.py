@@ -82,7 +82,7 @@ class Option:
     def choices(self) -> list[str]:
         """Returns the built-in values, if they are a fixed set."""
         if isinstance(self.values, Registry):
-            return list(self.values.ours())
+            return list(self.values.builtins())
         return [] if callable(self.values) else list(self.values)
 
     def parse(self, name: str, task: TaskSpec, given: Any) -> Any:
@@ -106,7 +106,7 @@ class Option:
 
     def meaning_of(self, value: Any) -> str:
         """Returns a sentence on a value, if one is declared. It loads no user's plugin."""
-        known = self.values.ours() if isinstance(self.values, Registry) else self.values
+        known = self.values.builtins() if isinstance(self.values, Registry) else self.values
         declared = known.get(value, "") if isinstance(known, Mapping) else self.meaning
         return declared if isinstance(declared, str) else declared.meaning
 
@@ -371,32 +371,32 @@ class Options:
         """Whether an option is not at its default."""
         return bool(getattr(self, name) != DEFAULTS[name])
 
-    def wording(self, task: TaskSpec) -> Template:
+    def resolved_template(self, task: TaskSpec) -> Template:
         """Returns the template, in the format and with the words that these options ask for."""
         template = task.templates[self.template]
         if number := _format_number(self, task):
             template = formats_of(template)[number]
         return with_unrelated_words(template) if self.label_words == UNRELATED else template
 
-    def request(self, task: TaskSpec) -> str:
+    def generate_line(self, task: TaskSpec) -> str:
         """Returns the line that asks for a label, or "" if the prompt has none."""
         line = task.templates[self.template].generate or task.generate
         return line if self.generates or self.ask_for else ""
 
     def words(self, task: TaskSpec) -> tuple[str, ...]:
         """Returns the word or letter that stands for each class in an answer."""
-        words = self.wording(task).words
+        words = self.resolved_template(task).words
         return tuple(ascii_uppercase[: len(words)]) if self.ask_for == LETTERS else words
 
     def synonyms(self, task: TaskSpec) -> tuple[tuple[int, str], ...]:
-        return () if self.ask_for == LETTERS else self.wording(task).synonyms
+        return () if self.ask_for == LETTERS else self.resolved_template(task).synonyms
 
     def ends_labels(self, task: TaskSpec) -> bool:
         """Whether the token that ends an answer is scored with each label word."""
         if self.mode_info.has_replies or SCORINGS[self.scoring].label_first:
             return False
         for given in (self.label_end, task.defaults.get("label_end")):
-            if given is not None:
+            if given is not None and str(given).casefold() != UNSET:
                 return as_flag("label_end", given)
         others = (word for _, word in self.synonyms(task))
         return one_starts_another(task.yes_no or (*self.words(task), *others))

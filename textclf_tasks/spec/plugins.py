@@ -40,13 +40,13 @@ class Plugin:
         return str(getattr(self.function, "__module__", ""))
 
     @property
-    def is_ours(self) -> bool:
+    def is_builtin(self) -> bool:
         return self.module.startswith("textclf_tasks.")
 
     @property
     def signed(self) -> str:
         """Returns `name@version` for a signature, or the name alone for a built-in at version 1."""
-        return self.name if self.is_ours and self.version == 1 else f"{self.name}@{self.version}"
+        return self.name if self.is_builtin and self.version == 1 else f"{self.name}@{self.version}"
 
     @property
     def meaning(self) -> str:
@@ -62,7 +62,7 @@ class Plugin:
             result = function(*arguments)
             return list(result) if isinstance(result, Iterator) else result
         except Exception as error:
-            if self.is_ours:
+            if self.is_builtin:
                 raise
             code = getattr(function, "__code__", None)
             raise TextclfError(f"{self} {_error_text(error, code and code.co_filename)}") from error
@@ -91,7 +91,7 @@ class Registry(Generic[Kind]):
 
         def register(function: Function) -> Function:
             plugin = self._kind(name, version, function, *traits)
-            if not plugin.is_ours:
+            if not plugin.is_builtin:
                 import_module(self._ours)
             for other in self._plugins.values():
                 # One module may register a name again, as a notebook's cell does when it reruns.
@@ -103,16 +103,16 @@ class Registry(Generic[Kind]):
                 ):
                     return function  # A file that the user names wins over an installed copy.
                 if other.name.casefold() == name.casefold() and not is_rerun:
-                    owner = "textclf-tasks" if other.is_ours else other.module
+                    owner = "textclf-tasks" if other.is_builtin else other.module
                     raise TextclfError(f"{owner} already has {other}; choose another name")
             self._plugins[name] = plugin
             return function
 
         return register
 
-    def ours(self) -> dict[str, Kind]:
+    def builtins(self) -> dict[str, Kind]:
         import_module(self._ours)
-        return {name: plugin for name, plugin in self._plugins.items() if plugin.is_ours}
+        return {name: plugin for name, plugin in self._plugins.items() if plugin.is_builtin}
 
     def get(self, asked: object, where: str = "") -> Kind:
         """Returns the plugin that a name stands for, or a name and version as they are signed."""
@@ -125,7 +125,7 @@ class Registry(Generic[Kind]):
         return plugin
 
     def _find(self, name: str, where: str) -> str:
-        failures = () if name.casefold() in self.ours() else _load_installed()
+        failures = () if name.casefold() in self.builtins() else _load_installed()
         try:
             return choose(self._kind.kind, name, self._plugins, where)
         except TextclfError as error:

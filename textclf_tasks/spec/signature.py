@@ -25,7 +25,7 @@ DERIVED_FIELDS = {
     "parser": "the parser of answers",
     "reads": "the texts that the baseline reads",
 }
-FROM_THE_MODEL = ("chat", "head")  # the fields that are known only once it has loaded
+MODEL_FIELDS = ("chat", "head")  # the fields that are known only once it has loaded
 
 
 @dataclass(frozen=True)

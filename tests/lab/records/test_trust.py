@@ -14,7 +14,7 @@ from textclf_tasks.lab.records.identity import Model
 from textclf_tasks.lab.records.loading import load_runs
 from textclf_tasks.lab.records.record import write_run
 from textclf_tasks.lab.report.contents import build_report
-from textclf_tasks.lab.sweeps.rerun import rerun_of
+from textclf_tasks.lab.sweeps.rerun import rerun_command
 from textclf_tasks.spec.digest import digest
 
 FORGER = Model("forger", "fake")
@@ -133,7 +133,7 @@ def test_a_record_cannot_make_verify_call_a_server(textclf):
 def test_a_records_command_holds_no_code_and_no_markup():
     arguments = {"trust_remote_code": "True", "subfolder": "a,trust_remote_code=True; rm x"}
     run = replace(make_run("a", 0.5), model=Model("$(a)", "hf", arguments=arguments))
-    rerun = rerun_of([run], None)
+    rerun = rerun_command([run], None)
     given = '--model_args={"pretrained": "$(a)", "subfolder": "a,trust_remote_code=True; rm x"}'
     assert given in shlex.split(rerun.command)
     assert rerun.missing == ["the argument trust_remote_code"]
@@ -159,5 +159,5 @@ def test_a_runs_command_makes_that_run(textclf, flags):
     entries = [e for b in build_report(["runs"]).boards for e in b.columns[0].entries.values()]
     assert sum(len(entry.runs) for entry in entries) == len(records) > 2
     for entry in entries:
-        status, output = textclf(*shlex.split(rerun_of(entry.runs, None).command)[1:])
+        status, output = textclf(*shlex.split(rerun_command(entry.runs, None).command)[1:])
         assert (status, f": {len(entry.runs)} kept." in output) == (0, True)

@@ -4,11 +4,23 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from textclf_tasks import TextclfError, read_run, sweep
-from textclf_tasks.lab.records.identity import scores_stem
+from textclf_tasks import (
+    Options,
+    Predictions,
+    TextclfError,
+    load_corpus,
+    load_task,
+    read_run,
+    sweep,
+)
+from textclf_tasks.lab.records.identity import Model, scores_stem
 from textclf_tasks.lab.records.loading import load_runs
+from textclf_tasks.lab.sweeps.cell import Cell
+from textclf_tasks.lab.sweeps.runner import run_cell
+from textclf_tasks.lab.sweeps.store import RecordStore
 from textclf_tasks.lab.systems.baselines import classical
 from textclf_tasks.lab.systems.language_models import loading
 
@@ -131,3 +143,20 @@ def test_a_mistake_in_a_study_is_named(line, message):
     Path("study.yaml").write_text(f"tasks: textclf_demo\n{line}")
     with pytest.raises(TextclfError, match=message):
         sweep("study.yaml")
+
+
+def test_a_system_needs_only_an_identity_a_signature_and_predictions(tmp_path):
+    class FirstClass:
+        identity = Model("first class", "imported")
+
+        def signed(self, job):
+            return {"mode": "imported"}
+
+        def predict(self, job):
+            return Predictions(answers=np.zeros(len(job.items), dtype=int))
+
+    task, system = load_task("textclf_demo"), FirstClass()
+    cell = Cell(system, "", task, load_corpus(task), Options.parse(task), 0, 1, 8, tmp_path)
+    results = [run_cell(cell, RecordStore(tmp_path, system)) for _ in range(2)]
+    assert [(each.status, each.error) for each in results] == [("ran", ""), ("kept", "")]
+    assert read_run(results[0].path).headline[0] == 0.25

@@ -21,6 +21,8 @@ UNDONE = [
     ("label_words: unrelated", {"label_words": "own"}),
     ("ordering: local_entropy", {"ordering": "sampled"}),
     ("ask_for: letters", {"ask_for": "none"}),
+    ("label_end: true", {"label_end": "false"}),
+    ("label_end: none", {}),
     ("version: 1", {"max_words": 140, "max_chars": 350}),  # One limit must not grow with the other.
 ]
 

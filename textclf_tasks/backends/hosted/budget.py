@@ -31,7 +31,7 @@ class Prices(NamedTuple):
         return (tokens_in * self.prompt + tokens_out * self.answer) / 1e6
 
 
-def money(amount: float) -> str:
+def format_money(amount: float) -> str:
     """Formats an amount with at least two significant digits, and never an exponent."""
     places = 2 if amount <= 0 else max(2, 1 - math.floor(math.log10(amount)))
     return f"{amount:,.{places}f}"
@@ -60,7 +60,7 @@ class Budget:
             return LimitReached(f"max_requests is {self.max_requests:,}, and that many were sent")
         if self.max_cost is not None and self.spent + self._reserved + worst_cost > self.max_cost:
             return LimitReached(
-                f"max_cost is {money(self.max_cost)}, and one more request might pass it"
+                f"max_cost is {format_money(self.max_cost)}, and one more request might pass it"
             )
         return None
 
@@ -78,15 +78,20 @@ class Budget:
         if self.uncounted:
             return (
                 f"{sent} The server gave no count of tokens for {self.uncounted:,} of them, so the "
-                f"cost is not known. At their largest possible size it is {money(self.spent)}."
+                f"cost is not known. At their largest possible size it is "
+                f"{format_money(self.spent)}."
             )
-        return f"{sent} They cost {money(self.spent)} at the prices given." if self.spent else sent
+        return (
+            f"{sent} They cost {format_money(self.spent)} at the prices given."
+            if self.spent
+            else sent
+        )
 
 
 def cost_of(prices: Prices | None, size: TokenCounts, reply: Reply) -> float:
     """Returns a reply's cost, assuming the most tokens where the server gave no count."""
     if prices is None:
         return 0.0
-    tokens_in = size.most_in_prompt if reply.tokens_in is None else reply.tokens_in
-    tokens_out = (size.most_in_answer or 0) if reply.tokens_out is None else reply.tokens_out
+    tokens_in = size.max_prompt if reply.tokens_in is None else reply.tokens_in
+    tokens_out = (size.max_answer or 0) if reply.tokens_out is None else reply.tokens_out
     return prices.of(tokens_in, tokens_out)

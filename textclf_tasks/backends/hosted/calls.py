@@ -13,8 +13,8 @@ class TokenCounts(NamedTuple):
     """The size of a request, as known before it is sent."""
 
     prompt: int  # an estimate
-    most_in_prompt: int
-    most_in_answer: int | None
+    max_prompt: int
+    max_answer: int | None
 
     @classmethod
     def of(cls, prompt: Any, limit: int | None, schema: object = "") -> "TokenCounts":
@@ -35,7 +35,7 @@ class Call(NamedTuple):
 
 
 class Endpoint(Protocol):
-    at_once: int
+    concurrency: int
     retries: int
 
     def call(self, context: Any, ending: Any, seed: int | None = None) -> Call:

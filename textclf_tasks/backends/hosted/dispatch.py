@@ -28,11 +28,11 @@ class ReplyStore(Protocol):
 
 
 class Unanswered(TextclfError):
-    """Some requests got no answer. `is_general` if none did, for a cause that any task meets."""
+    """Requests got no answer. It `affects_all_tasks` if none did, for a cause common to all."""
 
-    def __init__(self, message: str, is_general: bool) -> None:
+    def __init__(self, message: str, affects_all_tasks: bool) -> None:
         super().__init__(message)
-        self.is_general = is_general
+        self.affects_all_tasks = affects_all_tasks
 
 
 @dataclass(eq=False)
@@ -46,7 +46,7 @@ class _Request:
     is_sent: bool = False
 
 
-class Dispatch:
+class Dispatcher:
     """Sends calls from one deciding thread, which stores an answer before it sends the next."""
 
     def __init__(
@@ -85,7 +85,7 @@ class Dispatch:
             self._receive(None if next_due is None else max(next_due - time.monotonic(), 0))
 
     def _enqueue(self, calls: Iterator[tuple[int, Call]]) -> None:
-        while not self._stop and len(self._open) < self._endpoint.at_once:
+        while not self._stop and len(self._open) < self._endpoint.concurrency:
             key, call = next(calls, (0, None))
             if call is None:
                 return
@@ -191,10 +191,12 @@ class Dispatch:
         failures = [failure for _, failure in self._given_up.values()]
         cause = self._stop if isinstance(self._stop, Failure) else failures[-1]
         attempted = len(failures) + len(self._open)
-        is_general = bool(self._stop) and not self._answers and self._asked <= attempted
+        affects_all_tasks = bool(self._stop) and not self._answers and self._asked <= attempted
         if cause.kind is FailureKind.EVERY_REQUEST:
-            return Unanswered(str(cause), is_general)
+            return Unanswered(str(cause), affects_all_tasks)
         lead = f"{len(failures):,} of {self._asked:,} requests got no answer"
         if self._stop:
             lead = "stopped early, as request after request failed"
-        return Unanswered(f"{lead}: {cause}", is_general and cause.kind is not FailureKind.TOO_LONG)
+        return Unanswered(
+            f"{lead}: {cause}", affects_all_tasks and cause.kind is not FailureKind.TOO_LONG
+        )

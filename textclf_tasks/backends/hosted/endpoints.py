@@ -16,10 +16,10 @@ from textclf_tasks.harness.responses import (
     Failure,
     FailureKind,
     error_reply,
-    is_familiar,
+    has_known_shape,
+    parse_reply,
+    parse_usage,
     read_generation,
-    reply_in,
-    usage_in,
 )
 from textclf_tasks.prompting.generation import token_limit
 from textclf_tasks.prompting.replies import Reply
@@ -40,7 +40,7 @@ class TemplateEndpoint:
 
     def __init__(self, lm: Any) -> None:
         self._lm, self._own_seed = lm, lm._seed
-        self.at_once = min(max(lm._concurrent, 1) * lm._batch_size, MAX_CONCURRENT)
+        self.concurrency = min(max(lm._concurrent, 1) * lm._batch_size, MAX_CONCURRENT)
         self.retries = max(lm.max_retries - 1, 0)  # It counts the first try too.
         lm._batch_size = 1
 
@@ -79,13 +79,13 @@ class TemplateEndpoint:
         response = self._exchange(body, messages=[context], generate=True, gen_kwargs=settings)
         if isinstance(response, Reply):
             return response
-        if is_familiar(response):
+        if has_known_shape(response):
             return read_generation(self._lm, response, body)
         try:
             text = self._lm.parse_generations(outputs=response, contexts=[context])[0]
         except (LookupError, TypeError):
             text = None
-        return Reply(text) if text else reply_in(response, body)
+        return Reply(text) if text else parse_reply(response, body)
 
     def _score(self, tokens: Any, starts: Any, body: Mapping[str, Any]) -> Reply:
         response = self._exchange(body, messages=tokens, generate=False)
@@ -102,7 +102,7 @@ class TemplateEndpoint:
                 "--model textclf_api --mode top_logprobs",
                 billed=Reply(),
             ) from None
-        return Reply(score=score, **usage_in(response) if isinstance(response, Mapping) else {})
+        return Reply(score=score, **parse_usage(response) if isinstance(response, Mapping) else {})
 
     def _exchange(self, body: Mapping[str, Any], **arguments: Any) -> Any:
         """Sends a request, and returns the response's JSON or the reply of a content filter."""
@@ -125,7 +125,7 @@ class TemplateEndpoint:
 class OpaqueEndpoint:
     """A backend that shows nothing of its requests, and retries them itself."""
 
-    at_once, retries = 1, 0
+    concurrency, retries = 1, 0
 
     def __init__(self, lm: Any) -> None:
         self._lm = lm

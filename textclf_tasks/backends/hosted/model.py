@@ -16,7 +16,7 @@ from lm_eval.models.api_models import JsonChatStr
 from tqdm import tqdm
 
 from textclf_tasks.backends.hosted.calls import Call, TokenCounts
-from textclf_tasks.backends.hosted.dispatch import Dispatch
+from textclf_tasks.backends.hosted.dispatch import Dispatcher
 from textclf_tasks.backends.hosted.settings import ServerSettings
 from textclf_tasks.harness.models import CHAT_ONLY
 from textclf_tasks.harness.responses import (
@@ -24,7 +24,7 @@ from textclf_tasks.harness.responses import (
     Failure,
     FailureKind,
     error_reply,
-    reply_in,
+    parse_reply,
 )
 from textclf_tasks.prompting import generation
 from textclf_tasks.prompting.replies import Reply, ReplyText
@@ -35,7 +35,7 @@ class OpenAICompatible(LM):
     def __init__(self, **arguments: Any) -> None:
         super().__init__()
         self._server = server = ServerSettings.of(arguments)
-        self.at_once, self.retries = server.num_concurrent, server.max_retries
+        self.concurrency, self.retries = server.num_concurrent, server.max_retries
         self._key = os.environ.get(server.key_env, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise TextclfError(f"{server.key_env} holds a character that no key has; set it again")
@@ -65,7 +65,7 @@ class OpenAICompatible(LM):
     def generate_until(self, requests: Sequence[Any], disable_tqdm: bool = False) -> list[str]:
         with tqdm(total=len(requests), desc="Requesting API", disable=disable_tqdm) as bar:
             answers = _Answers(requests, self.cache_hook, bar)
-            Dispatch(self, answers).run(enumerate(self.call(*each.args) for each in requests))
+            Dispatcher(self, answers).run(enumerate(self.call(*each.args) for each in requests))
         return [answers.texts[index] for index in range(len(requests))]
 
     def call(self, context: Any, ending: Any, seed: int | None = None) -> Call:
@@ -101,7 +101,7 @@ class OpenAICompatible(LM):
             raise Failure(FailureKind.TRANSIENT, lost) from None
         except ValueError:
             raise Failure(FailureKind.TRANSIENT, "the server sent status 200 and no JSON") from None
-        return reply_in(response, body)
+        return parse_reply(response, body)
 
 
 class _Answers:

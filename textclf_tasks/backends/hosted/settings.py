@@ -43,15 +43,15 @@ class ServerSettings:
         # A key that was given here by mistake must not be printed or stored.
         if not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,60}", str(typed.key_env)):
             raise TextclfError("key_env must name an environment variable, in capitals")
-        at_once = as_integer("num_concurrent", typed.num_concurrent, 1)
-        if at_once > MAX_CONCURRENT:
+        concurrency = as_integer("num_concurrent", typed.num_concurrent, 1)
+        if concurrency > MAX_CONCURRENT:
             raise TextclfError(
-                f"num_concurrent must be at most {MAX_CONCURRENT:,}, not {at_once:,}"
+                f"num_concurrent must be at most {MAX_CONCURRENT:,}, not {concurrency:,}"
             )
         retries = as_integer("max_retries", typed.max_retries)
         timeout = as_amount("timeout", typed.timeout)
         url = _checked(str(typed.base_url))
-        return cls(str(typed.model), url, at_once, retries, timeout, typed.key_env)
+        return cls(str(typed.model), url, concurrency, retries, timeout, typed.key_env)
 
     @property
     def root(self) -> str:

@@ -48,7 +48,7 @@ class PackedHFLM(HFLM):
         default = CPU_TOKEN_BUDGET if self.device.type == "cpu" else GPU_TOKEN_BUDGET
         budget = default if token_budget is None else token_budget
         self.token_budget = as_integer("token_budget", budget, minimum=1)
-        self.cut_by_task: dict[str, float] = {}  # the share of prompts that were cut
+        self.truncated_shares: dict[str, float] = {}  # the share of prompts that were cut
         self.path: ScoringPath | None = None  # the one that the last requests took
         self.sharing = PrefixSharing()
         self._last_encoded: dict[bytes, torch.Tensor] = {}
@@ -154,7 +154,7 @@ class PackedHFLM(HFLM):
         for task, own in grouped(range(len(lost)), lambda n: str(requests[n].task_name)).items():
             items = len({requests[n].doc_id for n in own})
             cut = len({requests[n].doc_id for n in own if lost[n]})
-            self.cut_by_task[task] = cut / items
+            self.truncated_shares[task] = cut / items
             if cut:
                 logger.getChild("cuts").warning(
                     "%s: %d of %d prompts were cut from the left to fit %d tokens.",
@@ -196,5 +196,5 @@ class PackedHFLM(HFLM):
         path = self.path.value if self.path else None
         return super().get_model_info() | {
             "textclf_path": f"plain: {self.plain_reason}" if self.plain_reason else path,
-            "textclf_prompts_cut": dict(self.cut_by_task),
+            "textclf_prompts_cut": dict(self.truncated_shares),
         }

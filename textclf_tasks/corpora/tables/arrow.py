@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from textclf_tasks.corpora.tables.nested_rows import nested_table
-from textclf_tasks.corpora.tables.table import Table, TableQuery, check_row_count, folded, positions
+from textclf_tasks.corpora.tables.table import (
+    Table,
+    TableQuery,
+    check_row_count,
+    normalise_name,
+    positions,
+)
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.table_source import TableSource
 
@@ -50,8 +56,10 @@ def hub_table(source: TableSource, query: TableQuery) -> Table:
 
 def _columns(schema: Any, query: TableQuery) -> list[str]:
     """Returns the columns to read: each wanted one, or the one in which it is nested."""
-    known = set(map(folded, schema.names))
-    tops = [name if folded(name) in known else name.partition(".")[0] for name in query.wanted]
+    known = set(map(normalise_name, schema.names))
+    tops = [
+        name if normalise_name(name) in known else name.partition(".")[0] for name in query.wanted
+    ]
     found = (schema.names[index] for index in positions(schema.names, tops, query.path))
     return schema.names if query.whole else list(dict.fromkeys(found))
 
@@ -66,8 +74,8 @@ def _classes(schema: Any, query: TableQuery) -> list[str]:
     """Returns the class names that `datasets` stored with the last wanted column."""
     with suppress(KeyError, TypeError, ValueError, AttributeError):
         feature = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        by_name = {folded(name): each for name, each in feature.items()}
-        feature = by_name[folded(query.wanted[-1])]
+        by_name = {normalise_name(name): each for name, each in feature.items()}
+        feature = by_name[normalise_name(query.wanted[-1])]
         member = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
         return list(map(str, member["names"]))
     return []

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, TextIO
 
 from textclf_tasks.corpora.tables.nested_rows import nested_table
-from textclf_tasks.corpora.tables.table import Table, TableQuery, folded
+from textclf_tasks.corpora.tables.table import Table, TableQuery, normalise_name
 from textclf_tasks.errors import TextclfError, choose
 
 _AS_TYPED = json.JSONDecoder(parse_int=str, parse_float=str)  # so that 1.10 is not the label 1.1
@@ -50,8 +50,8 @@ def _is_json_lines(stream: TextIO) -> bool:
 
 def _lists_in(document: Any, query: TableQuery) -> dict[str, Any]:
     """Returns the document's lists of rows by key, unless it is itself one row."""
-    tops = {folded(name.partition(".")[0]) for name in query.wanted}
-    if not isinstance(document, dict) or tops & set(map(folded, document)):
+    tops = {normalise_name(name.partition(".")[0]) for name in query.wanted}
+    if not isinstance(document, dict) or tops & set(map(normalise_name, document)):
         return {}
     return {
         key: value

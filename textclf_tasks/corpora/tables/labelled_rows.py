@@ -14,7 +14,7 @@ from textclf_tasks.corpora.tables.table import (
     Table,
     TableQuery,
     check_row_count,
-    folded,
+    normalise_name,
     warn_once,
 )
 from textclf_tasks.errors import TextclfError
@@ -59,12 +59,12 @@ class LabelledRows:
     def __iter__(self) -> Iterator[tuple[str, tuple[str, ...]]]:
         source, count = self._source, 0
         incomplete: list[int] = []
-        columns, part = len(source.text), folded(file_and_part(self._place)[1])
+        columns, part = len(source.text), normalise_name(file_and_part(self._place)[1])
         with _opened(source, self._place) as table:
             self._unit = table.unit
             labels_of = lru_cache(maxsize=100_000, typed=True)(partial(self._labels, table.classes))
             for self._number, values, _ in table.rows:
-                if source.split_column and folded(values[-2]) != part:
+                if source.split_column and normalise_name(values[-2]) != part:
                     continue
                 count += 1
                 check_row_count(count, self._place)
@@ -132,7 +132,7 @@ def splits_in(source: TableSource) -> list[str]:
         return parts_of(_query(source, source.train))
     with _opened(source, source.train) as table:
         names = {cell_text(values[-2]): None for _, values, _ in table.rows}
-    return list({folded(name): name for name in names}.values())
+    return list({normalise_name(name): name for name in names}.values())
 
 
 def column_names(source: TableSource) -> list[str]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from textclf_tasks.corpora.tables.table import folded
+from textclf_tasks.corpora.tables.table import normalise_name
 from textclf_tasks.errors import TextclfError
 
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)[.,](?!000$)0+$")
@@ -28,7 +28,7 @@ def without_zero_decimals(label: str) -> str:
 
 
 def label_key(label: str) -> str:
-    return folded(without_zero_decimals(cell_text(label)))
+    return normalise_name(without_zero_decimals(cell_text(label)))
 
 
 def labels_in(separators: str, cell: Any) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from textclf_tasks.corpora.tables.table import (
     Row,
     Table,
     TableQuery,
-    folded,
+    normalise_name,
     positions,
 )
 
@@ -26,9 +26,9 @@ def _flatten(row: Any, levels: int = 1, above: str = "") -> Iterator[tuple[str, 
 
 
 def nested_table(rows: Iterator[tuple[int, Any]], query: TableQuery, unit: str) -> Table:
-    fold = lru_cache(maxsize=2048)(folded)
+    fold = lru_cache(maxsize=2048)(normalise_name)
     levels = 1 + max(name.count(".") for name in query.wanted)
-    keys = list(map(folded, query.wanted))
+    keys = list(map(normalise_name, query.wanted))
     required = set(keys[query.optional :])
     head = list(islice(rows, HEADER_WITHIN))
     offered = (_flatten(row, max(levels, _LEVELS_OFFERED)) for _, row in head)

@@ -39,7 +39,7 @@ class Table(NamedTuple):
     schema: Any = None  # Arrow's
 
 
-def folded(name: object) -> str:
+def normalise_name(name: object) -> str:
     """Returns a column name or label without the case and spacing that vary by accident."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
@@ -61,9 +61,9 @@ def check_row_count(count: int, place: object) -> None:
 def positions(names: Sequence[str], wanted: Sequence[str], place: object) -> list[int]:
     """Returns the index of each wanted column, or raises if one is missing or repeated."""
     found = []
-    by_name = grouped(range(len(names)), lambda index: folded(names[index]))
+    by_name = grouped(range(len(names)), lambda index: normalise_name(names[index]))
     for name in wanted:
-        own = by_name.get(folded(name))
+        own = by_name.get(normalise_name(name))
         if not own:
             raise unknown("column", name, filter(None, names), f"in {place}")
         if len(own) > 1:
@@ -78,19 +78,23 @@ def picker(names: Sequence[str], query: TableQuery) -> Pick:
 
 
 def is_header(names: Sequence[str], query: TableQuery) -> bool:
-    return set(map(folded, query.wanted)) <= set(map(folded, names))
+    return set(map(normalise_name, query.wanted)) <= set(map(normalise_name, names))
 
 
 def header_error(rows: Iterable[Sequence[str]], query: TableQuery, hint: str = "") -> TextclfError:
-    wanted = set(map(folded, query.wanted))
+    wanted = set(map(normalise_name, query.wanted))
     likeliest = max(
-        rows, key=lambda row: (len(wanted & set(map(folded, row))), len(row)), default=[]
+        rows, key=lambda row: (len(wanted & set(map(normalise_name, row))), len(row)), default=[]
     )
     names = [name.strip()[:40] for name in likeliest]
     missing = " and ".join(query.wanted)
     cause = f"none of the first {HEADER_WITHIN} lines of {query.path} names {missing}"
     if any(names) and "\0" not in "".join(names):
-        missing = next(name for name in query.wanted if folded(name) not in map(folded, likeliest))
+        missing = next(
+            name
+            for name in query.wanted
+            if normalise_name(name) not in map(normalise_name, likeliest)
+        )
         cause = str(unknown("column", missing, filter(None, names), f"in {query.path}"))
     return TextclfError(
         f"{cause}. If it has no header, add --no_header and name its columns by number, from 1"

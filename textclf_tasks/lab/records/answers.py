@@ -19,18 +19,18 @@ from textclf_tasks.spec.digest import digest
 
 ANSWERS_FILE = "answers.sqlite"
 ANSWERS_FORMAT = 1
-ANSWER = "answer"  # a record's column of keys
+ANSWER_COLUMN = "answer"  # a record's column of keys
 _COLUMNS = {
     "invalid": np.int8,
     **dict.fromkeys(("unlisted", *USAGE), np.float32),
-    ANSWER: np.int64,
+    ANSWER_COLUMN: np.int64,
     ORDER_COLUMN: np.int16,
 }
 _TOKENS_SHOWN = 5
 _REASONS = {int(reason): str(reason) for reason in Reason if reason}
 
 
-def key_of(*parts: object) -> int:
+def answer_key(*parts: object) -> int:
     """Returns the signed 64-bit key under which an answer is stored."""
     return int(digest(parts, 16), 16) - 2**63
 
@@ -114,7 +114,7 @@ def answers_of(runs: Sequence[Run], notes: list[str]) -> dict[Run, list[dict[str
     """Returns each run's stored answers: a row per item, or per label of a multi-label item."""
     found = {}
     for run in sorted(runs, key=lambda run: str(run.path)):
-        if not run.path or run.of_replies(ANSWER) is None:
+        if not run.path or run.reply_column(ANSWER_COLUMN) is None:
             continue
         with closing(AnswerStore(run.path.parent)) as store:
             if store.path.exists():
@@ -133,7 +133,7 @@ def answers_of(runs: Sequence[Run], notes: list[str]) -> dict[Run, list[dict[str
 def _rows(run: Run, store: AnswerStore) -> Iterator[dict[str, Any]]:
     labels = run.description.labels
     names = ("no", "yes") if labels.multilabel else labels.names
-    columns = run.gold, run.pred, run.columns[ANSWER]
+    columns = run.gold, run.pred, run.columns[ANSWER_COLUMN]
     for row, item in enumerate(run.ids):
         reason = _REASONS.get(int(run.columns["invalid"][row]), "invalid")
         questions = zip(*(column[row].reshape(-1).tolist() for column in columns), strict=True)

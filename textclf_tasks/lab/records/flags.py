@@ -89,10 +89,10 @@ def _share_invalid(run: Run) -> float:
 
 
 def _share_for(run: Run, reason: Reason) -> float:
-    reasons = run.of_replies("invalid")
+    reasons = run.reply_column("invalid")
     return 0 if reasons is None else float((reasons == reason).mean())
 
 
 def _share_unlisted(run: Run) -> float:
-    shares = run.of_replies("unlisted")
+    shares = run.reply_column("unlisted")
     return 0 if shares is None else float(shares.mean())

@@ -34,7 +34,9 @@ def as_csv(rows: Sequence[Mapping[str, Any]]) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
     writer.writeheader()
-    writer.writerows({key: inert(_finite(value)) for key, value in row.items()} for row in rows)
+    writer.writerows(
+        {key: escape_formula(_finite(value)) for key, value in row.items()} for row in rows
+    )
     return text.getvalue()
 
 
@@ -43,7 +45,7 @@ def as_json(value: Any, indent: int | None = 1) -> str:
     return json.dumps(_finite(value), indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def as_flags(flags: Mapping[str, Any], *command: str) -> str:
+def as_command_line(flags: Mapping[str, Any], *command: str) -> str:
     """Returns a quoted command line. True is a switch, a list repeats, and None is left out."""
     words = list(command)
     for name, given in flags.items():
@@ -62,7 +64,7 @@ def _as_typed(value: Any) -> str:
     return json.dumps(value) if any("," in pair for pair in pairs) else ",".join(pairs)
 
 
-def inert(value: Any) -> Any:
+def escape_formula(value: Any) -> Any:
     """Puts an apostrophe before text that a spreadsheet would run as a formula."""
     is_formula = isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS)
     return f"'{value}" if is_formula else value

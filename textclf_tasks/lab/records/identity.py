@@ -12,7 +12,7 @@ from textclf_tasks.prompting.framing import AWAITED
 from textclf_tasks.spec.credentials import storable
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.options import OPTIONS, Affects
-from textclf_tasks.spec.signature import FROM_THE_MODEL, Description, Signature
+from textclf_tasks.spec.signature import MODEL_FIELDS, Description, Signature
 
 # Arguments that change how fast a score comes, not what it is; the dtype has its own field.
 _SPEED_ARGUMENTS = {
@@ -72,13 +72,13 @@ def backend_name(alias: str) -> str:
 
 
 def record_path(output: Path, model: Model, description: Description) -> Path:
-    signed = before_loading(description.signature)
+    signed = signature_before_loading(description.signature)
     return output / folder_name(model) / file_name(model.key, description, signed, 20)
 
 
-def before_loading(signature: Signature) -> dict[str, Any]:
+def signature_before_loading(signature: Signature) -> dict[str, Any]:
     """Returns the fields of the signature that are known before the model loads."""
-    signed = {key: value for key, value in signature.as_dict().items() if key not in FROM_THE_MODEL}
+    signed = {key: value for key, value in signature.as_dict().items() if key not in MODEL_FIELDS}
     return signed | ({"chat": AWAITED} if signature.chat else {})
 
 

@@ -146,7 +146,7 @@ def check_gold(
         # One run's task file is enough to check all that have its data.
         if reference := next((run for run in alike if lookup.of(run)), None):
             for run in alike:
-                if wrong := lookup.wrong_gold(run, reference):
+                if wrong := lookup.count_wrong_gold(run, reference):
                     reason = f"{wrong:,} of its gold labels are not the data's"
                     notes.append(f"Skipped {run.path}: {reason}.")
                     dropped.add(run)

@@ -31,13 +31,13 @@ class TaskLookup:
     def of(self, run: Run) -> TaskData | None:
         """Returns the run's task and data, or None if that exact data is not at hand."""
         signature = run.signature
-        key = run.own_task, run.description.task_file, signature.data, signature.split
+        key = run.original_task, run.description.task_file, signature.data, signature.split
         if key not in self._found:
             try:
                 self._found[key] = self._look_up(run)
             except (TextclfError, OSError) as error:
                 self._found[key] = None
-                self.missing[run.own_task] = str(error).partition("\n")[0]
+                self.missing[run.original_task] = str(error).partition("\n")[0]
         return self._found[key]
 
     def task_at_hand(self, run: Run) -> TaskSpec | None:
@@ -46,7 +46,7 @@ class TaskLookup:
     def items(self, run: Run) -> dict[str, Example]:
         return data.items if (data := self.of(run)) else {}
 
-    def wrong_gold(self, run: Run, reference: Run) -> int:
+    def count_wrong_gold(self, run: Run, reference: Run) -> int:
         """Counts the run's items that have other labels in `reference`'s data, or are not in it."""
         items, labels = self.items(reference), run.description.labels
         key = run.signature.data, run.signature.split, run.signature.items, labels
@@ -65,7 +65,7 @@ class TaskLookup:
         place = None if self._include_path else run.description.task_file
         if place and not Path(place).is_file():
             raise TextclfError(f"the task file {place} is missing; give its --include_path FOLDER")
-        return load_task(place or run.own_task, self._include_path)
+        return load_task(place or run.original_task, self._include_path)
 
     def _look_up(self, run: Run) -> TaskData:
         task = self.task_of(run)

@@ -52,7 +52,7 @@ def non_default_options(run: Run) -> dict[str, object]:
     }
 
 
-def variant(run: Run) -> list[str]:
+def variant_tags(run: Run) -> list[str]:
     """Returns the tags that say how a run used its model, such as "chat"."""
     signature = run.signature
     words = [
@@ -166,7 +166,7 @@ def system_names(runs: Sequence[Run]) -> Names:
         return key, _reads(run) if key in whole else ""
 
     rows: dict[Hashable, Run] = {row(run): run for run in sorted(runs, key=_naming_order)}
-    names = _names(rows, variant, _SETTING_TAGS)
+    names = _names(rows, variant_tags, _SETTING_TAGS)
     return {system_key(run): names[row(run)] for run in runs}
 
 

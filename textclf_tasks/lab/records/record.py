@@ -86,7 +86,7 @@ def why_damaged(error: Exception) -> str:
     return f"it lacks {error}" if isinstance(error, KeyError) else str(error)
 
 
-def saved(path: Path) -> Run | None:
+def read_run_or_none(path: Path) -> Run | None:
     """Returns the record at `path`, or None if it is missing or damaged."""
     try:
         return read_run(path) if path.is_file() else None

@@ -40,7 +40,7 @@ class TrainingStage(NamedTuple):
         return cls(series, f"{series}{joint}{checkpoint}", int(found[1]) if found else None)
 
 
-def stage_in(arguments: Mapping[str, Any]) -> TrainingStage | None:
+def training_stage_of(arguments: Mapping[str, Any]) -> TrainingStage | None:
     """Returns the training stage that the name of a folder or a revision shows, if any."""
     for key in ("peft", "pretrained"):
         if isinstance(place := arguments.get(key), str | Path):
@@ -93,11 +93,11 @@ class Run:
         return self.description.signature
 
     @property
-    def own_task(self) -> str:
+    def original_task(self) -> str:
         return self.original[0] if self.original else self.signature.task
 
     @property
-    def own_template(self) -> str | None:
+    def original_template(self) -> str | None:
         return (self.original[1] or None) if self.original else self.signature.template
 
     @property
@@ -122,7 +122,7 @@ class Run:
     def parameters(self) -> int | None:
         return self.details.get("parameters")
 
-    def of_replies(self, name: str) -> np.ndarray | None:
+    def reply_column(self, name: str) -> np.ndarray | None:
         """Returns a numeric column about a prompted model's replies. Other systems have none."""
         values = self.columns.get(name) if self.signature.mode_info.prompted else None
         return values if values is not None and values.dtype.kind in "iuf" else None
@@ -223,7 +223,7 @@ def _check_predictions(run: Run) -> None:
         raise ValueError("it has adjusted scores, and no plug-in that adjusted them")
     if run.prior is None and not decision.needs_plugin and decision.is_probed:
         raise ValueError("it lacks the prior that its calibration used")
-    if wrong := decision.contradicted(run.pred, run.scores, run.prior, run.adjusted):
+    if wrong := decision.count_mismatches(run.pred, run.scores, run.prior, run.adjusted):
         raise ValueError(f"{wrong:,} of its predictions do not follow from its scores")
 
 

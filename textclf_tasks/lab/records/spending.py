@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from textclf_tasks.backends.hosted.budget import Prices, money
+from textclf_tasks.backends.hosted.budget import Prices, format_money
 from textclf_tasks.lab.records.run import Run
 
 _HEADINGS = ("Cost per 1,000 items", "Seconds per item")
@@ -19,7 +19,9 @@ class Spending(NamedTuple):
 
     def worded(self) -> tuple[str, str]:
         cost, seconds = self[:2]
-        return "" if cost is None else money(cost), "" if seconds is None else f"{seconds:.2f}"
+        return "" if cost is None else format_money(
+            cost
+        ), "" if seconds is None else f"{seconds:.2f}"
 
 
 def spending_of(runs: Sequence[Run]) -> Spending:
@@ -43,6 +45,6 @@ def _of_one(run: Run) -> Spending:
 
 
 def _known(run: Run, name: str, average: Callable[[np.ndarray], Any]) -> float | None:
-    values = run.of_replies(name)
+    values = run.reply_column(name)
     known = np.zeros(0) if values is None else values[np.isfinite(values)].astype(float)
     return float(average(known)) if known.size else None

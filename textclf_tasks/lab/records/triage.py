@@ -80,7 +80,7 @@ def setup_key(run: Run) -> Hashable:
     return run.model.key, *(pair for pair in signed if pair[0] not in ("split", "n", "items"))
 
 
-def largest(runs: Iterable[Run], split: str) -> Run | None:
+def largest_run(runs: Iterable[Run], split: str) -> Run | None:
     """Returns the run of this split with the most items; of equals, the newest."""
     own = (run for run in runs if run.signature.split == split)
     return max(own, key=lambda run: (len(run.ids), run.created), default=None)

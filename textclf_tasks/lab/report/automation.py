@@ -9,7 +9,7 @@ from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.formatting import points
 from textclf_tasks.lab.records.naming import Names, system_key
 from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.records.triage import fewest_items, largest, setup_key, triage
+from textclf_tasks.lab.records.triage import fewest_items, largest_run, setup_key, triage
 from textclf_tasks.lab.report.tables import ReportTable, Section, TableCell
 
 _HEADER = ["Runs", "Share of dev", "Share of test", "Items taken", "Their accuracy", "Note"]
@@ -33,7 +33,11 @@ def automation(runs: Sequence[Run], names: Names, target: float) -> list[Automat
 
 
 def _of_setup(same_setup: Sequence[Run], names: Names, target: float) -> Automation:
-    first, dev, test = same_setup[0], largest(same_setup, "dev"), largest(same_setup, "test")
+    first, dev, test = (
+        same_setup[0],
+        largest_run(same_setup, "dev"),
+        largest_run(same_setup, "test"),
+    )
     shots = "all the data" if first.signature.shots is None else f"{first.signature.shots}-shot"
     name = ", ".join(filter(None, [names[system_key(first)], shots, first.template_name]))
     row = Automation(first.description.title, name, target)

@@ -6,7 +6,7 @@ from statistics import fmean
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.flags import FlagKind, flags_of
 from textclf_tasks.lab.records.loading import newest_of_each
-from textclf_tasks.lab.records.naming import Names, system_key, variant
+from textclf_tasks.lab.records.naming import Names, system_key, variant_tags
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.records.subset import calibration_note, shared_ids, subset_of
 
@@ -15,7 +15,7 @@ _NOT_SETTINGS = ("split", "n", "items", "seed", "order")
 
 def setting_in_words(run: Run) -> str:
     shots, template = run.signature.shots, run.template_name
-    parts = ["all the data" if shots is None else f"{shots}-shot", template, *variant(run)]
+    parts = ["all the data" if shots is None else f"{shots}-shot", template, *variant_tags(run)]
     return ", ".join(filter(None, parts))
 
 

@@ -20,7 +20,7 @@ from textclf_tasks.lab.report.ranking import Entry, Ranking
 from textclf_tasks.lab.report.scaling import ScalingCurves, axis_ticks
 from textclf_tasks.lab.report.tables import ReportTable, TableCell
 from textclf_tasks.lab.report.verdict import column_verdict, reason
-from textclf_tasks.lab.sweeps.rerun import rerun_of
+from textclf_tasks.lab.sweeps.rerun import rerun_command
 
 MOST_RUNS_DETAILED = 600
 MOST_CLASSES_IN_MATRIX = 25
@@ -136,7 +136,9 @@ def _provenance(entry: Entry, numbers: dict[Run, int], lookup: TaskLookup) -> Da
     runs = sorted(entry.runs, key=_run_name)
     # A command for each template, since templates may have had other seeds.
     by_template = grouped(runs, lambda run: run.signature.template).values()
-    known = [each for own in by_template if (each := rerun_of(own, lookup.task_at_hand(own[0])))]
+    known = [
+        each for own in by_template if (each := rerun_command(own, lookup.task_at_hand(own[0])))
+    ]
     return {
         "command": "\n".join(each.command for each in known),
         "lacking": known[0].missing if known else [],

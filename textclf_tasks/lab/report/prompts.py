@@ -34,7 +34,7 @@ class PromptCache:
         framing = bool(signature.chat), signature.multiturn, bool(signature.system)
         chosen = list(run.columns.get(ORDER_COLUMN, ())[:1])  # by the model
         options = Replay(run, None).options
-        key = repr((run.own_task, signature.prompt, options, shots, framing, chosen))
+        key = repr((run.original_task, signature.prompt, options, shots, framing, chosen))
         if key not in self._cache:
             try:
                 self._cache[key] = self._prompt(run)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.naming import system_key, variant
+from textclf_tasks.lab.records.naming import system_key, variant_tags
 from textclf_tasks.lab.records.run import TrainingStage
 from textclf_tasks.lab.report.ablations import MOST_LINES
 from textclf_tasks.lab.report.leaderboard import Board
@@ -68,7 +68,7 @@ def _steps(column: Ranking, notes: list[str]) -> Lines:
         parts = {stage.series: alike}
         if _repeated_steps(alike):  # The callback's steps and the folders may be of one run.
             parts = grouped(alike, lambda pair: re.sub(r"\d+$", "*", pair[0].label))
-        tags = ", ".join(variant(first.runs[0]))
+        tags = ", ".join(variant_tags(first.runs[0]))
         for series, own in parts.items():
             name = f"{series} [{tags}]" if tags else series
             twice = _repeated_steps(own)

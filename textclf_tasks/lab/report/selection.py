@@ -39,7 +39,7 @@ def _is_current(run: Run, lookup: TaskLookup) -> bool:
     try:
         if not (data := lookup.of(run)):
             return False
-        if (wording := data.task.encoder_prompts.get(run.model.name)) and not run.own_template:
+        if (wording := data.task.encoder_prompts.get(run.model.name)) and not run.original_template:
             return wording.signed == run.signature.prompt
         return bool(Replay(run, data.task).plan(data.corpus))
     except TextclfError:

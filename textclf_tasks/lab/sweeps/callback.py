@@ -14,7 +14,7 @@ require_extra("hf", "The Trainer's callback", "torch", "transformers", "accelera
 from transformers import TrainerCallback
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.naming import variant
+from textclf_tasks.lab.records.naming import variant_tags
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.sweeps.evaluate import evaluate, refuse_unusable
 from textclf_tasks.lab.sweeps.grid import build_grid
@@ -74,7 +74,7 @@ def _by_key(runs: list[Run]) -> dict[str, list[Run]]:
         signature = run.signature
         split = "eval" if signature.split == "dev" else signature.split
         template = [run.template_name] if len(templates[signature.task]) > 1 else []
-        parts = [split, signature.task, f"{signature.shots}shot", *template, *variant(run)]
+        parts = [split, signature.task, f"{signature.shots}shot", *template, *variant_tags(run)]
         return "_".join(parts).replace(" ", "_")
 
     return grouped(runs, key)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from textclf_tasks.corpora.corpus import Corpus, Example, Item
-from textclf_tasks.lab.records.identity import before_loading
+from textclf_tasks.lab.records.identity import signature_before_loading
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.systems.baselines.baseline import Baseline
 from textclf_tasks.lab.systems.baselines.training_data import full_folds, shot_folds
@@ -102,7 +102,9 @@ class Cell:
         return [name for name, code in self.code.items() if stored.get(name, code) != code]
 
     def has_signature_of(self, run: Run) -> bool:
-        return before_loading(run.signature) == before_loading(self.planned.signature)
+        return signature_before_loading(run.signature) == signature_before_loading(
+            self.planned.signature
+        )
 
     def is_current(self, run: Run) -> bool:
         return not isinstance(self.system, Prompted) or self.system.is_current(run, self.job())

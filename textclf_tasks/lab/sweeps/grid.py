@@ -16,7 +16,7 @@ from textclf_tasks.lab.sweeps.configs.system import Axes, SystemConfig
 from textclf_tasks.lab.sweeps.store import RecordStore
 from textclf_tasks.lab.sweeps.study import Study
 from textclf_tasks.lab.systems.interface import Billed, Prompted, Quote, System
-from textclf_tasks.prompting.first_token import first_token_caution
+from textclf_tasks.prompting.first_token import first_token_warning
 from textclf_tasks.spec.options import OptionConflict, Options, ignored_keys
 from textclf_tasks.spec.seams import SAMPLERS
 from textclf_tasks.spec.task import ALL, TaskSpec
@@ -61,13 +61,13 @@ class Grid:
         has_scores = self.cells[cell].with_scores(cell) is not None
         return cell.system.quote(replace(cell.job(), probes_only=has_scores))
 
-    def cautions(self) -> Iterator[str]:
+    def warnings_before_running(self) -> Iterator[str]:
         """Returns the warnings to give before any request is paid for."""
         asked = {(c.task.name, c.options): c for c in self.cells}.values()
         found = [each for cell in asked for each in ignored_keys(cell.task.defaults)]
         for cell in asked:
             if cell.options.mode_info.lists_tokens:
-                found += filter(None, [first_token_caution(cell.task, cell.options)])
+                found += filter(None, [first_token_warning(cell.task, cell.options)])
         has_encoder = any(cell.options.is_set("shot_encoder") for cell in asked)
         if has_encoder and not any(SAMPLERS.get(cell.options.sampler).embeds for cell in asked):
             found.append("No cell uses shot_encoder; add --samplers embedding.")

@@ -15,7 +15,7 @@ from textclf_tasks.corpora.corpus import Corpus
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.harness.models import BACKENDS
-from textclf_tasks.lab.records.formatting import as_flags
+from textclf_tasks.lab.records.formatting import as_command_line
 from textclf_tasks.lab.records.identity import BASELINE
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.sweeps.cell import Cell
@@ -30,7 +30,7 @@ from textclf_tasks.spec.credentials import is_plain
 from textclf_tasks.spec.options import DEFAULT_SEED, DEFAULTS, Options, options_signed_in
 from textclf_tasks.spec.plugins import unversioned
 from textclf_tasks.spec.seams import IMPORTED, SAMPLERS
-from textclf_tasks.spec.signature import DERIVED_FIELDS, FROM_THE_MODEL
+from textclf_tasks.spec.signature import DERIVED_FIELDS, MODEL_FIELDS
 from textclf_tasks.spec.task import TaskSpec
 
 _DIGEST = re.compile(r"#[0-9a-f]{10}")  # stands for a value that a record does not keep
@@ -59,7 +59,7 @@ class Replay:
 
     def __init__(self, run: Run, task: TaskSpec | None) -> None:
         self.run, self._task, signature = run, task, run.signature
-        signed = signature.as_dict() | {"template": run.own_template}
+        signed = signature.as_dict() | {"template": run.original_template}
         self.options = options_signed_in(signed, run.description.labels, task)
         self.seed = DEFAULT_SEED if signature.seed is None else signature.seed
         self.is_baseline = run.model.backend == BASELINE
@@ -69,7 +69,7 @@ class Replay:
 
     @property
     def has_users_sampler(self) -> bool:
-        return self.options.get("sampler", DEFAULTS["sampler"]) not in SAMPLERS.ours()
+        return self.options.get("sampler", DEFAULTS["sampler"]) not in SAMPLERS.builtins()
 
     @property
     def is_served(self) -> bool:
@@ -88,7 +88,7 @@ class Replay:
         plan = PromptPlan(self._task, options, shots, self.seed, framing)
         if plan.wording_digest() != signature.prompt:
             raise TextclfError(
-                f"the template {self.run.own_template} has been edited since this run"
+                f"the template {self.run.original_template} has been edited since this run"
             )
         return plan
 
@@ -117,7 +117,7 @@ class Replay:
         arguments = dict(recorded.pop("model_args", {}))
         if self.is_served:
             if absent := [f"--{key}" for key in ("model", "model_args") if key not in given]:
-                said = as_flags({"model": recorded["model"], "model_args": arguments})
+                said = as_command_line({"model": recorded["model"], "model_args": arguments})
                 raise TextclfError(
                     f"give its {' and '.join(absent)}: a record is not trusted to name a server. "
                     f"This one says {said}"
@@ -211,7 +211,7 @@ def changes(run: Run, cell: Cell, is_loaded: bool) -> Iterator[str]:
         yield "the dtype"
     yield from (f"the argument {key}" for key in _differing(then.arguments, now.arguments))
     for key in changed_fields(run, cell):
-        if is_loaded or key not in FROM_THE_MODEL:
+        if is_loaded or key not in MODEL_FIELDS:
             yield DERIVED_FIELDS.get(key, f"the signature's {key}")
     if run.description.labels != cell.task.labels:
         yield "the task's classes"

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from textclf_tasks.lab.records.formatting import as_flags
+from textclf_tasks.lab.records.formatting import as_command_line
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.sweeps.configs.baselines import FOR_BASELINES
 from textclf_tasks.lab.sweeps.replay import Replay
@@ -18,7 +18,7 @@ class Rerun(NamedTuple):
     missing: list[str]  # what the user must add, in words
 
 
-def rerun_of(runs: Sequence[Run], task: TaskSpec | None, **instead: Any) -> Rerun | None:
+def rerun_command(runs: Sequence[Run], task: TaskSpec | None, **instead: Any) -> Rerun | None:
     """Returns the command for runs of one system, task and template. An import has none.
 
     `instead` sets flags, or with None leaves them out.
@@ -30,7 +30,7 @@ def rerun_of(runs: Sequence[Run], task: TaskSpec | None, **instead: Any) -> Reru
     flags: dict[str, Any] = dict(replay.system)
     if replay.is_baseline:
         flags = {"set": [f"{key}={value}" for key, value in flags.items()]}
-    flags |= {"tasks": run.description.task_file or run.own_task, "shots": shots}
+    flags |= {"tasks": run.description.task_file or run.original_task, "shots": shots}
     flags |= _option_flags(replay, task)
     counted = {name: option.axis for name, option in OPTIONS.items() if option.form is Form.COUNT}
     for name, plural in ({"seed": "seeds"} | counted).items():
@@ -45,7 +45,9 @@ def rerun_of(runs: Sequence[Run], task: TaskSpec | None, **instead: Any) -> Reru
     if run.details.get("code"):
         missing.append(f"the --plugin file with the {' and '.join(run.details['code'])}")
     words = ["baseline", run.model.name] if replay.is_baseline else ["sweep"]
-    return Rerun(as_flags(flags | {"limit": signature.n} | instead, "textclf", *words), missing)
+    return Rerun(
+        as_command_line(flags | {"limit": signature.n} | instead, "textclf", *words), missing
+    )
 
 
 def _option_flags(replay: Replay, task: TaskSpec | None) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from textclf_tasks.lab.systems.baselines.baseline import Baseline
 from textclf_tasks.lab.systems.interface import LabelledTexts, Predictions, release
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.spec.seams import CALIBRATIONS
-from textclf_tasks.spec.signature import FROM_THE_MODEL, Description, Signature
+from textclf_tasks.spec.signature import MODEL_FIELDS, Description, Signature
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def sweep(
 ) -> list[CellResult]:
     """Runs a study: a YAML file, keyword arguments named as its keys, or both."""
     grid = build_grid(read_study(study, **settings)).shard(shard)
-    for caution in grid.cautions():
+    for caution in grid.warnings_before_running():
         warnings.warn(caution, stacklevel=2)
     with closing(run_grid(grid, ray)) as running:
         results = list(running)
@@ -80,7 +80,7 @@ def run_cell(cell: Cell, store: RecordStore) -> CellResult:
         return CellResult(cell, store.path(cell), status, described(error))
 
 
-def save_at_once(cell: Cell, replacing: bool) -> Run:
+def predict_and_save(cell: Cell, replacing: bool) -> Run:
     """Predicts and saves a cell that is free to run. Only `replacing` overwrites other results."""
     store = RecordStore(cell.output, cell.system)
     run = replace(_build_run(cell, cell.predict(cell.job())), path=store.path(cell))
@@ -142,7 +142,7 @@ def _build_run(cell: Cell, predictions: Predictions, scored: Run | None = None) 
     """Decides, and joins the gold labels. `scored` is the run that the scores came from, if any."""
     description, details = cell.describe(), {**predictions.details, **cell.details}
     if scored:
-        known = {key: scored.signature.as_dict().get(key) for key in FROM_THE_MODEL}
+        known = {key: scored.signature.as_dict().get(key) for key in MODEL_FIELDS}
         signature = Signature.of(description.signature.as_dict() | known)
         description = replace(description, signature=signature)
     earlier = details.pop("code", {})

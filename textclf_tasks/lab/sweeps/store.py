@@ -14,7 +14,7 @@ from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.records.format_1 import OldRecords
 from textclf_tasks.lab.records.identity import folder_name, record_path, scores_stem
-from textclf_tasks.lab.records.record import saved
+from textclf_tasks.lab.records.record import read_run_or_none
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.systems.baselines.baseline import Baseline
@@ -42,14 +42,14 @@ class RecordStore:
 
     def find(self, cell: Cell) -> Run | None:
         """Returns the cell's saved run, if it is sound and current."""
-        runs = filter(None, map(saved, self._paths(cell)))
+        runs = filter(None, map(read_run_or_none, self._paths(cell)))
         return next((r for r in runs if cell.has_signature_of(r) and cell.is_current(r)), None)
 
     def with_scores(self, cell: Cell) -> Run | None:
         """Returns a saved run whose scores are this cell's too, if there is one."""
         for place in self._paths(cell):
             paths = sorted(self.folder.glob(f"{scores_stem(place)}-*.parquet"))
-            for run in filter(None, map(saved, paths)):
+            for run in filter(None, map(read_run_or_none, paths)):
                 is_alike = run.signature.data == cell.planned.signature.data
                 if is_alike and run.scores is not None and cell.is_current(run):
                     return run

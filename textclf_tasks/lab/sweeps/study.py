@@ -43,7 +43,7 @@ def read_study(path: str | Path | None = None, **settings: Any) -> Study:
     tasks = tuple(load_tasks(listed(fields.get("tasks")), fields.get("include_path", "")))
     shots = tuple(as_integer("shots", value) for value in listed(fields.get("shots", 0)))
     axes = {name: axis_of(fields, axis) for axis, name in AXES.items()}
-    output, budget = Path(str(fields.get("output", "runs"))), budget_of(fields)
+    output, budget = Path(str(fields.get("output", "runs"))), parse_budget(fields)
     configs: list[SystemConfig] = []
     for block in model_blocks(fields):
         configs += model_configs(fields, block, given, shots, axes, budget)
@@ -58,7 +58,7 @@ def read_study(path: str | Path | None = None, **settings: Any) -> Study:
     return Study(tuple(configs), tasks, seeds, limit, output, budget)
 
 
-def budget_of(fields: Fields) -> Budget:
+def parse_budget(fields: Fields) -> Budget:
     return Budget(
         fields.integer("max_requests") if "max_requests" in fields else None,
         as_amount("max_cost", fields.get("max_cost")) if "max_cost" in fields else None,

@@ -33,14 +33,14 @@ class Rescored(NamedTuple):
     differing: int
 
 
-def faults_in(run: Run, lookup: TaskLookup) -> list[str]:
+def check_record(run: Run, lookup: TaskLookup) -> list[str]:
     """Returns, in words, where a record disagrees with its data or task. It may raise Unchecked."""
     if not run.has_items:
         raise Unchecked("it has no samples")
     if not (data := lookup.of(run)):
-        raise Unchecked(f"its data is not at hand: {lookup.missing[run.own_task]}")
+        raise Unchecked(f"its data is not at hand: {lookup.missing[run.original_task]}")
     faults = ["its date is in the future"] if is_misdated(run) else []
-    if wrong := lookup.wrong_gold(run, run):
+    if wrong := lookup.count_wrong_gold(run, run):
         faults.append(f"{wrong:,} of its gold labels are not the data's")
     if list(run.ids) != list(data.items)[: len(run.ids)]:
         faults.append(f"its items were picked: they are not the first {len(run.ids):,}")
@@ -80,7 +80,7 @@ class Rescorer:
             differ = ~np.isclose(again.scores, run.scores[rows], rtol=0, atol=limit)
             if run.prior is not None and again.prior is not None:
                 differ |= ~np.isclose(again.prior, run.prior[rows], rtol=0, atol=limit)
-            if Decision.of(run.description).contradicted(run.pred, run.scores, run.prior, None):
+            if Decision.of(run.description).count_mismatches(run.pred, run.scores, run.prior, None):
                 return Rescored(len(rows), len(rows))  # A plug-in's calibration is at hand now.
         return Rescored(len(rows), int(differ.reshape(len(rows), -1).any(axis=1).sum()))
 

@@ -17,7 +17,7 @@ def code_digest(plugin: Plugin) -> str:
 
     It is empty for one of ours, and where the source cannot be read.
     """
-    if plugin.is_ours or not inspect.isfunction(plugin.function):
+    if plugin.is_builtin or not inspect.isfunction(plugin.function):
         return ""
     parts: list[object] = []
     functions = [plugin.function]

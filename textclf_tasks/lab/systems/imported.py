@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from textclf_tasks.corpora.corpus import Example, Item, normalise
 from textclf_tasks.corpora.tables.files import open_table, table_query
 from textclf_tasks.corpora.tables.labels import Classes, labels_in
-from textclf_tasks.corpora.tables.table import check_row_count, folded
+from textclf_tasks.corpora.tables.table import check_row_count, normalise_name
 from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.lab.records.identity import Model
 from textclf_tasks.lab.systems.interface import Job, Predictions
@@ -50,9 +50,9 @@ class PredictionFile:
         with open_table(table_query(path, [ID], layout)) as table:
             header = table.names
         self.columns = [column] if column else self._prediction_columns(header)
-        self.has_scores = len(self.columns) > 1 or folded(self.columns[0]) == SCORES
-        echoed = [name for name in (TEXT, SHOTS) if name in map(folded, header)]
-        echoed = [name for name in echoed if name not in map(folded, self.columns)]
+        self.has_scores = len(self.columns) > 1 or normalise_name(self.columns[0]) == SCORES
+        echoed = [name for name in (TEXT, SHOTS) if name in map(normalise_name, header)]
+        echoed = [name for name in echoed if name not in map(normalise_name, self.columns)]
         self.rows: dict[str, PredictionRow] = {}
         with open_table(table_query(path, [ID, *self.columns, *echoed], layout)) as table:
             for number, values, _ in table.rows:
@@ -72,12 +72,12 @@ class PredictionFile:
 
     def _prediction_columns(self, header: Sequence[str]) -> list[str]:
         """Returns the columns that hold predictions. It never guesses: one may hold gold labels."""
-        present = {folded(name): name.strip() for name in header}
+        present = {normalise_name(name): name.strip() for name in header}
         found = [
             [present[key]] for key in present if key == SCORES or _PREDICTION_COLUMN.fullmatch(key)
         ]
         names = self._task.labels.names
-        if all(folded(name) in present for name in names):
+        if all(normalise_name(name) in present for name in names):
             found.append(list(names))
         if len(found) == 1:
             return found[0]

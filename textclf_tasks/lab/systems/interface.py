@@ -93,12 +93,12 @@ class Quote(NamedTuple):
 
     requests: int = 0
     tokens_in: int = 0  # an estimate
-    most_out: int | None = 0  # None where an answer has no limit
+    max_tokens_out: int | None = 0  # None where an answer has no limit
 
     def plus(self, other: "Quote") -> "Quote":
         most = None
-        if self.most_out is not None and other.most_out is not None:
-            most = self.most_out + other.most_out
+        if self.max_tokens_out is not None and other.max_tokens_out is not None:
+            most = self.max_tokens_out + other.max_tokens_out
         return Quote(self.requests + other.requests, self.tokens_in + other.tokens_in, most)
 
 

@@ -10,18 +10,18 @@ from textclf_tasks.lab.records.loading import load_runs
 from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.naming import system_key, system_names
 from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.records.triage import Triage, fewest_items, largest, setup_key, triage
-from textclf_tasks.lab.sweeps.rerun import Rerun, rerun_of
+from textclf_tasks.lab.records.triage import Triage, fewest_items, largest_run, setup_key, triage
+from textclf_tasks.lab.sweeps.rerun import Rerun, rerun_command
 
 _RUNS_LISTED = 20
 
 
-def run_at(place: Path, lookup: TaskLookup) -> Run:
+def find_run(place: Path, lookup: TaskLookup) -> Run:
     """Returns the run in a record, or in a folder of records of one system, task and seed."""
     runs, _ = load_runs([place], lookup, check_all=True)
     runs = [run for run in runs if lookup.of(run)] or runs  # those on today's data
     setups = grouped(runs, setup_key).values()
-    found = (largest(own, "test") or largest(own, "dev") for own in setups)
+    found = (largest_run(own, "test") or largest_run(own, "dev") for own in setups)
     distinct = sorted(filter(None, found), key=lambda run: (run.signature.task, -run.headline[0]))
     if len(distinct) == 1:
         return distinct[0]
@@ -40,7 +40,7 @@ def _describe(run: Run, name: str) -> str:
     return f"{points(run.headline[0])} on {signature.task} ({signature.split}): {setting}"
 
 
-def dev_run_of(run: Run, place: Path | None, lookup: TaskLookup) -> Run:
+def find_dev_run(run: Run, place: Path | None, lookup: TaskLookup) -> Run:
     """Returns the same setup's dev run, from `place` or else from beside the run."""
     assert run.path
     if run.scores is None:
@@ -48,10 +48,10 @@ def dev_run_of(run: Run, place: Path | None, lookup: TaskLookup) -> Run:
     if run.signature.split == "dev" and not place:
         return run
     runs, _ = load_runs([place or run.path.parent], lookup, check_all=True)
-    if dev := largest((each for each in runs if setup_key(each) == setup_key(run)), "dev"):
+    if dev := largest_run((each for each in runs if setup_key(each) == setup_key(run)), "dev"):
         return dev
     instead = {"limit": None, "split": "dev", "output": run.path.parent.parent}
-    command, missing = rerun_of([run], lookup.task_at_hand(run), **instead) or Rerun("", [])
+    command, missing = rerun_command([run], lookup.task_at_hand(run), **instead) or Rerun("", [])
     lacking = f"; also give it {' and '.join(missing)}" if missing else ""
     raise TextclfError(
         f"--target_accuracy needs a run of this system on the dev split, and there is none in "

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
-from textclf_tasks.corpora.tables.table import folded
+from textclf_tasks.corpora.tables.table import normalise_name
 from textclf_tasks.lab.own_data.predict.unlabelled import Cells, InputRow
 from textclf_tasks.spec.table_source import TableSource
 from textclf_tasks.spec.task import TaskSpec
@@ -29,7 +29,7 @@ class Columns:
 
     def named_apart_from(self, theirs: Sequence[str]) -> dict[str, type]:
         """Returns our columns' names and types. If the file has one, all of ours get a number."""
-        taken = set(map(folded, theirs))
+        taken = set(map(normalise_name, theirs))
         endings = (f"_{number}" if number > 1 else "" for number in count(1))
         ending = next(e for e in endings if taken.isdisjoint(name + e for name in self.kinds))
         return {name + ending: kind for name, kind in self.kinds.items()}

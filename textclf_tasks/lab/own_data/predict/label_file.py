@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.own_data.predict.columns import Columns
 from textclf_tasks.lab.own_data.predict.labeller import Labeller
-from textclf_tasks.lab.own_data.predict.unlabelled import InputRow, Unlabelled
+from textclf_tasks.lab.own_data.predict.unlabelled import InputFile, InputRow
 from textclf_tasks.lab.own_data.predict.writers import LabelledTable, Writer
 from textclf_tasks.lab.records.run import Run, package_versions
 from textclf_tasks.lab.sweeps.cell import Cell
@@ -37,7 +37,7 @@ def work_folder(output: Path) -> Path:
 
 
 @contextmanager
-def working_on(output: Path) -> Iterator[None]:
+def locked_work_folder(output: Path) -> Iterator[None]:
     """Locks the output's work folder, and removes it when the work is done or if it holds none."""
     folder, is_done = work_folder(output), False
     folder.mkdir(parents=True, exist_ok=True)
@@ -95,7 +95,7 @@ def check_output(output: Path, file: Path, run: Run, task: TaskSpec, replacing: 
         raise TextclfError(f"{output} exists; name another --output, or replace it with --force")
 
 
-def journal_for(output: Path, source: Unlabelled, run: Run, cell: Cell) -> Journal:
+def journal_for(output: Path, source: InputFile, run: Run, cell: Cell) -> Journal:
     """Opens the journal of this file and system. Call it before loading adds to the identity."""
     query = source.query
     file = [str(query.path.resolve()), query.part, query.wanted, asdict(query.layout), source.stamp]
@@ -103,8 +103,8 @@ def journal_for(output: Path, source: Unlabelled, run: Run, cell: Cell) -> Journ
     return Journal(output, [file, system, package_versions()], cell.task.labels)
 
 
-def fill(
-    journal: Journal, source: Unlabelled, labeller: Labeller, check: Callable[[], None]
+def predict_batches(
+    journal: Journal, source: InputFile, labeller: Labeller, check: Callable[[], None]
 ) -> Iterator[int]:
     """Predicts the rows left, yielding each batch's size. `check` runs once the system loads."""
     is_checked = False
@@ -133,7 +133,7 @@ def _batch(lines: Iterator[InputRow], max_rows: int, max_chars: int) -> Iterator
 
 
 def write_output(
-    output: Path, writer: Writer, source: Unlabelled, journal: Journal, columns: Columns
+    output: Path, writer: Writer, source: InputFile, journal: Journal, columns: Columns
 ) -> Sequence[str]:
     """Writes the output atomically, and returns the names of the added columns."""
     partial, added = work_folder(output) / "output", columns.named_apart_from(source.names)

@@ -10,7 +10,7 @@ from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.run import Run, confidence
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.systems.baselines.baseline import Baseline
-from textclf_tasks.lab.systems.baselines.training_data import as_shown
+from textclf_tasks.lab.systems.baselines.training_data import as_in_a_prompt
 from textclf_tasks.lab.systems.interface import Predictions
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.spec.digest import digest
@@ -70,7 +70,7 @@ class Labeller:
             self._fitted[key] = classify
             if len(self._fitted) > _MODELS_KEPT:
                 del self._fitted[next(iter(self._fitted))]
-            read = as_shown(own, cell.options.limits(cell.task)) if shots else own
+            read = as_in_a_prompt(own, cell.options.limits(cell.task)) if shots else own
             yield own, classify([example.original for example in read])
 
     def _decided(self, predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:

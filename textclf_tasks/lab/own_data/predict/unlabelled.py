@@ -21,7 +21,7 @@ class InputRow(NamedTuple):
     cells: Cells
 
 
-class Unlabelled:
+class InputFile:
     """The rows to label. All are checked at once, so that a fault shows before any work."""
 
     def __init__(self, query: TableQuery, check: Callable[[Cells, int], None]) -> None:

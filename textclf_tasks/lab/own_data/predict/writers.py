@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from textclf_tasks.errors import TextclfError, choose, require_extra
-from textclf_tasks.lab.own_data.predict.unlabelled import Cells, Unlabelled
-from textclf_tasks.lab.records.formatting import inert
+from textclf_tasks.lab.own_data.predict.unlabelled import Cells, InputFile
+from textclf_tasks.lab.records.formatting import escape_formula
 from textclf_tasks.spec.table_source import NO_DELIMITER
 
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
@@ -22,7 +22,7 @@ _ROWS_AT_ONCE = 10_000
 
 
 class LabelledTable(NamedTuple):
-    source: Unlabelled
+    source: InputFile
     added: Mapping[str, type]  # our columns
     rows: Iterator[tuple[Cells, list[Any]]]  # the user's cells, and ours
 
@@ -49,7 +49,11 @@ def _as_json(value: Any) -> str:
 
 
 def _as_text(value: Any) -> Any:
-    return value if isinstance(value, str) and _NUMBER.fullmatch(value) else inert(_flat(value))
+    return (
+        value
+        if isinstance(value, str) and _NUMBER.fullmatch(value)
+        else escape_formula(_flat(value))
+    )
 
 
 def _write_delimited(delimiter: str, path: Path, table: LabelledTable) -> None:

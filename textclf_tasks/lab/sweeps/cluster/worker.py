@@ -12,7 +12,7 @@ import ray
 
 from textclf_tasks.corpora.corpus import Corpus
 from textclf_tasks.errors import described
-from textclf_tasks.lab.records.answers import ANSWER, AnswerStore
+from textclf_tasks.lab.records.answers import ANSWER_COLUMN, AnswerStore
 from textclf_tasks.lab.records.record import read_run
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.sweeps.cluster.payloads import WorkerSetup, WorkRequest, WorkResult
@@ -75,7 +75,7 @@ class Worker:
         result = run_cell(cell, self._store)
         if result.error:
             return WorkResult(result.status, result.error)
-        column = read_run(result.path).of_replies(ANSWER)
+        column = read_run(result.path).reply_column(ANSWER_COLUMN)
         keys = [] if column is None else column.ravel().tolist()
         with closing(AnswerStore(self._store.folder)) as answers:
             replies = {key: reply for key in keys if (reply := answers.get(key))}

@@ -51,7 +51,7 @@ def baseline_config(
     fields = Fields(own, keys, f"a baseline of {study.where}")
     counts: list[int | None] = [*shots, None]
     if "shots" in fields:
-        counts = list(map(shots_or_all, listed(fields.get("shots"))))
+        counts = list(map(parse_shots, listed(fields.get("shots"))))
     usable = tuple(filter(plugin.takes, counts))
     if not usable and plugin.zero_shot and (counts == [None] or not plugin.learns_from):
         usable = (0,)
@@ -92,6 +92,6 @@ def _in_words(shots: int | None) -> str:
     return "all the data" if shots is None else f"{shots} shots"
 
 
-def shots_or_all(value: object) -> int | None:
+def parse_shots(value: object) -> int | None:
     """Parses a count of shots, or returns None for `all`."""
     return None if str(value).casefold() == ALL else as_integer("shots", value)

@@ -9,7 +9,7 @@ from textclf_tasks.backends.hosted.budget import Budget, Prices
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.models import raw_arguments
 from textclf_tasks.harness.patches import HF_BACKEND
-from textclf_tasks.lab.records.run import stage_in
+from textclf_tasks.lab.records.run import training_stage_of
 from textclf_tasks.lab.sweeps.configs.checkpoints import series_entries
 from textclf_tasks.lab.sweeps.configs.system import (
     RESOURCES,
@@ -116,7 +116,7 @@ def language_models(
         details: dict[str, Any] = {}
         if is_hosted and settings.prices:
             details["prices"] = list(settings.prices)
-        if known := stage or stage_in(settings.arguments):
+        if known := stage or training_stage_of(settings.arguments):
             details["stage"] = known._asdict()
         name = "" if stage else fields.text("name", "")  # which then names the series
         yield SystemConfig(system, name, (), {}, settings.system, is_hosted, bool(loaded), details)

@@ -41,10 +41,10 @@ def full_folds(
 def shot_folds(shots: Shots, items: Sequence[Example], limits: Limits) -> Iterator[Fold]:
     """Yields a fold for each set of shots. As in a prompt, texts are cut and there is no dev."""
     for train, test in grouped(items, shots.for_item).items():
-        yield Fold(as_shown(train, limits), [], as_shown(test, limits))
+        yield Fold(as_in_a_prompt(train, limits), [], as_in_a_prompt(test, limits))
 
 
-def as_shown(examples: Sequence[Example], limits: Limits) -> list[Example]:
+def as_in_a_prompt(examples: Sequence[Example], limits: Limits) -> list[Example]:
     """Returns the examples with their texts cut as a prompt would show them."""
     return [each._replace(original=shorten(each.text, limits)) for each in examples]
 

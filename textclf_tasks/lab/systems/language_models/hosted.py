@@ -9,12 +9,12 @@ from itertools import islice
 from typing import Any
 
 from textclf_tasks.backends.hosted.calls import Call, Endpoint
-from textclf_tasks.backends.hosted.dispatch import Dispatch, Unanswered
+from textclf_tasks.backends.hosted.dispatch import Dispatcher, Unanswered
 from textclf_tasks.backends.hosted.settings import ServerSettings
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.request_builder import RequestBuilder
 from textclf_tasks.harness.truncation import Truncation, count_truncation
-from textclf_tasks.lab.records.answers import key_of
+from textclf_tasks.lab.records.answers import answer_key
 from textclf_tasks.lab.systems.interface import Job, Quote
 from textclf_tasks.lab.systems.language_models.local import (
     LanguageModel,
@@ -65,7 +65,7 @@ class HostedModel(LanguageModel):
                 for key, call in self._calls(lm, plan, builder.arguments(item)):
                     if key not in self._quoted and key not in store:
                         self._quoted.add(key)
-                        quote = quote.plus(Quote(1, call.size.prompt, call.size.most_in_answer))
+                        quote = quote.plus(Quote(1, call.size.prompt, call.size.max_answer))
         return quote
 
     def release(self) -> None:
@@ -103,9 +103,9 @@ class HostedModel(LanguageModel):
                 raise TextclfError(self._halted[kind])
             return
         try:
-            Dispatch(self._connected(lm), store, self._budget, self.prices).run(calls)
+            Dispatcher(self._connected(lm), store, self._budget, self.prices).run(calls)
         except Unanswered as error:
-            if error.is_general:
+            if error.affects_all_tasks:
                 self._halted[kind] = str(error)
             raise
 
@@ -119,7 +119,7 @@ class HostedModel(LanguageModel):
         seed = plan.seed if plan.samples else None
         for context, ending in arguments:
             call = self._connected(lm).call(context, ending, seed)
-            key = key_of(self.identity.key, call.body, seed)
+            key = answer_key(self.identity.key, call.body, seed)
             yield key, call._replace(send=partial(self._send_redacted, call))
 
     def _send_redacted(self, call: Call) -> Reply:

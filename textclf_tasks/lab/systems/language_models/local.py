@@ -16,11 +16,11 @@ from textclf_tasks.harness.models import (
     backend_of,
     check_is_a_language_model,
     framing_for,
-    signed_by,
+    model_fields,
 )
 from textclf_tasks.harness.patches import HF_BACKEND, scrubbed_logs
 from textclf_tasks.harness.truncation import ShotsFit, Truncation, count_truncation
-from textclf_tasks.lab.records.answers import ANSWER, AnswerStore, key_of, reply_columns
+from textclf_tasks.lab.records.answers import ANSWER_COLUMN, AnswerStore, answer_key, reply_columns
 from textclf_tasks.lab.records.identity import Model, Weights, folder_name, identify
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.systems.interface import Job, Predictions
@@ -98,7 +98,7 @@ class LanguageModel:
                 "have the model write its answers with --mode generate"
             )
         lm, framing = self._loaded or (None, self._framing_before_loading)
-        return self._plan(job, framing).signed() | signed_by(lm, job.options)
+        return self._plan(job, framing).signed() | model_fields(lm, job.options)
 
     def predict(self, job: Job) -> Predictions:
         with self._guarded():
@@ -129,7 +129,7 @@ class LanguageModel:
         if not task.replies:
             return Responses(task.rows, truncation)
         # Answers are keyed by their text, and not reused: asking a local model costs no money.
-        keys = [[key_of(reply.text, reply.finish) for reply in each] for each in task.replies]
+        keys = [[answer_key(reply.text, reply.finish) for reply in each] for each in task.replies]
         with closing(self._store(job)) as store:
             store.update(dict(zip(chain(*keys), chain(*task.replies), strict=True)))
         rows = [with_answer_keys(row, own, plan) for row, own in zip(task.rows, keys, strict=True)]
@@ -227,4 +227,4 @@ def with_answer_keys(row: dict[str, Any], keys: Sequence[int], plan: PromptPlan)
     """Returns the row with the keys of the item's stored answers. Those of probes come last."""
     if "invalid" not in row:
         return row
-    return row | {ANSWER: keys if plan.task.labels.multilabel else keys[0]}
+    return row | {ANSWER_COLUMN: keys if plan.task.labels.multilabel else keys[0]}

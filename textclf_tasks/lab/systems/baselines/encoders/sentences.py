@@ -20,7 +20,7 @@ COSINE_SCALE = 20  # as most sentence encoders are trained
 
 
 def embedding(job: Job) -> Classify:
-    embed = sentence_encoder(job.settings["encoder"], str(prepare(job))).remembered
+    embed = sentence_encoder(job.settings["encoder"], str(prepare(job))).encode_memoised
     if len(job.train):
         return _regression(job, embed)
     classes = embed(job.task.encoder_prompts["embedding"].sentences())

@@ -1,4 +1,4 @@
-"""Scores each candidate wording of the rivals on dev items. MR takes SST-2's."""
+"""Scores each candidate wording of the encoders on dev items. MR takes SST-2's."""
 
 import sys
 import tempfile
@@ -55,14 +55,14 @@ CANDIDATES = {
 }
 
 
-def dev_score(folder, task, rival, prompt, words):
+def dev_score(folder, task, encoder, prompt, words):
     names = load_task(f"textclf_{task}").labels.names
-    block = {rival: {"prompt": prompt, "words": dict(zip(names, words, strict=True))}}
+    block = {encoder: {"prompt": prompt, "words": dict(zip(names, words, strict=True))}}
     path = Path(folder, "candidate.yaml")
     head = f"task: candidate\nclass: !function {TASK_CLASS}\nextends: textclf_{task}\n"
     path.write_text(head + yaml.safe_dump({"rivals": block}))
-    grid = {"tasks": [str(path)], "split": "dev", "limit": ITEMS[rival], "output": folder}
-    (cell,) = sweep(baselines=[{"baseline": rival, "shots": 0}], **grid)
+    grid = {"tasks": [str(path)], "split": "dev", "limit": ITEMS[encoder], "output": folder}
+    (cell,) = sweep(baselines=[{"baseline": encoder, "shots": 0}], **grid)
     if cell.error:
         sys.exit(cell.error)
     return read_run(cell.path).headline[0]
@@ -70,8 +70,10 @@ def dev_score(folder, task, rival, prompt, words):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for rival in sys.argv[1:] or ITEMS:
+        for encoder in sys.argv[1:] or ITEMS:
             for task, (sentences, clozes) in CANDIDATES.items():
-                for prompt, words in clozes if rival == "masked_lm" else sentences:
-                    score = dev_score(folder, task, rival, prompt, words)
-                    print(f"{rival} | {task} | {100 * score:.1f} | {prompt} | {words}", flush=True)
+                for prompt, words in clozes if encoder == "masked_lm" else sentences:
+                    score = dev_score(folder, task, encoder, prompt, words)
+                    print(
+                        f"{encoder} | {task} | {100 * score:.1f} | {prompt} | {words}", flush=True
+                    )
