@@ -85,7 +85,23 @@ def test_the_model_scores_shots_with_the_labels_that_the_prompt_will_show():
     assert len({context.rpartition("\n\n")[0] for context, _ in lm.seen}) == 1
 
 
-@pytest.mark.parametrize("call", ["pool[:1], 'a text'", "pool[:1], pool[1:3]", "['a'], ['b']"])
+@pytest.mark.parametrize(
+    ("function", "traits", "said"),
+    [
+        (lambda pool, item, k, rng, score: [], {}, "with needs_model=True"),
+        (lambda pool, item, k, rng: [], {"needs_model": True}, "`score` too"),
+        (lambda pool, item, k, rng: item.text, {"shared": True}, "`item` is None"),
+    ],
+)
+def test_a_sampler_that_does_not_fit_its_declaration_is_told_so(function, traits, said):
+    register_sampler("unfit", **traits)(function)
+    with pytest.raises(TextclfError, match=said):
+        simple_evaluate(FakeLM(), options={"sampler": "unfit"}, num_fewshot=1, limit=1)
+
+
+@pytest.mark.parametrize(
+    "call", ["pool[:1], 'a text'", "pool[:1], pool[1:3]", "['a'], ['b']", "['a']"]
+)
 def test_a_wrong_call_of_score_is_explained(call):
     @register_sampler("wrong", needs_model=True)
     def wrong(pool, item, k, rng, score):

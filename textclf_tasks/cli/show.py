@@ -43,7 +43,7 @@ def run_show(arguments: argparse.Namespace) -> None:
     options = Options.parse(task, given_options(arguments))
     seed = last_seed(arguments.seed)
     plan = PromptPlan(task, options, arguments.num_fewshot, seed, _framing(arguments))
-    warn(*ignored_keys(task.defaults), *plan.framing.warnings(options.mode_info.has_replies))
+    warn(*ignored_keys(task.defaults), *plan.framing.warnings(options.mode_info.model_writes))
     index = as_integer("--item", arguments.item)
     if index >= len(plan.items):
         raise TextclfError(f"--item must be from 0 to {len(plan.items) - 1}, not {index}")
@@ -52,7 +52,9 @@ def run_show(arguments: argparse.Namespace) -> None:
     _print_requests(f"{options.calibration} probe", plan.probes(item))
     print("--- label words ---")
     wording = plan.method.wording
-    pairs = sorted(zip(wording.classes, wording.scored, strict=True), key=lambda pair: pair[0])
+    pairs = sorted(
+        zip(wording.classes, wording.scored_words, strict=True), key=lambda pair: pair[0]
+    )
     print_table(("Class", "Word"), [(task.labels.names[number], word) for number, word in pairs])
     if plan.shots.needs_model:
         warn(f"These shots are as sampled. A model will reorder them by {options.chosen_by_model}.")

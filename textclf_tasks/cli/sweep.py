@@ -123,7 +123,7 @@ def _run_study(study: Study, arguments: argparse.Namespace) -> int:
     echo(f"Cells in {study.output}: {tally}.")
     if (budget := study.budget).requests:
         print(budget.worded())
-    if any((run.pred < 0).any() and run.signature.mode_info.has_replies for run in runs):
+    if any((run.pred < 0).any() and run.signature.mode_info.model_writes for run in runs):
         folder = shlex.quote(str(study.output))
         warn(f"To read the invalid answers: textclf answers {folder} --invalid")
     warn(*dict.fromkeys(each for result in results for each in result.warnings))

@@ -17,7 +17,7 @@ from textclf_tasks.spec.fields import as_integer
 
 PASSED, FAILED, UNCHECKED = "passed", "FAILED", "unchecked"
 _MODEL_FLAGS = ("model_args", "gen_kwargs", "system_instruction", "device", "batch_size")
-_WITHOUT_THE_MODEL = "that a model gave these scores, which --rescore N tests on a sample; "
+_WITHOUT_THE_MODEL = "that a model gave the scores of a run that did not pass --rescore N; "
 _NEVER = (
     "that the model did not train on the test items; or that its settings were not picked on test "
     "scores, from runs that were not shared."

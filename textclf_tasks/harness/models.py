@@ -43,7 +43,7 @@ class Backend:
                 "cannot be counted beforehand; with a server, compare --orders N or --seeds N on "
                 "--split dev"
             )
-        if self.chat_only and not options.mode_info.has_replies:
+        if self.chat_only and not options.mode_info.model_writes:
             raise TextclfError(f"{self.name}: {CHAT_ONLY}")
 
 
@@ -146,7 +146,7 @@ def tokens_in_label(lm: Any, context: str, label: str | None) -> int:
 
 def model_fields(lm: Any, options: Options) -> dict[str, Any]:
     """Returns the fields that a loaded model adds to a signature."""
-    return {} if options.mode_info.has_replies else dict(getattr(lm, "textclf_signed", {}))
+    return {} if options.mode_info.model_writes else dict(getattr(lm, "textclf_signed", {}))
 
 
 def check_is_a_language_model(name: object, config: Mapping[str, Any]) -> None:

@@ -38,7 +38,7 @@ class PlanTask(ConfigurableTask):
         self._items = {item.id: item for item in items}
         own = {"task": spec.name, "test_split": options.split, "metric_list": []}
         super().__init__(config=own | {"output_type": "loglikelihood"} | config)
-        if options.mode_info.has_replies:
+        if options.mode_info.model_writes:
             # Set late, or lm-eval would fill in its own stop strings.
             self.OUTPUT_TYPE = self.config.output_type = "generate_until"
             self.config.generation_kwargs = {}
@@ -69,7 +69,7 @@ class PlanTask(ConfigurableTask):
         """Builds the requests of `docs`, which are this process's share of the run's `items`."""
         self.plan, self._lm = plan, lm
         chat = plan.framing.chat
-        if not plan.options.mode_info.has_replies and chat and not chat.gives_text:
+        if not plan.options.mode_info.model_writes and chat and not chat.gives_text:
             raise TextclfError(CHAT_ONLY)
         if plan.shots.needs_model:
             if lm is None:
@@ -90,7 +90,7 @@ class PlanTask(ConfigurableTask):
 
     def replies_in(self, results: list[Any]) -> list[Reply]:
         """Returns what lm-eval's backend gave for an item's requests, in our one form."""
-        if self.options.mode_info.has_replies:
+        if self.options.mode_info.model_writes:
             return [reply_of(self._lm, text, self.plan.generation) for text in results]
         return [Reply(score=score) for score, _ in results]
 
@@ -99,9 +99,9 @@ class PlanTask(ConfigurableTask):
 
     def truncation(self) -> Truncation:
         """Returns how the prompts fit the model. Call it once the model has answered."""
-        lm, has_replies = self._lm, self.options.mode_info.has_replies
+        lm, model_writes = self._lm, self.options.mode_info.model_writes
         counted = getattr(lm, "truncated_shares", {}).get(self.spec.name)
-        if counted == 0 and not has_replies and lm.cache_hook.dbdict is None:
+        if counted == 0 and not model_writes and lm.cache_hook.dbdict is None:
             return Truncation(0.0)  # Our backend has just tokenised them all.
         asked = (self._items[each.doc["id"]] for each in self.instances if each.idx == 0)
         return count_truncation(lm, self.plan, asked)

@@ -44,18 +44,24 @@ class RequestBuilder:
         """Returns `pred`, or `scores` and `prior`, and what else is known of the item's replies."""
         plan = self._plan
         row: dict[str, Any] = {}
-        is_written = plan.options.mode_info.has_replies
+        model_writes = plan.options.mode_info.model_writes
         if plan.calibration.is_probed:
-            own = 0 if self._probes_only else 1 if is_written else len(plan.method.wording.scored)
+            own = (
+                0
+                if self._probes_only
+                else 1
+                if model_writes
+                else len(plan.method.wording.scored_words)
+            )
             replies, probes = replies[:own], replies[own:]
             row["prior"] = self._prior(item.id, probes)
         if self._probes_only:
             return row
-        if is_written:
+        if model_writes:
             row |= plan.method.reader.read(replies)
         else:
             scores = np.divide(_scores(replies), self._lengths.pop(item.id, 1))
-            row["scores"] = self._checked(plan.method.scored(scores.tolist()), item.id)
+            row["scores"] = self._checked(plan.method.class_scores(scores.tolist()), item.id)
         row |= plan.shots.columns(item)
         if "scores" in row:  # As records keep them, so that deciding again gives the same answer.
             row["scores"] = np.asarray(row["scores"], dtype=np.float32).tolist()
@@ -67,11 +73,11 @@ class RequestBuilder:
     def _prior(self, item: str, replies: Sequence[Reply]) -> list[float] | None:
         plan, key = self._plan, self._probe_keys[item]
         if replies:
-            if plan.options.mode_info.has_replies:
+            if plan.options.mode_info.model_writes:
                 probes = np.array([plan.method.reader.probe_scores(reply) for reply in replies])
             else:
-                by_word = np.reshape(_scores(replies), (-1, len(plan.method.wording.scored)))
-                probes = np.array(list(map(plan.method.scored, by_word.tolist())))
+                by_word = np.reshape(_scores(replies), (-1, len(plan.method.wording.scored_words)))
+                probes = np.array(list(map(plan.method.class_scores, by_word.tolist())))
             self._checked(probes, item)
             self._priors[key] = self._checked(prior_from_probes(plan.calibration, probes), item)
         return self._priors[key]

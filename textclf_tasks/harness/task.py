@@ -84,7 +84,7 @@ class ClassificationTask(PlanTask):
         `multiple_choice` item's best request for its prediction, which may be another class.
         """
         config, options = super().dump_config(), self.options
-        if not options.mode_info.has_replies:
+        if not options.mode_info.model_writes:
             multilabel = self.spec.labels.multilabel
             is_plain = not (options.synonyms(self.spec) or options.is_rescored or multilabel)
             config["output_type"] = "multiple_choice" if is_plain else "classification"
@@ -117,7 +117,7 @@ class ClassificationTask(PlanTask):
         if not template and backend_of(lm).sends_as_given:  # It takes only chats.
             template, fewshot_as_multiturn = lm.apply_chat_template, True
         framing = framing_for(lm, template, fewshot_as_multiturn, system_instruction)
-        for warning in framing.warnings(self.options.mode_info.has_replies):
+        for warning in framing.warnings(self.options.mode_info.model_writes):
             logger.warning("%s: %s", self.spec.name, warning)
         count, generation = self.config.num_fewshot or 0, self.config.generation_kwargs
         shots = Shots(self.spec, self._corpus, self.options, count, self._seed)
@@ -152,7 +152,7 @@ class ClassificationTask(PlanTask):
         self._decision = Decision.of(self._description)
         self.config.metadata["signature"] = str(self._description.signature)
         self.config.metadata["textclf"] = self._description.to_json()
-        if self.options.mode_info.has_replies:
+        if self.options.mode_info.model_writes:
             self.config.metadata["generation"] = plan.generation
         logger.info("Signature: %s", self._description.signature)
 

@@ -1,4 +1,4 @@
-"""A method turns an item and its shots into requests, and the responses into one row."""
+"""A method turns an item and its shots into requests, and their scores into class scores."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -45,7 +45,7 @@ def _yes_or_no(wording: Wording, shot: Example) -> list[Turn]:
 
 # Each label word after the text.
 _DIRECT = PromptLayout(
-    lambda wording, text: [Question(wording.query(text), wording.scored)],
+    lambda wording, text: [Question(wording.query(text), wording.scored_words)],
     lambda wording, shot: [(wording.query(shot.text), wording.word_of[shot.labels[0]])],
 )
 # The text after each label word (Min et al. 2022).
@@ -71,7 +71,7 @@ class Method:
 
     def __init__(self, task: TaskSpec, options: Options, framing: Framing) -> None:
         self.wording = Wording(task, options)
-        self._multilabel, self._writes = task.labels.multilabel, options.mode_info.has_replies
+        self._multilabel, self._writes = task.labels.multilabel, options.mode_info.model_writes
         self._layout = _CHANNEL if SCORINGS[options.scoring].label_first else _DIRECT
         if self._multilabel:
             self._layout = _PER_LABEL
@@ -97,7 +97,7 @@ class Method:
 
     def cue_requests(self) -> list[Request]:
         wording = self.wording
-        question = Question(wording.template.probe or wording.cue.lstrip(), wording.scored)
+        question = Question(wording.template.probe or wording.cue.lstrip(), wording.scored_words)
         return self._ask(PromptPrefix(self._framing, "", [], self._writes), question)
 
     def shot_starts(self, context: str, shots: Sequence[Example]) -> list[int]:
@@ -128,7 +128,7 @@ class Method:
         endings = (self._framing.continuation(query, each, self._ended) for each in choices)
         return [Request(context, ending) for ending in endings]
 
-    def scored(self, responses: Sequence[float]) -> list[float]:
+    def class_scores(self, responses: Sequence[float]) -> list[float]:
         """Returns a score per class or, in a multi-label task, each label's log-odds of yes."""
         if self._multilabel:
             return [yes - no for yes, no in zip(responses[::2], responses[1::2], strict=True)]

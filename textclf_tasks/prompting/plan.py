@@ -46,8 +46,8 @@ class PromptPlan:
         self._made_probes: dict[int | None, tuple[str, ...]] = {}
         self.seed = seed
         self.generation: dict[str, Any] = {}  # the settings that the model writes with
-        self.samples = False  # Its answers are random.
-        if self.options.mode_info.has_replies:
+        self.is_random = False  # The model samples its answers.
+        if self.options.mode_info.model_writes:
             self._set_generation(generation or {})
 
     def _set_generation(self, given: Mapping[str, Any]) -> None:
@@ -59,7 +59,7 @@ class PromptPlan:
             settings = generation.for_lm_eval(given, self.framing.is_chat)
         schema = generation.label_schema(self.method.choices)
         self.generation = (schema if self.options.constrain else {}) | settings
-        self.samples = self.options.generates and generation.samples(settings)
+        self.is_random = self.options.generates and generation.samples(settings)
         # Our schema follows from the label words, and would give each task another row.
         self._signed_settings = {k: v for k, v in settings.items() if (k, v) not in schema.items()}
 
@@ -70,7 +70,7 @@ class PromptPlan:
         def score(shots: Sequence[Example], texts: Sequence[str]) -> np.ndarray:
             requests = [each for text in texts for each in method.requests(text, shots)]
             rows = np.reshape(loglikelihood(requests), (len(texts), -1))
-            return np.array([method.scored(row) for row in rows.tolist()])
+            return np.array([method.class_scores(row) for row in rows.tolist()])
 
         self.shots.bind_model(score)
 
@@ -105,13 +105,13 @@ class PromptPlan:
 
     def signed(self) -> dict[str, Any]:
         """Returns the signature's fields, but for those of the task and the items."""
-        count, writes = self.shots.count, self.options.mode_info.has_replies
+        count, writes = self.shots.count, self.options.mode_info.model_writes
         affected = Affects.TEXTS, Affects.PROMPT, Affects.DECISION
         fields = self.options.signed(self.task, *affected, shots=count)
         fields |= self.shots.signed() | self.framing.signed(count, writes)
         if writes:
             fields |= {"generation": digest(self._signed_settings), "parser": PARSER_VERSION}
-        if self.samples:
+        if self.is_random:
             fields["seed"] = self.seed
         return fields | {"prompt": self.wording_digest()}
 
@@ -122,7 +122,7 @@ class PromptPlan:
         shown += [task.max_words, task.max_chars, task.yes_no, task.labels.parents]
         if replace(self.options, label_end=None).ends_labels(task):
             shown.append("label_end")  # so that no run from before that option shares its row
-        return digest(shown + wording.layout())
+        return digest(shown + wording.digest_extras())
 
     def describe(self, items: Sequence[Example | Item]) -> Description:
         """Returns the description, with the signature, of a run over `items`."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class ReplyReader:
     def __init__(self, task: TaskSpec, options: Options, method: "Method", is_chat: bool) -> None:
         self._method, self._multilabel = method, task.labels.multilabel
-        readable = task.yes_no or method.wording.scored
+        readable = task.yes_no or method.wording.scored_words
         self._parser = AnswerParser(readable, is_chat) if options.generates else None
         self._first_token = FirstToken(method.choices)
         if options.mode_info.lists_tokens and (alike := alike_at_first(method.choices)):
@@ -38,7 +38,7 @@ class ReplyReader:
             row = {"pred": flags if self._multilabel else own}
         else:
             rows, unlisted, reasons = zip(*map(self._first_token.read, replies), strict=True)
-            scores = method.scored([score for each in rows for score in each])
+            scores = method.class_scores([score for each in rows for score in each])
             failed = reasons if self._multilabel else reasons * len(scores)
             row = {
                 "scores": [-math.inf if bad else s for s, bad in zip(scores, failed, strict=True)],

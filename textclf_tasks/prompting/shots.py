@@ -145,7 +145,7 @@ class Shots:
         }
         return [wrong.get(shot, shot) for shot in shots]
 
-    def _scores_after(self, known: dict[Any, Any], shots: Any, texts: Any) -> Any:
+    def _scores_after(self, known: dict[Any, Any], shots: Any = (), texts: Any = ()) -> Any:
         """Returns the model's class scores. `known` gives a repeated question the same answer."""
         assert self._score
         key = tuple(shots), () if isinstance(texts, str) else tuple(texts)

@@ -38,7 +38,7 @@ class Wording:
         bare = _listed(self.words, template.words, ())
         # Every word that is scored, and the class that it counts for.
         scored = [*enumerate(self.words), *options.synonyms(task)]
-        self.classes, self.scored = zip(*scored, strict=True)
+        self.classes, self.scored_words = zip(*scored, strict=True)
         # A last space belongs to the label's first token, and the rest to the prompt.
         self.is_spaced = template.before_label.endswith(" ")
         prompt = template.prompt + template.before_label.removesuffix(" ")
@@ -56,10 +56,10 @@ class Wording:
         self.instruction = " ".join(filter(None, (_fill(*instruction), _fill(*request))))
         self.lead, *self._between, self.cue = (_fill(*part) for part in self._parts)
 
-    def layout(self) -> list[object]:
+    def digest_extras(self) -> list[object]:
         """Returns what the template sets beyond its words, for the prompt's digest; often []."""
         template = self.template
-        synonyms = self.scored[len(self.words) :]
+        synonyms = self.scored_words[len(self.words) :]
         own: list[object] = [synonyms, template.between_shots, self.is_spaced, template.probe]
         own = [] if own == [(), BETWEEN_SHOTS, True, ""] else [*own, self.classes]
         return own + ([self._placed, self._between] if len(template.columns) > 1 else [])

@@ -128,7 +128,7 @@ def is_proportion(name: str) -> bool:
 
 
 def metric_names(labels: LabelSpace, mode: str) -> tuple[str, ...]:
-    return labels.metrics + (("invalid_rate",) if SIGNED_MODES[mode].has_replies else ())
+    return labels.metrics + (("invalid_rate",) if SIGNED_MODES[mode].model_writes else ())
 
 
 def distinct_rows(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -56,7 +56,7 @@ def _in_asking(options: "Options", task: TaskSpec) -> str | None:
 def _in_shots(options: "Options", task: TaskSpec) -> str | None:
     if options.is_set("percent_correct") and options.is_set("shot_labels"):
         return f"percent_correct starts from gold labels, not {options.shot_labels} ones"
-    if options.mode_info.has_replies and options.chosen_by_model:
+    if options.mode_info.model_writes and options.chosen_by_model:
         return f"{options.chosen_by_model} needs logprob mode"
     if not options.is_set("ordering"):
         return None

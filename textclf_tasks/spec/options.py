@@ -393,7 +393,7 @@ class Options:
 
     def ends_labels(self, task: TaskSpec) -> bool:
         """Whether the token that ends an answer is scored with each label word."""
-        if self.mode_info.has_replies or SCORINGS[self.scoring].label_first:
+        if self.mode_info.model_writes or SCORINGS[self.scoring].label_first:
             return False
         for given in (self.label_end, task.defaults.get("label_end")):
             if given is not None and str(given).casefold() != UNSET:

@@ -65,7 +65,12 @@ class Plugin:
             if self.is_builtin:
                 raise
             code = getattr(function, "__code__", None)
-            raise TextclfError(f"{self} {_error_text(error, code and code.co_filename)}") from error
+            raised = _error_text(error, code and code.co_filename)
+            raise TextclfError(f"{self} {raised}{self.hint(error)}") from error
+
+    def hint(self, error: Exception) -> str:
+        """Returns the likely cause of an error in its code, to end a message with."""
+        return ""
 
 
 Kind = TypeVar("Kind", bound=Plugin)

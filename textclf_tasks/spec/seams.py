@@ -19,6 +19,12 @@ class Sampler(Plugin):
     embeds: bool
     needs_model: bool
 
+    def hint(self, error: Exception) -> str:
+        if isinstance(error, TypeError) and "positional argument" in str(error):
+            return "; a sampler takes (pool, item, k, rng), and `score` too with needs_model=True"
+        lacks_item = self.shared and "'NoneType'" in str(error)
+        return "; with shared=True, `item` is None" if lacks_item else ""
+
 
 @dataclass(frozen=True)
 class Calibration(Plugin):
@@ -99,7 +105,7 @@ class Mode(NamedTuple):
     lists_tokens: bool = False  # Scores come from a server's list of likely first tokens.
 
     @property
-    def has_replies(self) -> bool:
+    def model_writes(self) -> bool:
         """Whether the model is asked to write, and so may give no label."""
         return self.generates or self.lists_tokens
 

@@ -77,3 +77,11 @@ def test_a_setting_that_no_record_takes_is_refused(textclf, command):
     Path("in.csv").write_text("text\nA goal.\n")
     status, output = textclf(*command.split(), "--set=ngram=1")
     assert (status, "did you mean 'ngrams'?" in output) == (2, True)
+
+
+def test_naming_the_dtype_that_a_run_loaded_finds_that_run_done(tiny_model):
+    def status(more):
+        (cell,) = sweep(model_args=f"pretrained={tiny_model}{more}", tasks="textclf_demo", limit=2)
+        return cell.status
+
+    assert list(map(status, ["", ",dtype=float32", ",dtype=bfloat16"])) == ["ran", "kept", "ran"]

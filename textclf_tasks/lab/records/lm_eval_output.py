@@ -51,7 +51,7 @@ def read_results(path: Path, notes: list[str]) -> Iterator[Run]:
         truncation = results["configs"][task]["metadata"].get("textclf_cuts", {})
         by_backend = results["config"].get("textclf_prompts_cut", {}).get(task)
         header = {"shots_fit": truncation.get("shots_fit")}
-        if description.signature.mode_info.has_replies:
+        if description.signature.mode_info.model_writes:
             header["gen_kwargs"] = storable(results["config"].get("gen_kwargs") or {})
         details: dict[str, Any] = {
             "share_cut": by_backend if truncation.get("share") is None else truncation["share"],

@@ -90,8 +90,8 @@ def _reads(run: Run) -> str:
 
 
 def _parser(run: Run) -> str:
-    has_replies = run.signature.mode_info.has_replies
-    return f"parser {run.signature.as_dict().get('parser', 1)}" if has_replies else ""
+    model_writes = run.signature.mode_info.model_writes
+    return f"parser {run.signature.as_dict().get('parser', 1)}" if model_writes else ""
 
 
 def _generation(run: Run) -> str:

@@ -143,7 +143,7 @@ class Details:
 
     @property
     def shows_invalid(self) -> bool:
-        return self.run.signature.mode_info.has_replies or bool((self.run.pred < 0).any())
+        return self.run.signature.mode_info.model_writes or bool((self.run.pred < 0).any())
 
     @property
     def confused(self) -> list[Confused]:

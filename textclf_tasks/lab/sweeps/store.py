@@ -1,9 +1,10 @@
-"""What a folder already has_file for one system: its records, and a baseline's finished folds."""
+"""What a folder already holds for one system: its records, and a baseline's finished folds."""
 
 import io
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from zipfile import BadZipFile
@@ -57,6 +58,10 @@ class RecordStore:
 
     def _paths(self, cell: Cell) -> Iterator[Path]:
         yield self.path(cell)
+        if self._model.dtype:  # A run that named no dtype may have loaded this one.
+            place = record_path(self._output, replace(self._model, dtype=""), cell.planned)
+            if (run := read_run_or_none(place)) and run.model.dtype == self._model.dtype:
+                yield place
         yield from self._old_records.paths(cell.planned)
 
     @cached_property

@@ -27,7 +27,7 @@ class SweepTask(PlanTask):
 
     def run(self) -> None:
         # As lm-eval seeds by default, so that sampled answers do not depend on the runs before.
-        seed = self.plan.seed if self.plan.samples else DEFAULT_SEED
+        seed = self.plan.seed if self.plan.is_random else DEFAULT_SEED
         random.seed(0)
         np.random.seed(seed)
         if "torch" in sys.modules:
@@ -42,7 +42,7 @@ class SweepTask(PlanTask):
     def process_results(self, doc: dict[str, Any], results: list[Any]) -> dict[str, Any]:
         replies = self.replies_in(results)
         self.rows.append(self.row(doc, replies))
-        if self.options.mode_info.has_replies:
+        if self.options.mode_info.model_writes:
             self.replies.append(replies)
         return {}
 

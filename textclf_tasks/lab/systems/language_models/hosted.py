@@ -46,7 +46,7 @@ class HostedModel(LanguageModel):
 
     def signed(self, job: Job) -> dict[str, Any]:
         signed = super().signed(job)
-        is_capped = self._budget.max_cost is not None and job.options.mode_info.has_replies
+        is_capped = self._budget.max_cost is not None and job.options.mode_info.model_writes
         if is_capped and not token_limit(self._plan(job, self._framing_before_loading).generation):
             raise TextclfError(
                 "max_cost needs a limit on each answer's length: add --gen_kwargs "
@@ -116,7 +116,7 @@ class HostedModel(LanguageModel):
         return self._endpoint
 
     def _calls(self, lm: Any, plan: PromptPlan, arguments: Any) -> Iterator[tuple[int, Call]]:
-        seed = plan.seed if plan.samples else None
+        seed = plan.seed if plan.is_random else None
         for context, ending in arguments:
             call = self._connected(lm).call(context, ending, seed)
             key = answer_key(self.identity.key, call.body, seed)

@@ -104,7 +104,7 @@ class LanguageModel:
         with self._guarded():
             lm, framing = self._load()
             rows, truncation, warnings = self._answer(lm, self._plan(job, framing), job)
-        replies = job.options.mode_info.has_replies
+        replies = job.options.mode_info.model_writes
         details: dict[str, Any] = {"prompting": PROMPTING}
         if backend_of(lm).in_process and (count := int(lm.model.num_parameters())):
             details["parameters"] = count  # Tied weights count once.
