@@ -11,5 +11,8 @@ aggregate_metric_list:
   - metric: score
     aggregation: mean
     weight_by_size: false
+  - metric: auc_mu
+    aggregation: mean
+    weight_by_size: false
 metadata:
   version: 1

@@ -38,7 +38,7 @@ def plan(text=TASK, **options):
 
 
 def prompt(**options):
-    return plan(**options).method.requests("Hi", [])[0].context
+    return plan(**options).methods[0].requests("Hi", [])[0].context
 
 
 def test_the_first_list_of_labels_describes_them():
@@ -69,4 +69,4 @@ def test_a_new_task_lists_its_labels_once(textclf):
     task = load_task("fruit.yaml")
     for template in task.templates:
         made = PromptPlan(task, Options.parse(task, {"template": template, "mode": "generate"}))
-        assert made.method.requests("Hi", [])[0].context.count("apples, pears") == 1
+        assert made.methods[0].requests("Hi", [])[0].context.count("apples, pears") == 1

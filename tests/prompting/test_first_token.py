@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from textclf_tasks.prompting.first_token import FirstToken, alike_at_first
+from textclf_tasks.prompting.first_token import FirstToken
 from textclf_tasks.prompting.replies import Reason, Reply
 
 
@@ -47,4 +47,4 @@ def test_a_likeliest_token_that_starts_two_labels_is_no_answer():
     ],
 )
 def test_labels_that_begin_alike(words, alike):
-    assert alike_at_first(words) == alike
+    assert FirstToken(words).alike() == alike

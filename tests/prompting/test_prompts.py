@@ -33,15 +33,17 @@ def tagged(messages, tag="", **_):
 
 
 def test_a_plain_prompt():
-    first, *_, last = plan().method.requests("Goal!", [SHOT])
+    first, *_, last = plan().methods[0].requests("Goal!", [SHOT])
     assert first == (f"{INSTRUCTION}\n\nText: Soup.\nTopic: food\n\nText: Goal!\nTopic:", " food")
     assert last == (first.context, " travel")
 
 
 def test_a_chat_prompt_in_many_turns_or_one():
-    turns, word = plan(framing=Framing(as_messages, True, "Be brief.")).method.requests(
-        "Goal!", [SHOT]
-    )[0]
+    turns, word = (
+        plan(framing=Framing(as_messages, True, "Be brief."))
+        .methods[0]
+        .requests("Goal!", [SHOT])[0]
+    )
     assert word == "food"
     assert [(turn["role"], turn["content"]) for turn in turns] == [
         ("system", "Be brief."),
@@ -49,18 +51,20 @@ def test_a_chat_prompt_in_many_turns_or_one():
         ("assistant", "food"),
         ("user", "Text: Goal!\nTopic:"),
     ]
-    single, _ = plan(framing=Framing(as_messages, False)).method.requests("Goal!", [SHOT])[0]
-    assert single == [{"role": "user", "content": plan().method.requests("Goal!", [SHOT])[0][0]}]
+    single, _ = plan(framing=Framing(as_messages, False)).methods[0].requests("Goal!", [SHOT])[0]
+    assert single == [
+        {"role": "user", "content": plan().methods[0].requests("Goal!", [SHOT])[0][0]}
+    ]
 
 
 def test_a_channel_prompt_scores_the_text_after_the_label():
-    request = plan(template="minimal", scoring="channel").method.requests("Goal!", [SHOT])[1]
+    request = plan(template="minimal", scoring="channel").methods[0].requests("Goal!", [SHOT])[1]
     assert request == ("Topic: food\nText: Soup.\n\nTopic: sports\nText:", " Goal!")
 
 
 @pytest.mark.parametrize("text", ["{{ 7*7 }}", "123", "[1, 2]", "{text} {labels} {0}", "\\1 %s"])
 def test_text_reaches_the_prompt_unchanged(text):
-    request = plan(template="minimal").method.requests(text, [SHOT._replace(text=text)])[0]
+    request = plan(template="minimal").methods[0].requests(text, [SHOT._replace(text=text)])[0]
     assert request.context == f"Text: {text}\nTopic: food\n\nText: {text}\nTopic:"
 
 

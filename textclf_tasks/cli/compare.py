@@ -8,7 +8,13 @@ from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.records.formatting import as_json, p_value, points, span
 from textclf_tasks.lab.records.loading import load_runs
 from textclf_tasks.lab.records.lookup import TaskLookup
-from textclf_tasks.lab.report.compare import TaskComparison, compare
+from textclf_tasks.lab.report.bias import bias_change
+from textclf_tasks.lab.report.compare import (
+    SuiteComparison,
+    TaskComparison,
+    compare,
+    compare_suites,
+)
 from textclf_tasks.lab.report.data import comparison_data
 from textclf_tasks.lab.report.verdict import UNDECIDED
 from textclf_tasks.spec.fields import as_amount
@@ -38,11 +44,14 @@ def run_compare(arguments: argparse.Namespace) -> int:
     results = compare(sides, _filters(arguments), lookup, notes, is_gate=allowed is not None)
     notes = list(dict.fromkeys(notes))
     worse = [v for v in results if allowed is not None and v.comparison.gap.high < -allowed]
+    suites = compare_suites(results, lookup)
     if arguments.json:
-        print(as_json(comparison_data(results, worse, notes)), end="")
+        print(as_json(comparison_data(results, suites, worse, notes)), end="")
     else:
         for result in results:
-            _print(result, among_several=len(results) > 1)
+            _print(str(result.items), result, among_several=len(results) > 1)
+        for suite in suites:
+            _print(f"{suite.group}: the mean of the six tasks", suite, among_several=False)
     warn(*notes)
     for result in worse:
         least = points(-result.comparison.gap.high)
@@ -63,11 +72,12 @@ def _filters(arguments: argparse.Namespace) -> list[dict[str, str]]:
     return [{name: values[side] for name, values in given.items()} for side in (0, -1)]
 
 
-def _print(result: TaskComparison, among_several: bool) -> None:
-    items, test = result.items, result.comparison
-    echo(f"{items.task}: {items.metric} in % on {items.n:,} {items.split} items")
+def _print(heading: str, result: TaskComparison | SuiteComparison, among_several: bool) -> None:
+    test = result.comparison
+    echo(heading)
     for side, entry in (("A", result.first), ("B", result.second)):
         remarks = [f"mean of {len(entry.runs)} runs"] if len(entry.runs) > 1 else []
+        remarks += [f"AUC-mu {points(entry.auc.value)}"] if entry.auc else []
         remarks += map(str, entry.flags)
         line = f"  {side}: {points(entry.value)} {span(*entry.interval)}  {entry.system}"
         echo(f"{line} ({'; '.join(remarks)})" if remarks else line)
@@ -80,3 +90,5 @@ def _print(result: TaskComparison, among_several: bool) -> None:
         f"  A - B: {points(gap.value)} {span(gap.low, gap.high)}, {p_value(gap.p)}{holm} "
         f"({test.test}). {outcome if test.differs else f'They are {UNDECIDED}'}."
     )
+    if test.differs and (change := bias_change(result.second, result.first)):
+        print(f"  From B to A, that is mostly a change in label bias: {change}.")

@@ -22,7 +22,12 @@ from textclf_tasks.cli.terminal import echo, print_wrapped, warn
 from textclf_tasks.corpora.tables.files import table_query
 from textclf_tasks.corpora.tables.table import normalise_name
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.lab.own_data.predict.choose_run import find_dev_run, find_run, threshold_of
+from textclf_tasks.lab.own_data.predict.choose_run import (
+    check_has_one_prompt,
+    find_dev_run,
+    find_run,
+    threshold_of,
+)
 from textclf_tasks.lab.own_data.predict.columns import Columns
 from textclf_tasks.lab.own_data.predict.label_file import (
     Journal,
@@ -76,6 +81,7 @@ def run_predict(arguments: argparse.Namespace) -> None:
     writer = writer_for(output)
     lookup = TaskLookup(arguments.include_path)
     run = find_run(Path(arguments.record), lookup)
+    check_has_one_prompt(run)
     task = lookup.task_of(run)
     query = _query(arguments, task)
     check_output(output, query.path, run, task, arguments.force)

@@ -63,6 +63,8 @@ def _print_board(table: ReportTable, published: bool) -> None:
             rows.append([name, *map(_score, cells)])
             if any(cell.interval for cell in cells):
                 rows.append(["", *(cell.interval for cell in cells)])
+            if any(cell.auc for cell in cells):
+                rows.append(["", *(cell.auc for cell in cells)])
     print_table(table.header, rows)
     for note in (table.protocol, *table.footnotes):
         print_wrapped(note)

@@ -51,7 +51,7 @@ def run_show(arguments: argparse.Namespace) -> None:
     _print_requests("prompt", plan.requests(item))
     _print_requests(f"{options.calibration} probe", plan.probes(item))
     print("--- label words ---")
-    wording = plan.method.wording
+    wording = plan.method_for(item).wording
     pairs = sorted(
         zip(wording.classes, wording.scored_words, strict=True), key=lambda pair: pair[0]
     )
@@ -59,6 +59,9 @@ def run_show(arguments: argparse.Namespace) -> None:
     if plan.shots.needs_model:
         warn(f"These shots are as sampled. A model will reorder them by {options.chosen_by_model}.")
     echo(f"\nItem {item.id} is labelled {', '.join(item.labels) or 'with nothing'}.")
+    if blocks := plan.shots.blocks:
+        template = plan.method_for(item).options.template
+        echo(f"It is in block {blocks[item.id]}, with the template {template}; try --item too.")
     echo(f"Signature: {plan.describe(plan.items).signature}")
 
 

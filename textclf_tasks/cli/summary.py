@@ -41,7 +41,7 @@ def print_summary(runs: Sequence[Run]) -> None:
     for task in summarise(runs):
         items = task.items
         majority = "" if task.majority is None else f"; majority class {points(task.majority)}"
-        heading = f"{items.task}: {items.metric} in % on {items.n:,} {items.split} items{majority}"
+        heading = f"{items}{majority}"
         echo(f"{heading} (version {items.version}, data {items.data})\n")
         _print_means(task)
         _print_variation(task)
@@ -51,12 +51,14 @@ def print_summary(runs: Sequence[Run]) -> None:
 
 def _print_means(task: TaskSummary) -> None:
     spent = spending_headings([row.spending for row in task.rows])
-    header = "Model", "Shots", "Template", "Runs", "Mean", "SD", "Range", *spent.values(), "Flags"
+    figures = "Runs", "Mean", "SD", "Range", "Error of a run", "AUC-mu"
+    header = "Model", "Shots", "Template", *figures, *spent.values(), "Flags"
     rows = []
     for row in task.rows:
         setting = row.system, _shots(row.shots), row.template
         spending = (row.spending.worded()[index] for index in spent)
-        rows.append((*setting, *_spread(row.scores), *spending, worded(row.flags)))
+        others = points(row.error), "" if row.auc_mu is None else points(row.auc_mu)
+        rows.append((*setting, *_spread(row.scores), *others, *spending, worded(row.flags)))
     print_table(header, rows)
 
 

@@ -33,10 +33,11 @@ from textclf_tasks.lab.sweeps.runner import run_grid
 from textclf_tasks.lab.sweeps.study import STUDY_KEYS, Study, read_study
 from textclf_tasks.lab.systems.baselines.baseline import BASELINES
 from textclf_tasks.lab.systems.baselines.catalog import SETTINGS
+from textclf_tasks.scoring.diagnostics import one_draw_warning
 from textclf_tasks.spec.catalog import YAML_SUFFIXES
 from textclf_tasks.spec.fields import listed
 from textclf_tasks.spec.options import OPTIONS, Affects, Form
-from textclf_tasks.spec.task import ALL
+from textclf_tasks.spec.seams import SAMPLERS
 
 _STUDY_FLAGS = ("tasks", "include_path", "seeds", "limit", "output", "device", "name")
 
@@ -62,7 +63,7 @@ def declare_sweep(parser: argparse.ArgumentParser) -> None:
 def _add_run_flags(parser: argparse.ArgumentParser, *affects: Affects) -> Any:
     """Adds the flags that `sweep` and `baseline` share, and returns the group of the axes."""
     grid = parser.add_argument_group("the grid; separate values with commas")
-    add_flag(grid, "tasks", help="names, YAML files, or textclf for all six")
+    add_flag(grid, "tasks", help="names, YAML files, or the groups textclf and textclf_robust")
     add_count_or_one(grid, "seed", "seeds", help="how many, counted from 1234; or a list: 1,2,3")
     add_option_flags(grid, *affects, as_axes=True)
     add_flag(grid, "limit", metavar="N", help="score the first N items, a fair sample")
@@ -127,6 +128,9 @@ def _run_study(study: Study, arguments: argparse.Namespace) -> int:
         folder = shlex.quote(str(study.output))
         warn(f"To read the invalid answers: textclf answers {folder} --invalid")
     warn(*dict.fromkeys(each for result in results for each in result.warnings))
+    one_draw = [run.signature for run in runs if run.signature.shots and not run.blocks]
+    if tasks := [each.task for each in one_draw if SAMPLERS.get(each.sampler).shared]:
+        warn(one_draw_warning(tasks))
     failures = grouped((result for result in results if result.error), lambda each: each.error)
     for error, (first, *others) in failures.items():
         more = f" and {len(others)} more" if others else ""
@@ -141,7 +145,10 @@ def declare_baseline(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", metavar="NAME,...", help=f"{ours}, or a plug-in's system")
     grid = _add_run_flags(parser, *FOR_BASELINES)
     add_flag(
-        grid, "shots", metavar="K,...", help="train on a prompt's shots; default: all the data"
+        grid,
+        "shots",
+        metavar="K,...",
+        help="a prompt's shots, or all; default: all, or 0 for an encoder",
     )
     add_flag(parser, "device", help="default: cuda if there is one")
     add_flag(parser, "name", help="what reports call it")
@@ -155,8 +162,10 @@ def declare_baseline(parser: argparse.ArgumentParser) -> None:
 def run_baseline(arguments: argparse.Namespace) -> int:
     given = {key: value for key, value in vars(arguments).items() if value is not None}
     settings = {key: given[key] for key in SETTINGS if key in given} | given_settings(arguments)
-    shots = arguments.shots or ALL
     shared = *AXES, *RESOURCES, *_STUDY_FLAGS
-    baselines = [{"baseline": name, "shots": shots} | settings for name in listed(arguments.names)]
+    baselines = [
+        {"baseline": name, "shots": arguments.shots or BASELINES.get(name).default_shots} | settings
+        for name in listed(arguments.names)
+    ]
     study = read_study(baselines=baselines, **{key: given[key] for key in shared if key in given})
     return _run_study(study, arguments)

@@ -5,7 +5,15 @@ import argparse
 from textclf_tasks.cli.terminal import print_table
 from textclf_tasks.corpora.cache import cache_folder
 from textclf_tasks.corpora.registry import builtin_dataset, load_corpus
-from textclf_tasks.spec.catalog import GROUP, TASK_CONFIGS, builtin_paths, load_tasks, suite
+from textclf_tasks.spec.catalog import (
+    GROUP,
+    ROBUST,
+    ROBUST_GROUP,
+    TASK_CONFIGS,
+    builtin_paths,
+    load_tasks,
+    suite,
+)
 from textclf_tasks.spec.fields import listed
 
 
@@ -16,7 +24,8 @@ def declare_fetch(parser: argparse.ArgumentParser) -> None:
 def run_list(_: argparse.Namespace) -> None:
     members = suite()
     rows = []
-    for task in load_tasks(dict.fromkeys([*members, *builtin_paths()])):
+    plain = (name for name in builtin_paths() if not name.endswith(ROBUST))
+    for task in load_tasks(dict.fromkeys([*members, *plain])):
         sizes = builtin_dataset(str(task.dataset)).sizes
         train, dev = (
             f"{sizes[split]:,}" if split in sizes else "folds" for split in ("train", "dev")
@@ -27,6 +36,11 @@ def run_list(_: argparse.Namespace) -> None:
     header = "Task", "Classes", "Train", "Dev", "Test", "Metric", "Templates (* default)"
     print_table(header, rows)
     print(f"\nThe group `{GROUP}` runs the first {len(members)}.")
+    print(
+        f"Each of those also has a robust task, such as {members[0]}{ROBUST}, whose shots and "
+        f"template\nchange every 20 items. The group `{ROBUST_GROUP}` runs them, and is the one to "
+        "rank by."
+    )
 
 
 def run_fetch(arguments: argparse.Namespace) -> None:

@@ -9,17 +9,20 @@ import numpy as np
 from lm_eval.api import registry
 
 from textclf_tasks.harness.patches import HEADLINE
+from textclf_tasks.prompting.blocks import BLOCK_COLUMN, Blocks
 from textclf_tasks.scoring.decisions import Decision
-from textclf_tasks.scoring.metrics import METRICS, Estimate, measure, metric_names
+from textclf_tasks.scoring.estimates import Estimate
+from textclf_tasks.scoring.metrics import AUC_MU, METRICS, has_auc_mu, measure, metric_names
 from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.seams import CALIBRATIONS
+from textclf_tasks.spec.signature import Description
 from textclf_tasks.spec.task import TaskSpec
 
 
 class Outcome(dict[str, Any]):
-    """What a task logs of an item: id, gold, pred, scores and prior. It knows its decision."""
+    """What a task logs of an item: id, gold, pred, scores and prior. It knows its run."""
 
-    decision: Decision
+    description: Description
 
 
 def column(outcomes: Sequence[dict[str, Any]], key: str) -> np.ndarray | None:
@@ -28,21 +31,28 @@ def column(outcomes: Sequence[dict[str, Any]], key: str) -> np.ndarray | None:
     return np.array([outcome[key] for outcome in outcomes])
 
 
-def decide(outcomes: Sequence[dict[str, Any]], decision: Decision) -> None:
+def blocks_of(outcomes: Sequence[Outcome]) -> Blocks | None:
+    return Blocks.of(outcomes[0].description, column(outcomes, BLOCK_COLUMN))
+
+
+def decision_for(outcomes: Sequence[Outcome]) -> Decision:
+    return Decision.of(outcomes[0].description, blocks_of(outcomes))
+
+
+def decide(outcomes: Sequence[Outcome]) -> None:
     """Adds the decision's columns to the outcomes, which lm-eval also logs as samples."""
     scores = np.array([outcome["scores"] for outcome in outcomes])
-    for name, values in decision.columns(scores, column(outcomes, "prior")).items():
+    for name, values in decision_for(outcomes).columns(scores, column(outcomes, "prior")).items():
         for outcome, value in zip(outcomes, values.tolist(), strict=True):
             outcome[name] = value
 
 
-def gold_and_predictions(
-    outcomes: Sequence[dict[str, Any]], decision: Decision
-) -> tuple[np.ndarray, np.ndarray]:
+def gold_and(key: str, outcomes: Sequence[Outcome]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the gold labels, and the column `pred` or `scores`."""
     if outcomes[0]["pred"] is None:
-        decide(outcomes, decision)
-    gold, pred = (np.array([outcome[key] for outcome in outcomes]) for key in ("gold", "pred"))
-    return gold, pred
+        decide(outcomes)
+    gold, other = (np.array([outcome[name] for outcome in outcomes]) for name in ("gold", key))
+    return gold, other
 
 
 @dataclass(eq=False)  # hashable, because lm-eval inverts its registry
@@ -62,14 +72,21 @@ class Aggregation:
         return self._estimate(outcomes).stderr
 
     def _estimate(self, outcomes: Sequence[Outcome]) -> Estimate:
-        decision = outcomes[0].decision
-        return measure(self.__name__, *gold_and_predictions(outcomes, decision), decision.labels)
+        columns = gold_and("scores" if self.__name__ == AUC_MU else "pred", outcomes)
+        return measure(self.__name__, *columns, outcomes[0].description.labels, blocks_of(outcomes))
+
+
+def is_a_plain_mean(options: Options) -> bool:
+    """Whether lm-eval's own mean of the items gives the accuracy, and its standard error."""
+    return CALIBRATIONS.get(options.calibration).per_item and not options.items_per_block
 
 
 def metric_list(task: TaskSpec, options: Options) -> list[dict[str, Any]]:
     """Returns a task's `metric_list`, which ends in its headline metric under a common name."""
     entries = {name: _entry(name, name) for name in metric_names(task.labels, options.mode)}
-    if "acc" in entries and CALIBRATIONS.get(options.calibration).per_item:
+    if has_auc_mu(task.labels, options.mode):
+        entries[AUC_MU] = _entry(AUC_MU, AUC_MU)
+    if "acc" in entries and is_a_plain_mean(options):
         entries["acc"]["aggregation"] = "mean"  # so a logged sample has the usual 0 or 1
     return [*entries.values(), _entry(HEADLINE, task.metric)]
 
@@ -79,7 +96,7 @@ def _entry(name: str, metric: str) -> dict[str, Any]:
     entry = {
         "metric": name,
         "aggregation": f"textclf_{metric}",
-        "higher_is_better": METRICS[metric].higher_is_better,
+        "higher_is_better": metric == AUC_MU or METRICS[metric].higher_is_better,
     }
     if entry["aggregation"] not in registry.aggregation_registry:
         registry.register_aggregation(entry["aggregation"])(Aggregation(metric))

@@ -83,7 +83,7 @@ def supply_standard_errors() -> None:
     from lm_eval import evaluator_utils
     from lm_eval.api.group import Group
 
-    from textclf_tasks.scoring.metrics import clustered_error
+    from textclf_tasks.scoring.estimates import error_of_mean
 
     stderr_for_metric, aggregate = evaluator_utils.stderr_for_metric, Group.aggregate
 
@@ -94,14 +94,11 @@ def supply_standard_errors() -> None:
     @wraps(aggregate)
     def aggregate_clustered(group: Group, *args: Any, **kwargs: Any) -> Any:
         result = aggregate(group, *args, **kwargs)
-        headlines = [getattr(task, "headline_influence", None) for task in group.get_all_tasks()]
-        is_plain_mean = any(
-            entry.metric == HEADLINE and not entry.weight_by_size
-            for entry in group.aggregate_metric_list or ()
-        )
-        key = f"{HEADLINE}_stderr,none"
-        if is_plain_mean and all(headlines) and isinstance(result.get(key), float):
-            result[key] = clustered_error(*map(list, zip(*headlines, strict=True)))
+        for entry in group.aggregate_metric_list or ():
+            kept = [getattr(t, "estimates", {}).get(entry.metric) for t in group.get_all_tasks()]
+            key = f"{entry.metric}_stderr,none"
+            if all(kept) and not entry.weight_by_size and isinstance(result.get(key), float):
+                result[key] = error_of_mean(*zip(*kept, strict=True))
         return result
 
     evaluator_utils.stderr_for_metric, Group.aggregate = stderr_with_ours, aggregate_clustered

@@ -53,7 +53,7 @@ class PlanTask(ConfigurableTask):
         """Returns nothing, so that lm-eval builds no sampler of its own."""
 
     def doc_to_text(self, doc: dict[str, Any], *_: Any) -> str:
-        return Wording(self.spec, self.options).query(doc["text"])
+        return Wording(self.spec, self.options.turns(self.spec)[0]).query(doc["text"])
 
     def doc_to_target(self, doc: dict[str, Any], *_: Any) -> Any:
         return ""
@@ -83,6 +83,8 @@ class PlanTask(ConfigurableTask):
             for doc_id, doc in docs
             for index, arguments in enumerate(self._builder.arguments(self._items[doc["id"]]))
         ]
+        # A server's cache of prefixes is short-lived, and in MR and Subj blocks are interleaved.
+        self._instances.sort(key=lambda each: plan.shots.blocks.get(each.doc["id"], 0))
 
     def _loglikelihood(self, requests: list[Request]) -> list[float]:
         asked = [Instance("loglikelihood", {}, tuple(each), 0) for each in requests]

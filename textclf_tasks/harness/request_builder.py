@@ -8,6 +8,7 @@ import numpy as np
 from textclf_tasks.corpora.corpus import Example, Item
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.models import tokens_in_label
+from textclf_tasks.prompting.methods import Method
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.replies import USAGE, Reply
 from textclf_tasks.scoring.calibrations import prior_from_probes
@@ -38,30 +39,26 @@ class RequestBuilder:
             if key not in self._priors:
                 self._priors[key] = None
                 requests += plan.probes(item)
-        return [(text, dict(plan.generation) if end is None else end) for text, end in requests]
+        return [(text, plan.generation_for(item) if end is None else end) for text, end in requests]
 
     def row(self, item: Example | Item, replies: Sequence[Reply]) -> dict[str, Any]:
         """Returns `pred`, or `scores` and `prior`, and what else is known of the item's replies."""
-        plan = self._plan
+        plan, method = self._plan, self._plan.method_for(item)
         row: dict[str, Any] = {}
         model_writes = plan.options.mode_info.model_writes
         if plan.calibration.is_probed:
             own = (
-                0
-                if self._probes_only
-                else 1
-                if model_writes
-                else len(plan.method.wording.scored_words)
+                0 if self._probes_only else 1 if model_writes else len(method.wording.scored_words)
             )
             replies, probes = replies[:own], replies[own:]
-            row["prior"] = self._prior(item.id, probes)
+            row["prior"] = self._prior(item.id, method, probes)
         if self._probes_only:
             return row
         if model_writes:
-            row |= plan.method.reader.read(replies)
+            row |= method.reader.read(replies)
         else:
             scores = np.divide(_scores(replies), self._lengths.pop(item.id, 1))
-            row["scores"] = self._checked(plan.method.class_scores(scores.tolist()), item.id)
+            row["scores"] = self._checked(method.class_scores(scores.tolist()), item.id)
         row |= plan.shots.columns(item)
         if "scores" in row:  # As records keep them, so that deciding again gives the same answer.
             row["scores"] = np.asarray(row["scores"], dtype=np.float32).tolist()
@@ -70,14 +67,14 @@ class RequestBuilder:
                 row[name] = sum(values)
         return row
 
-    def _prior(self, item: str, replies: Sequence[Reply]) -> list[float] | None:
+    def _prior(self, item: str, method: Method, replies: Sequence[Reply]) -> list[float] | None:
         plan, key = self._plan, self._probe_keys[item]
         if replies:
             if plan.options.mode_info.model_writes:
-                probes = np.array([plan.method.reader.probe_scores(reply) for reply in replies])
+                probes = np.array([method.reader.probe_scores(reply) for reply in replies])
             else:
-                by_word = np.reshape(_scores(replies), (-1, len(plan.method.wording.scored_words)))
-                probes = np.array(list(map(plan.method.class_scores, by_word.tolist())))
+                by_word = np.reshape(_scores(replies), (-1, len(method.wording.scored_words)))
+                probes = np.array(list(map(method.class_scores, by_word.tolist())))
             self._checked(probes, item)
             self._priors[key] = self._checked(prior_from_probes(plan.calibration, probes), item)
         return self._priors[key]

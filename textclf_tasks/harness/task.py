@@ -3,10 +3,9 @@
 import logging
 import sys
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from textclf_tasks.corpora.corpus import Example, normalise
 from textclf_tasks.corpora.registry import load_corpus
@@ -14,9 +13,12 @@ from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.metrics import (
     Aggregation,
     Outcome,
+    blocks_of,
     column,
     decide,
-    gold_and_predictions,
+    decision_for,
+    gold_and,
+    is_a_plain_mean,
     metric_list,
 )
 from textclf_tasks.harness.models import (
@@ -33,11 +35,13 @@ from textclf_tasks.harness.patches import (
     supply_standard_errors,
 )
 from textclf_tasks.harness.plan_task import PlanTask
+from textclf_tasks.prompting.blocks import BLOCK_COLUMN
 from textclf_tasks.prompting.plan import PromptPlan, describe_run
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.scoring.decisions import Decision
-from textclf_tasks.scoring.diagnostics import warnings_for
-from textclf_tasks.scoring.metrics import Estimate
+from textclf_tasks.scoring.diagnostics import one_draw_warning, rough_error, warnings_for
+from textclf_tasks.scoring.estimates import Estimate
+from textclf_tasks.scoring.metrics import AUC_MU
 from textclf_tasks.spec.catalog import load_task, task_from_config
 from textclf_tasks.spec.checkpoints import checkpoints_in
 from textclf_tasks.spec.credentials import scrubbed, without_credentials
@@ -65,7 +69,8 @@ class ClassificationTask(PlanTask):
         options, self._corpus = Options.parse(spec, metadata), load_corpus(spec)
         self._seed = DEFAULT_SEED
         self._class_index = {name: index for index, name in enumerate(spec.labels.names)}
-        self.headline_influence: tuple[np.ndarray, list[str]] | None = None
+        # For a group's standard errors: by metric, its estimate and the items' texts.
+        self.estimates: dict[str, tuple[Estimate, list[str]]] = {}
         super().__init__(
             spec,
             options,
@@ -85,8 +90,8 @@ class ClassificationTask(PlanTask):
         """
         config, options = super().dump_config(), self.options
         if not options.mode_info.model_writes:
-            multilabel = self.spec.labels.multilabel
-            is_plain = not (options.synonyms(self.spec) or options.is_rescored or multilabel)
+            has_synonyms = any(turn.synonyms(self.spec) for turn in options.turns(self.spec))
+            is_plain = not (has_synonyms or options.is_rescored or self.spec.labels.multilabel)
             config["output_type"] = "multiple_choice" if is_plain else "classification"
         return config
 
@@ -128,6 +133,8 @@ class ClassificationTask(PlanTask):
         self._sign(plan, lm, items)
         if count and self.config.metadata.get("seed", self._seed) != self._seed:
             logger.warning("Shots follow --seed, now %d, and no seed in the metadata.", self._seed)
+        if cost := shots.cost_warning(items):
+            logger.warning("%s", cost)
         docs = self.doc_iterator(rank=rank, limit=limit, samples=samples, world_size=world_size)
         self.build_instances(plan, lm, items, docs)
 
@@ -149,11 +156,11 @@ class ClassificationTask(PlanTask):
             raise TextclfError(f"no items of {self.spec.name} are left to score; raise --limit")
         signed = plan.signed() | model_fields(lm, self.options)
         self._description = describe_run(self.spec, plan.corpus, self.options, items, signed)
-        self._decision = Decision.of(self._description)
+        self._waits_for_all_items = Decision.of(self._description).needs_all_items
         self.config.metadata["signature"] = str(self._description.signature)
         self.config.metadata["textclf"] = self._description.to_json()
         if self.options.mode_info.model_writes:
-            self.config.metadata["generation"] = plan.generation
+            self.config.metadata["generation"] = plan.generation_for(items[0])
         logger.info("Signature: %s", self._description.signature)
 
     def process_results(self, doc: dict[str, Any], results: list[Any]) -> dict[str, Any]:
@@ -164,28 +171,41 @@ class ClassificationTask(PlanTask):
             gold = [int(index in gold) for index in range(len(self.spec.labels))]
         row = self.row(doc, self.replies_in(results))
         outcome = Outcome({"id": doc["id"], "gold": gold, "pred": None} | row)
-        outcome.decision = self._decision
-        if outcome["pred"] is None and not self._decision.needs_all_items:
-            decide([outcome], self._decision)
+        outcome.description = self._description
+        if blocks := self.plan.shots.blocks:
+            outcome[BLOCK_COLUMN] = blocks[doc["id"]]
+        if outcome["pred"] is None and not self._waits_for_all_items:
+            decide([outcome])
         values: dict[str, Any] = dict.fromkeys(self._metric_fn_list, outcome)
-        if "acc" in values and outcome["pred"] is not None:
+        if "acc" in values and is_a_plain_mean(self.options):
             values["acc"] = float(outcome["pred"] == gold)
         return values
 
     def aggregation(self) -> dict[str, Any]:
-        return {**super().aggregation(), HEADLINE: Aggregation(self.spec.metric, self._finish)}
+        return super().aggregation() | {
+            AUC_MU: Aggregation(AUC_MU, partial(self._keep, AUC_MU)),
+            HEADLINE: Aggregation(self.spec.metric, self._finish),
+        }
+
+    def _keep(self, name: str, outcomes: Sequence[Outcome], estimate: Estimate) -> None:
+        texts = [normalise(self._items[outcome["id"]].text) for outcome in outcomes]
+        self.estimates[name] = estimate, texts
 
     def _finish(self, outcomes: Sequence[Outcome], estimate: Estimate) -> None:
-        """Keeps what a group's standard error needs, and warns of a run that looks wrong."""
-        texts = [normalise(self._items[outcome["id"]].text) for outcome in outcomes]
-        self.headline_influence = (estimate.influence, texts)
-        gold, pred = gold_and_predictions(outcomes, self._decision)
+        """Keeps the headline's estimate, and warns of a run that looks wrong."""
+        self._keep(HEADLINE, outcomes, estimate)
+        gold, pred = gold_and("pred", outcomes)
         scores = column(outcomes, "scores")
-        if scores is not None and not self._decision.needs_all_items:
-            self._decision.adjusted(scores, column(outcomes, "prior"))  # checks `per_item`
+        if scores is not None and not self._waits_for_all_items:
+            decision_for(outcomes).adjusted(scores, column(outcomes, "prior"))  # checks `per_item`
         others = {name: column(outcomes, name) for name in ("invalid", "unlisted")}
         for warning in warnings_for(self._description, gold, pred, scores, **others):
             logger.warning("%s: %s", self.spec.name, warning)
+        if blocks := blocks_of(outcomes):
+            if rough := rough_error(blocks.count, blocks.unreached(self._description)):
+                logger.warning("%s: %s. Score more items.", self.spec.name, rough)
+        elif self.plan.shots.count and self.plan.shots.sampler.shared:
+            logger.warning("%s: %s", self.spec.name, one_draw_warning([self.spec.name]))
         self._record_truncation()
 
     def _record_truncation(self) -> None:

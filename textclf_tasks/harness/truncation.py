@@ -68,7 +68,7 @@ def _shots_that_fit(
 ) -> int:
     if not lost:
         return plan.shots.count
-    starts = plan.method.shot_starts(context, plan.shots.for_item(item))
+    starts = plan.method_for(item).shot_starts(context, plan.shots.for_item(item))
     # With the shot's first character, so that the text before it is tokenised as in the prompt.
     cut = bisect_left(starts, lost, key=lambda start: tokens_in(context[: start + 1]) - 1)
     return len(starts) - cut if cut else plan.shots.count

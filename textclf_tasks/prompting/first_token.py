@@ -4,11 +4,11 @@ import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from textclf_tasks.grouping import grouped
 from textclf_tasks.prompting.replies import FILTERED, Reason, Reply
 from textclf_tasks.prompting.wording import Wording
 from textclf_tasks.spec.options import Options
@@ -30,12 +30,13 @@ class FirstTokenScores(NamedTuple):
 
 
 class FirstToken:
-    def __init__(self, words: Sequence[str]) -> None:
-        self._words = list(words)
+    def __init__(self, words: Sequence[str], labels: Sequence[int] = ()) -> None:
+        """Takes each word's label, by default its place. A label may have several words."""
+        self._words = list(zip(labels or range(len(words)), words, strict=True))
         self._started_by = lru_cache(maxsize=4096)(self._labels_started_by)
 
     def read(self, reply: Reply) -> FirstTokenScores:
-        count = len(self._words)
+        count = len(dict(self._words))
         if reply.finish == FILTERED or not reply.top:
             reason = Reason.REFUSED if reply.finish == FILTERED else Reason.EMPTY
             return FirstTokenScores([0.0] * count, 0, reason)
@@ -62,22 +63,24 @@ class FirstToken:
     def _labels_started_by(self, token: str) -> list[int]:
         start = token.casefold()
         may_be_a_part = len(token.encode(errors="replace")) > 1 and not _OPENERS.fullmatch(start)
-        return [
-            index
-            for index, word in enumerate(self._words)
+        started = (
+            label
+            for label, word in self._words
             if (token == word if len(word) == 1 else start == _first_word(word))
             or (may_be_a_part and word.casefold().startswith(start))
-        ]
+        )
+        return sorted(set(started))
 
-
-def alike_at_first(words: Sequence[str]) -> list[str]:
-    """Returns two labels that any tokenizer may well begin with the same token, or []."""
-    by_start = grouped(words, _first_word)
-    starts = sorted(by_start)
-    for start, later in zip(starts, [*starts[1:], ""], strict=True):
-        if alike := by_start[start][1:] or (by_start[later] if later.startswith(start) else []):
-            return [by_start[start][0], alike[0]]
-    return []
+    def alike(self) -> list[str]:
+        """Returns two labels' words that any tokenizer may well begin with one token, or []."""
+        ordered = sorted(self._words, key=lambda each: _first_word(each[1]))
+        for place, (label, word) in enumerate(ordered, 1):
+            for other, later in islice(ordered, place, None):
+                if not _first_word(later).startswith(_first_word(word)):
+                    break
+                if other != label:
+                    return [word, later]
+        return []
 
 
 def _first_word(word: str) -> str:

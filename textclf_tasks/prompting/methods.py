@@ -67,10 +67,10 @@ _PER_LABEL = PromptLayout(
 
 
 class Method:
-    """Puts the questions to the model: it scores each answer, or writes its own."""
+    """Puts one template's questions to the model, which scores the answers or writes one."""
 
-    def __init__(self, task: TaskSpec, options: Options, framing: Framing) -> None:
-        self.wording = Wording(task, options)
+    def __init__(self, task: TaskSpec, options: Options, framing: Framing, ended: bool) -> None:
+        self.options, self.wording = options, Wording(task, options)
         self._multilabel, self._writes = task.labels.multilabel, options.mode_info.model_writes
         self._layout = _CHANNEL if SCORINGS[options.scoring].label_first else _DIRECT
         if self._multilabel:
@@ -80,7 +80,7 @@ class Method:
         self._framing = framing
         if (between, is_spaced) != (framing.between_shots, framing.is_spaced):
             self._framing = replace(framing, between_shots=between, is_spaced=is_spaced)
-        self._ended = options.ends_labels(task)
+        self._ended = ended
         self.choices = task.yes_no or self.wording.words
         if self._writes:
             from textclf_tasks.prompting.reply_reader import ReplyReader

@@ -1,7 +1,7 @@
 """Has a model choose the order of its shots, from texts with no labels (Lu et al. 2022)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 import numpy as np
@@ -33,25 +33,30 @@ _CRITERIA = {each.__name__: each for each in (global_entropy, local_entropy)}
 class OrderedByEntropy:
     """A sampler that needs the model. It puts another's shots in the order with most entropy."""
 
-    def __init__(self, sample: Sample, criterion: str, seed: int) -> None:
-        self._sample, self._criterion, self._seed = sample, criterion, seed
-        self._chosen: dict[int | None, int] = {}  # the number of each fold's order
+    def __init__(
+        self, sample: Sample, scope: Callable[[Example | Item], object], criterion: str, seed: int
+    ) -> None:
+        self._sample, self._scope, self._criterion, self._seed = sample, scope, criterion, seed
+        self._chosen: dict[object, int] = {}  # the number of each fold's or block's order
 
     def __call__(self, pool: Pool, item: Item, score: Score | None) -> Sequence[Example]:
-        """Returns the shots in their fold's order; with no model, as they were sampled."""
-        shots = self._sample(pool, item, score)
-        if score and item.fold not in self._chosen:
+        """Returns the shots in the chosen order; with no model, as they were sampled."""
+        shots, scope = self._sample(pool, item, score), self._scope(item)
+        if score and scope not in self._chosen:
             texts = self._probing_texts(pool, item.fold, shots)
             orders = (in_order(shots, number) for number in range(_candidates(len(shots))))
             entropies = [_CRITERIA[self._criterion](score(each, texts)) for each in orders]
-            self._chosen[item.fold] = int(np.round(entropies, 9).argmax())
-        return in_order(shots, self._chosen.get(item.fold, 0))
+            self._chosen[scope] = int(np.round(entropies, 9).argmax())
+        return in_order(shots, self._chosen.get(scope, 0))
+
+    def prompts_for(self, shots: int) -> int:
+        return _candidates(shots) * PROBING_TEXTS
 
     def choice_for(self, item: Example | Item) -> int:
-        return self._chosen[item.fold]
+        return self._chosen[self._scope(item)]
 
     def restore(self, item: Example | Item, choice: int, shots: int) -> None:
-        self._chosen[item.fold] = choice % _candidates(shots)  # A record may hold any number.
+        self._chosen[self._scope(item)] = choice % _candidates(shots)  # A record may hold anything.
 
     def _probing_texts(self, pool: Pool, fold: int | None, shots: Sequence[Example]) -> list[str]:
         """Returns training texts that are no copy of a shot, or of a dev or test item."""

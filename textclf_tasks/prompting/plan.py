@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from textclf_tasks.corpora.corpus import Corpus, Example, Item
 from textclf_tasks.corpora.registry import load_corpus
+from textclf_tasks.prompting.blocks import Blocks
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.methods import Method, Request
 from textclf_tasks.prompting.replies import PARSER_VERSION
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.prompting.shuffles import Rng
-from textclf_tasks.prompting.wording import shorten
+from textclf_tasks.prompting.wording import Wording, shorten
 from textclf_tasks.spec.catalog import TASK_CONFIGS
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options
@@ -41,11 +43,13 @@ class PromptPlan:
             shots = Shots(task, load_corpus(task), self.options, shots, seed)
         self.shots, self.corpus = shots, shots.corpus
         self.items = self.corpus.items(self.options.split)
-        self.method = Method(task, self.options, self.framing)
+        ended, turns = self.options.ends_labels(task), self.options.turns(task)
+        self.methods = [Method(task, turn, self.framing, ended) for turn in turns]
         self.calibration = CALIBRATIONS.get(self.options.calibration)
         self._made_probes: dict[int | None, tuple[str, ...]] = {}
         self.seed = seed
         self.generation: dict[str, Any] = {}  # the settings that the model writes with
+        self._schemas: dict[Method, dict[str, Any]] = {}
         self.is_random = False  # The model samples its answers.
         if self.options.mode_info.model_writes:
             self._set_generation(generation or {})
@@ -57,39 +61,56 @@ class PromptPlan:
             settings = generation.for_the_api(given, self.options.mode_info.lists_tokens)
         else:
             settings = generation.for_lm_eval(given, self.framing.is_chat)
-        schema = generation.label_schema(self.method.choices)
-        self.generation = (schema if self.options.constrain else {}) | settings
+        for method in self.methods if self.options.constrain else ():
+            self._schemas[method] = generation.label_schema(method.choices)
+        schema, self.generation = generation.label_schema(self.methods[0].choices), settings
         self.is_random = self.options.generates and generation.samples(settings)
         # Our schema follows from the label words, and would give each task another row.
         self._signed_settings = {k: v for k, v in settings.items() if (k, v) not in schema.items()}
 
+    def method_for(self, item: Example | Item) -> Method:
+        """Returns the method of the item's template."""
+        return self.methods[self.shots.blocks.get(item.id, 0) % len(self.methods)]
+
+    def generation_for(self, item: Example | Item) -> dict[str, Any]:
+        """Returns the settings that the model writes with, and any schema of the item's words."""
+        return self._schemas.get(self.method_for(item), {}) | self.generation
+
+    def blocks(self, items: Sequence[Example | Item]) -> Blocks | None:
+        """Returns the blocks of a run over `items`, for `Decision.of` and `measure`, or None."""
+        numbers = [self.shots.blocks.get(item.id, 0) for item in items]
+        return Blocks.of(self.describe(items), numbers)
+
     def bind_model(self, loglikelihood: Callable[[list[Request]], Sequence[float]]) -> None:
         """Lets a sampler that needs the model have requests scored, before any item's are built."""
-        method = self.method
 
-        def score(shots: Sequence[Example], texts: Sequence[str]) -> np.ndarray:
+        def score(method: Method, shots: Sequence[Example], texts: Sequence[str]) -> np.ndarray:
             requests = [each for text in texts for each in method.requests(text, shots)]
             rows = np.reshape(loglikelihood(requests), (len(texts), -1))
             return np.array([method.class_scores(row) for row in rows.tolist()])
 
-        self.shots.bind_model(score)
+        self.shots.bind_model(lambda item: partial(score, self.method_for(item)))
 
     def requests(self, item: Example | Item) -> list[Request]:
-        return self.method.requests(item.text, self.shots.for_item(item))
+        return self.method_for(item).requests(item.text, self.shots.for_item(item))
+
+    def class_scores(self, item: Example | Item, logprobs: Sequence[float]) -> list[float]:
+        """Returns the item's score for each class, from the log-probability of each request."""
+        return self.method_for(item).class_scores(logprobs)
 
     def probe_key(self, item: Example | Item) -> str:
         """Returns a key that is equal for items whose calibration probes are equal."""
         shots = self.shots.for_item(item) if self.calibration.probes else ()
-        fold = [str(item.fold)] if callable(self.calibration.probes) else []
-        return digest("\n".join([*fold, *(shot.id for shot in shots)]), 32)
+        fold = item.fold if callable(self.calibration.probes) else None
+        return digest([self.method_for(item).options.template, fold, *(s.id for s in shots)], 32)
 
     def probes(self, item: Example | Item) -> list[Request]:
         """Returns the requests that measure the model's bias: one per label word and probe."""
-        requests = []
+        method, requests = self.method_for(item), []
         for text in self._probe_texts(item.fold):
-            requests += self.method.requests(text, self.shots.for_item(item))
+            requests += method.requests(text, self.shots.for_item(item))
         if self.calibration.probes_cue:
-            requests += self.method.cue_requests()
+            requests += method.cue_requests()
         return requests
 
     def _probe_texts(self, fold: int | None) -> tuple[str, ...]:
@@ -97,7 +118,7 @@ class PromptPlan:
         if not callable(calibration.probes):
             return calibration.probes
         if fold not in self._made_probes:
-            limits = self.method.wording.limits
+            limits = self.options.limits(self.task)
             texts = [shorten(each.text, limits) for each in self.corpus.training(fold)]
             made = calibration.call(calibration.probes, texts, Rng(self.shots.signed_seed, fold))
             self._made_probes[fold] = as_probes(calibration.name, made)
@@ -116,7 +137,11 @@ class PromptPlan:
         return fields | {"prompt": self.wording_digest()}
 
     def wording_digest(self) -> str:
-        task, wording = self.task, self.method.wording
+        digests = [self._digest_of(method.wording) for method in self.methods]
+        return digest(digests) if self.options.takes_turns else digests[0]
+
+    def _digest_of(self, wording: Wording) -> str:
+        task = self.task
         shown: list[object] = [wording.instruction, wording.lead, wording.cue]
         shown.append(list(wording.word_of.items()))
         shown += [task.max_words, task.max_chars, task.yes_no, task.labels.parents]
@@ -140,6 +165,9 @@ def describe_run(
     signed = {"task": task.name, "version": task.version, "data": corpus.digest}
     signed |= {"n": len(items), "items": digest([item.id for item in items])}
     signature = Signature.of({**signed, **options.signed(task, Affects.ITEMS), **fields})
-    words = options.words(task) if signature.template else task.labels.names
+    turns = options.turns(task) if signature.template else []
+    templates = tuple((turn.template, turn.words(task)) for turn in turns)
+    words = templates[0][1] if templates else task.labels.names
     task_file = str(task.path) if task.path and task.path.parent != TASK_CONFIGS else None
-    return Description(signature, task.title, task.metric, task.labels, words, task_file)
+    in_turn = templates if options.takes_turns else ()
+    return Description(signature, task.title, task.metric, task.labels, words, task_file, in_turn)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from textclf_tasks.prompting.answer_parser import AnswerParser
-from textclf_tasks.prompting.first_token import FirstToken, alike_at_first
+from textclf_tasks.prompting.first_token import FirstToken
 from textclf_tasks.prompting.replies import INVALID, Reason, Reply
 from textclf_tasks.spec.options import OptionConflict, Options
 from textclf_tasks.spec.task import TaskSpec
@@ -19,8 +19,8 @@ class ReplyReader:
         self._method, self._multilabel = method, task.labels.multilabel
         readable = task.yes_no or method.wording.scored_words
         self._parser = AnswerParser(readable, is_chat) if options.generates else None
-        self._first_token = FirstToken(method.choices)
-        if options.mode_info.lists_tokens and (alike := alike_at_first(method.choices)):
+        self._first_token = FirstToken(readable, () if task.yes_no else method.wording.classes)
+        if options.mode_info.lists_tokens and (alike := self._first_token.alike()):
             raise OptionConflict(
                 f"top_logprobs sees one token, and {alike[0]!r} and {alike[1]!r} begin alike "
                 f"({task.name}); add --ask_for letters, choose another --template, or use "

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from textclf_tasks.corpora.corpus import Corpus, Example, Item
 from textclf_tasks.corpora.splits import stable_fraction
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.prompting.blocks import block_numbers
 from textclf_tasks.prompting.pool import Pool, TrainingSet, copy_keys, training_set
 from textclf_tasks.prompting.shuffles import Rng, in_order
 from textclf_tasks.spec.fields import as_integer
 from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options
 from textclf_tasks.spec.seams import SAMPLERS, SHOT_LABELS
+from textclf_tasks.spec.signature import PER_BLOCK, PER_ITEM, PER_RUN
 from textclf_tasks.spec.task import TaskSpec
 
 if TYPE_CHECKING:
@@ -33,13 +35,23 @@ class _SharedSet(NamedTuple):
 class Shots:
     """Chooses each item's shots, and checks what the sampler returns."""
 
-    def __init__(self, task: TaskSpec, corpus: Corpus, options: Options, k: int, seed: int) -> None:
+    def __init__(
+        self,
+        task: TaskSpec,
+        corpus: Corpus,
+        options: Options,
+        k: int,
+        seed: int,
+        per_block: bool = True,  # False gives a run of blocks the plain task's shots.
+    ) -> None:
         self._task, self.corpus, self._options, self.seed = task, corpus, options, seed
         self.sampler = SAMPLERS.get(options.sampler)
         self._limits = options.limits(task)
-        self._shared: dict[int | None, _SharedSet] = {}
+        self.blocks = block_numbers(corpus, options.split, options.items_per_block)
+        self._per = PER_ITEM if not self.sampler.shared else PER_BLOCK if per_block else PER_RUN
+        self._shared: dict[object, _SharedSet] = {}
         self._chosen: dict[Item, tuple[Example, ...]] = {}
-        self._score: Score | None = None
+        self._score_for: Callable[[Item], Score] | None = None
         self._is_repeatable = self.sampler.is_builtin
         self.count = as_integer("the number of shots", k)
         if self.count:
@@ -52,12 +64,25 @@ class Shots:
         if options.is_set("ordering") and self.count > 1:
             from textclf_tasks.prompting.ordering import OrderedByEntropy
 
-            self._ordering = OrderedByEntropy(self._sample, options.ordering, self.signed_seed)
+            self._ordering = OrderedByEntropy(
+                self._sample, self._scope, options.ordering, self.signed_seed
+            )
         self.needs_model = bool(self._ordering or (self.count and self.sampler.needs_model))
 
-    def bind_model(self, score: Score) -> None:
-        """Gives a sampler that needs the model the function that asks it."""
-        self._score, self._chosen = score, {}
+    def bind_model(self, score_for: Callable[[Item], Score]) -> None:
+        """Gives a sampler that needs the model the function that asks it, in an item's template."""
+        self._score_for, self._chosen = score_for, {}
+
+    def cost_warning(self, items: Iterable[Example | Item]) -> str | None:
+        """Returns a warning if the model will choose anew for each block of these items."""
+        if not (self.blocks and self.needs_model and self.sampler.shared):
+            return None
+        count = len({self.blocks[item.id] for item in items})
+        prompts = self._ordering and count * self._ordering.prompts_for(self.count)
+        return (
+            f"{self._options.chosen_by_model} asks the model anew for each of the {count:,} blocks "
+            f"of {self._task.name}" + (f": up to {prompts:,} more prompts." if prompts else ".")
+        )
 
     def for_item(self, item: Example | Item) -> tuple[Example, ...]:
         if not self.count:
@@ -87,6 +112,8 @@ class Shots:
         fields = self._options.signed(self._task, Affects.SHOTS)
         if self.sampler.embeds:
             fields["shot_encoder"] = self._encoder.signed
+        if self.blocks:
+            fields["shots_per"] = self._per
         seed = self.seed if self._is_seeded else None
         return fields | {"shots": self.count, "seed": seed, "order": self._order or None}
 
@@ -111,19 +138,25 @@ class Shots:
         classes = self._task.labels.names
         encoder = self._encoder if self.sampler.embeds else None
         if self.sampler.shared:
-            if item.fold not in self._shared:
+            if (scope := self._scope(item)) not in self._shared:
                 shots = self._draw(Pool(training, classes, frozenset(), encoder), item)
                 copies = frozenset().union(*(copy_keys(shot, self._limits) for shot in shots))
-                self._shared[item.fold] = _SharedSet(shots, copies)
-            if own.isdisjoint(self._shared[item.fold].copy_keys):
-                return self._shared[item.fold].shots
+                self._shared[scope] = _SharedSet(shots, copies)
+            if own.isdisjoint(self._shared[scope].copy_keys):
+                return self._shared[scope].shots
         return self._draw(Pool(training, classes, own, encoder), item)
+
+    def _scope(self, item: Example | Item) -> object:
+        """Returns what is equal for the items that a shared sampler gives the same shots."""
+        if self.blocks and self._per == PER_BLOCK:
+            return f"{item.fold}/{self.blocks[item.id]}"
+        return item.fold
 
     def _training(self, fold: int | None) -> TrainingSet:
         return training_set(self.corpus, fold, self._limits)
 
     def _draw(self, pool: Pool, item: Item) -> tuple[Example, ...]:
-        score = partial(self._scores_after, {}) if self._score else None
+        score = self._score_for and partial(self._scores_after, self._score_for(item), {})
         shots = (self._ordering or self._sample)(pool, item, score)
         return tuple(in_order(self._relabelled(shots), self._order))
 
@@ -145,9 +178,10 @@ class Shots:
         }
         return [wrong.get(shot, shot) for shot in shots]
 
-    def _scores_after(self, known: dict[Any, Any], shots: Any = (), texts: Any = ()) -> Any:
+    def _scores_after(
+        self, score: Score, known: dict[Any, Any], shots: Any = (), texts: Any = ()
+    ) -> Any:
         """Returns the model's class scores. `known` gives a repeated question the same answer."""
-        assert self._score
         key = tuple(shots), () if isinstance(texts, str) else tuple(texts)
         are_shots = all(isinstance(shot, Example) for shot in key[0])
         if not (are_shots and key[1] and all(isinstance(text, str) for text in key[1])):
@@ -156,7 +190,7 @@ class Shots:
                 "or more, as in score(pool[:2], [example.text for example in pool[2:9]])"
             )
         if key not in known:
-            known[key] = self._score(self._relabelled(key[0]), key[1])
+            known[key] = score(self._relabelled(key[0]), key[1])
         return known[key].copy()
 
     def _sample(self, pool: Pool, item: Item, score: Score | None) -> list[Example]:
@@ -169,7 +203,8 @@ class Shots:
         seed = self.seed if sampler.seeded else DEFAULT_SEED  # Another would go unsigned.
 
         def sampled() -> list[Example]:
-            given = pool, None if sampler.shared else item, self.count, Rng(seed, item.fold)
+            rng = Rng(seed, self._scope(item))
+            given = pool, None if sampler.shared else item, self.count, rng
             shots = sampler(*given, score) if sampler.needs_model else sampler(*given)
             return self._checked(shots, pool, item)
 

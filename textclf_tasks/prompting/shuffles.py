@@ -12,7 +12,7 @@ Value = TypeVar("Value")
 
 
 class Rng(random.Random):
-    """The generator that a sampler gets. It starts alike for every item of a fold."""
+    """The generator that a sampler gets. It starts alike for every item of a fold or a block."""
 
     def __init__(self, seed: int = 0, scope: object = None) -> None:
         self._seed, self.key = seed, f"{seed}/{scope}"

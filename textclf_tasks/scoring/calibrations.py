@@ -67,6 +67,19 @@ def batch(scores: np.ndarray, prior: None) -> np.ndarray:
     return less_the_mean_of(scores, prior)(scores, prior)
 
 
+def less_the_mean_log_of(
+    scores: np.ndarray, prior: None
+) -> Callable[[np.ndarray, None], np.ndarray]:
+    mean = log_normalise(scores).mean(axis=0)
+    return lambda rows, _: rows - mean
+
+
+@register_calibration("log_batch", freeze=less_the_mean_log_of)
+def log_batch(scores: np.ndarray, prior: None) -> np.ndarray:
+    """Each class's mean log score over the items was subtracted from its scores."""
+    return less_the_mean_log_of(scores, prior)(scores, prior)
+
+
 def prior_from_probes(calibration: Calibration, scores: np.ndarray) -> np.ndarray:
     """Combines the probes' rows of scores into one: by default the log of their mean."""
     if calibration.combine:

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.prompting.blocks import Blocks
 from textclf_tasks.prompting.replies import INVALID
 from textclf_tasks.scoring.calibrations import calibrated, log_normalise
 from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.options import DEFAULTS
-from textclf_tasks.spec.plugins import unversioned
 from textclf_tasks.spec.seams import CALIBRATIONS, DECODINGS, Calibration
 from textclf_tasks.spec.signature import Description
 
+_FEWEST_IN_A_BATCH = 10  # A smaller block is calibrated with the others of its template.
 _ROUNDING = 1e-6  # float32 keeps about seven digits
 
 
@@ -21,17 +22,20 @@ class Decision:
     """Predicts from a row per item of log-probabilities, or of log-odds in a multi-label task."""
 
     labels: LabelSpace
-    word_lengths: tuple[int, ...] | None = None  # set for per-character scoring
+    word_lengths: tuple[tuple[int, ...], ...] = ()  # by template, for per-character scoring
     calibration: str | None = None
     decoding: str | None = None
     thresholds: tuple[float, ...] | None = None
     marks_invalid: bool = False  # A score of -inf is no answer.
+    blocks: Blocks | None = None  # of the rows that it will be given
+    lacks_blocks: bool = False
     frozen: Calibration | None = None
 
     @classmethod
-    def of(cls, description: Description) -> "Decision":
+    def of(cls, description: Description, blocks: Blocks | None = None) -> "Decision":
         signature = description.signature
-        lengths = tuple(map(len, description.words)) if signature.scoring_info.per_char else None
+        words = [own for _, own in description.templates] or [description.words]
+        lengths = tuple(tuple(map(len, own)) for own in words if signature.scoring_info.per_char)
         return cls(
             description.labels,
             lengths,
@@ -39,6 +43,8 @@ class Decision:
             signature.decoding,
             signature.thresholds,
             signature.mode_info.lists_tokens,
+            blocks,
+            description.varies_by_block and not blocks,
         )
 
     @property
@@ -48,8 +54,7 @@ class Decision:
     @property
     def needs_plugin(self) -> bool:
         """Whether a reader must be given the adjusted scores, because it cannot work them out."""
-        name = unversioned(self.calibration or "")
-        return bool(name) and name not in CALIBRATIONS.builtins()
+        return not CALIBRATIONS.builtin_signed(self.calibration or DEFAULTS["calibration"])
 
     @property
     def is_probed(self) -> bool:
@@ -57,7 +62,8 @@ class Decision:
 
     @property
     def _calibration(self) -> Calibration:
-        return self.frozen or CALIBRATIONS.get(self.calibration or DEFAULTS["calibration"])
+        signed = self.calibration or DEFAULTS["calibration"]
+        return self.frozen or CALIBRATIONS.builtin_signed(signed) or CALIBRATIONS.get(signed)
 
     def frozen_at(self, scores: np.ndarray | None, prior: np.ndarray | None) -> "Decision":
         """Returns a decision that treats each new item alone, as this one did among these."""
@@ -105,21 +111,34 @@ class Decision:
 
     def adjusted(self, scores: np.ndarray, prior: np.ndarray | None) -> np.ndarray:
         """Returns the scores after any division by length and calibration."""
+        if self.lacks_blocks and (self.word_lengths or self.needs_all_items):
+            raise TextclfError(
+                "this run has blocks; use Decision.of(description, plan.blocks(items))"
+            )
         scores = self._per_char(scores)
-        if not self.marks_invalid:
-            return calibrated(self._calibration, scores, prior)
-        unanswered = self._unanswered(scores)
+        unanswered = self._unanswered(scores) & self.marks_invalid
         if self.labels.multilabel:
             return np.where(unanswered, 0, scores)
         # An invalid item favours no class, and has no part in a calibration.
-        adjusted, rows = np.zeros(scores.shape), ~unanswered
-        if rows.any():
+        adjusted = np.zeros(scores.shape)
+        for rows in self._batches(np.flatnonzero(~unanswered)):
             own = None if prior is None else np.asarray(prior)[rows]
             adjusted[rows] = calibrated(self._calibration, scores[rows], own)
         return adjusted
 
+    def _batches(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Returns the rows to calibrate together: those of one prompt. Later batches prevail."""
+        blocks = self.blocks
+        if not (len(rows) and blocks and self.needs_all_items):
+            return [rows] if len(rows) else []
+        by_block = _split(rows, blocks.numbers) if blocks.have_own_shots else []
+        large = [each for each in by_block if len(each) >= _FEWEST_IN_A_BATCH]
+        return _split(rows, blocks.templates) + large
+
     def _per_char(self, scores: np.ndarray) -> np.ndarray:
-        return np.asarray(scores, dtype=float) / (self.word_lengths or 1)
+        templates = self.blocks.templates if self.blocks else 0
+        lengths = np.array(self.word_lengths)[templates] if self.word_lengths else 1
+        return np.asarray(scores, dtype=float) / lengths
 
     def _predictions(self, adjusted: np.ndarray, scores: np.ndarray) -> np.ndarray:
         if self.labels.multilabel:
@@ -151,3 +170,9 @@ class Decision:
             ]
             scores = np.where(nodes == np.argmax(branches, axis=0)[:, None], scores, -np.inf)
         return scores
+
+
+def _split(rows: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
+    """Splits rows into those with equal keys."""
+    ordered = rows[np.argsort(keys[rows], kind="stable")]
+    return np.split(ordered, np.flatnonzero(np.diff(keys[ordered])) + 1)

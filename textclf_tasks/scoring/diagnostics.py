@@ -1,8 +1,12 @@
 """Signs that a score says more about the set-up than about the model."""
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
+from textclf_tasks.prompting.blocks import ROUGH_BELOW
 from textclf_tasks.prompting.replies import Reason
+from textclf_tasks.spec.catalog import ROBUST, ROBUST_GROUP, builtin_paths, suite
 from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.options import DEFAULTS
 from textclf_tasks.spec.signature import Description
@@ -39,6 +43,26 @@ def unlikely_labels(description: Description, scores: np.ndarray | None) -> floa
 
 def _answered(scores: np.ndarray) -> np.ndarray:
     return scores[~np.isneginf(scores).all(axis=1)]
+
+
+def rough_error(blocks: int, unreached: Sequence[str]) -> str:
+    """Returns what to say of a run with few blocks, or with too few for all its templates."""
+    said = []
+    if blocks < ROUGH_BELOW:
+        said.append(f"rough error from {blocks} block{'s' if blocks > 1 else ''}")
+    if unreached:
+        said.append(f"templates not reached: {', '.join(unreached)}")
+    return ", ".join(said)
+
+
+def one_draw_warning(tasks: Iterable[str]) -> str:
+    """Returns what to say after a few-shot run of these tasks, with one set of shots."""
+    robust = [f"{name}{ROBUST}" for name in dict.fromkeys(tasks)]
+    if set(robust) == set(suite(ROBUST_GROUP)):
+        way = ROBUST_GROUP
+    else:
+        way = ", ".join(robust) if set(robust) <= set(builtin_paths()) else "items_per_block=20"
+    return f"A run's standard error leaves out the choice of shots; to include it, use {way}."
 
 
 def warnings_for(

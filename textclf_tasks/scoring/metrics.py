@@ -12,9 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from textclf_tasks.errors import unknown
+from textclf_tasks.prompting.blocks import Blocks
+from textclf_tasks.scoring.auc_mu import auc_mu
+from textclf_tasks.scoring.estimates import Estimate
 from textclf_tasks.spec.labels import MAX_TREE_DEPTH, LabelSpace
 from textclf_tasks.spec.seams import SIGNED_MODES
 
+AUC_MU = "auc_mu"  # the one metric of class scores, and not of predictions
 _CHUNK = 2048  # rows of counts held at once
 
 
@@ -23,21 +27,6 @@ class Metric:
     count: Callable[[np.ndarray, np.ndarray, LabelSpace], np.ndarray]  # a row per item
     value: Callable[[np.ndarray], np.ndarray]  # of the summed rows, along the last axis
     higher_is_better: bool = True
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    influence: np.ndarray  # each item's effect on the value, by the jackknife; it sums to zero
-
-    @property
-    def stderr(self) -> float:
-        return standard_error(self.influence)
-
-
-def standard_error(influence: np.ndarray) -> float:
-    units = len(influence)
-    return float(np.sqrt(units / max(units - 1, 1) * np.square(influence).sum()))
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -167,10 +156,21 @@ def _chunks(values: np.ndarray) -> list[np.ndarray]:
     return [values[start : start + _CHUNK] for start in range(0, max(len(values), 1), _CHUNK)]
 
 
-def measure(name: str, gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> Estimate:
-    """Returns a metric with its jackknife standard error, which for a mean is the usual one."""
+def has_auc_mu(labels: LabelSpace, mode: str) -> bool:
+    return not labels.multilabel and not SIGNED_MODES[mode].generates
+
+
+def measure(
+    name: str, gold: np.ndarray, pred: np.ndarray, labels: LabelSpace, blocks: Blocks | None = None
+) -> Estimate:
+    """Returns a metric with its jackknife standard error, which for a mean is the usual one.
+
+    For `auc_mu`, `pred` holds the class scores. With `blocks`, they are the error's unit.
+    """
+    if name == AUC_MU:
+        return auc_mu(np.asarray(gold), np.asarray(pred), blocks)
     if name not in METRICS:
-        raise unknown("metric", name, METRICS)
+        raise unknown("metric", name, [*METRICS, AUC_MU])
     metric = METRICS[name]
     gold, pred = np.asarray(gold), np.asarray(pred)
     first, kind, sizes = distinct_rows(gold, pred)
@@ -178,13 +178,4 @@ def measure(name: str, gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -
     left_out = (totals - metric.count(gold[rows], pred[rows], labels) for rows in _chunks(first))
     without = np.concatenate(list(map(metric.value, left_out)))[kind]
     influence = (without.mean() - without) * (len(gold) - 1) / len(gold)
-    return Estimate(float(metric.value(totals)), influence)
-
-
-def clustered_error(influences: list[np.ndarray], keys: list[list[str]]) -> float:
-    """Returns the standard error of a mean over tasks, clustering the items with equal keys."""
-    numbers: dict[str, int] = {}
-    clusters = [numbers.setdefault(key, len(numbers)) for task in keys for key in task]
-    scaled = [each * np.sqrt(len(each) / max(len(each) - 1, 1)) for each in influences]
-    by_cluster = np.bincount(clusters, np.concatenate(scaled) / len(influences))
-    return float(np.sqrt(np.square(by_cluster).sum()))
+    return Estimate(float(metric.value(totals)), influence, blocks)

@@ -7,8 +7,10 @@ from typing import Any
 from textclf_tasks.errors import TextclfError, choose
 from textclf_tasks.spec.fields import Fields, read_yaml
 from textclf_tasks.spec.task import HARNESS_KEYS, OWN_KEYS, TASK_CLASS, TaskSpec, parse_task
+from textclf_tasks.spec.template import TEMPLATE_KEYS
 
-GROUP = "textclf"
+GROUP, ROBUST_GROUP = GROUPS = "textclf", "textclf_robust"
+ROBUST = "_robust"  # ends the name of a plain task's robust version
 YAML_SUFFIXES = (".yaml", ".yml")
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the folder inside the package, a checkout beside it.
@@ -21,12 +23,13 @@ TASK_CONFIGS = next(
 
 def builtin_paths() -> dict[str, Path]:
     """Returns the YAML file of each built-in task, by name."""
-    return {path.stem: path for path in sorted(TASK_CONFIGS.glob(f"{GROUP}_*.yaml"))}
+    paths = sorted(TASK_CONFIGS.glob(f"{GROUP}_*.yaml"))
+    return {path.stem: path for path in paths if path.stem not in GROUPS}
 
 
-def suite() -> list[str]:
-    """Returns the names of the six tasks in the group."""
-    return list(read_yaml(TASK_CONFIGS / f"{GROUP}.yaml")["task"])
+def suite(group: str = GROUP) -> list[str]:
+    """Returns the names of the six tasks in a group."""
+    return list(read_yaml(TASK_CONFIGS / f"{group}.yaml")["task"])
 
 
 def load_task(name_or_path: str | Path, include_path: str | Path | None = None) -> TaskSpec:
@@ -34,9 +37,11 @@ def load_task(name_or_path: str | Path, include_path: str | Path | None = None) 
     path = Path(name_or_path)
     if path.suffix.lower() not in YAML_SUFFIXES:
         paths = builtin_paths() | (_user_paths(Path(include_path)) if include_path else {})
-        if name_or_path == GROUP:
-            raise TextclfError(f"{GROUP} is a group; name one of its tasks: {', '.join(suite())}")
-        path = paths[choose("task", str(name_or_path), paths)]
+        if (name := str(name_or_path)) in GROUPS:
+            raise TextclfError(
+                f"{name} is a group; name one of its tasks: {', '.join(suite(name))}"
+            )
+        path = paths[choose("task", name, paths)]
     config = read_yaml(path)
     if "task" not in config or config.get("class") != TASK_CLASS:
         raise TextclfError(
@@ -47,10 +52,10 @@ def load_task(name_or_path: str | Path, include_path: str | Path | None = None) 
 
 
 def load_tasks(names: Iterable[str], include_path: str | Path | None = None) -> list[TaskSpec]:
-    """Loads several tasks, each once. The group's name stands for its six."""
+    """Loads several tasks, each once. A group's name stands for its six."""
     tasks: dict[str, TaskSpec] = {}
     for name in names:
-        for member in suite() if name.casefold() == GROUP else [name]:
+        for member in suite(name.casefold()) if name.casefold() in GROUPS else [name]:
             task = load_task(member, include_path)
             if tasks.setdefault(task.name, task) != task:
                 raise TextclfError(f"two different tasks are named {task.name!r}; rename one")
@@ -58,19 +63,31 @@ def load_tasks(names: Iterable[str], include_path: str | Path | None = None) -> 
 
 
 def task_from_config(config: Mapping[str, Any], path: Path | None) -> TaskSpec:
+    return parse_task(_extended(config, path), path)
+
+
+def _extended(config: Mapping[str, Any], path: Path | None) -> dict[str, Any]:
+    """Returns a task's keys, over those of the built-in task that it extends, if any."""
     fields = Fields(config, HARNESS_KEYS + OWN_KEYS, str(path or config.get("task")))
     if "extends" not in fields:
-        return parse_task(config, path)
+        return dict(config)
     builtin = builtin_paths()
-    base = read_yaml(builtin[choose("task", fields.text("extends"), builtin, "under `extends`")])
+    place = builtin[choose("task", fields.text("extends"), builtin, "under `extends`")]
+    base = _extended(read_yaml(place), place)
     del base["title"]
     if "labels" in fields or "dataset" in fields:  # These speak of the base's classes.
         base |= {"about": "", "rivals": {}}
-    rivals = base.get("rivals", {}) | fields.block("rivals", {})
-    templates = base["templates"] | fields.block("templates", {})
-    metadata = base["metadata"] | fields.block("metadata", {})
-    joined = {"templates": templates, "rivals": rivals, "metadata": metadata}
-    return parse_task(base | fields.values | joined, path)
+    joined = {
+        key: base.get(key, {}) | fields.block(key, {})
+        for key in ("templates", "rivals", "metadata")
+    }
+    for name, template in base["templates"].items():
+        own = joined["templates"][name]
+        if isinstance(own, Mapping) and "prompt" not in map(str.casefold, map(str, own)):
+            edits = Fields(own, TEMPLATE_KEYS, f"template {name!r} of {fields.where}")
+            words = template.get("words", {}) | edits.block("words", {})
+            joined["templates"][name] = template | edits.values | {"words": words}
+    return base | fields.values | joined
 
 
 def _user_paths(folder: Path) -> dict[str, Path]:

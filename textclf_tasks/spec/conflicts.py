@@ -3,7 +3,7 @@
 from string import ascii_uppercase
 from typing import TYPE_CHECKING
 
-from textclf_tasks.spec.seams import CALIBRATIONS, DECODINGS, LETTERS, SAMPLERS, SCORINGS
+from textclf_tasks.spec.seams import CALIBRATIONS, DECODINGS, IN_TURN, LETTERS, SAMPLERS, SCORINGS
 from textclf_tasks.spec.task import TaskSpec
 
 if TYPE_CHECKING:
@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 def conflict_in(options: "Options", task: TaskSpec) -> str | None:
     """Returns a message on the first conflict among the options, or None."""
-    found = (check(options, task) for check in (_in_scoring, _in_asking, _in_shots, _in_wording))
+    if not options.takes_turns and options.template not in task.templates:
+        return f"the templates take turns by block, so {IN_TURN} needs items_per_block"
+    checks = _in_scoring, _in_asking, _in_shots, _in_wording
+    found = (check(turn, task) for turn in options.turns(task) for check in checks)
     return next(filter(None, found), None)
 
 
@@ -73,7 +76,4 @@ def _in_wording(options: "Options", task: TaskSpec) -> str | None:
         return "letters would stand for unrelated words; keep one of the two"
     if options.prompt_format and scoring.label_first:
         return f"{options.scoring} scoring lays the prompt out itself, so it takes no format"
-    if options.synonyms(task) and (options.mode_info.lists_tokens or not scoring.is_plain):
-        other = options.mode if options.mode_info.lists_tokens else options.scoring
-        return f"template {options.template} has several words for a class, and {other} needs one"
     return None

@@ -16,6 +16,7 @@ from textclf_tasks.spec.seams import (
     CALIBRATIONS,
     DECODINGS,
     IMPORTED,
+    IN_TURN,
     LETTERS,
     MARGIN,
     MODES,
@@ -120,6 +121,8 @@ class OptionConflict(TextclfError):
 
 
 def _template(task: TaskSpec, given: Any) -> str:
+    if given == IN_TURN:
+        return IN_TURN
     return choose("template", given, task.templates, f"for {task.name}")
 
 
@@ -140,6 +143,8 @@ def _percent(_: TaskSpec, given: Any) -> int:
 def _format_number(options: "Options", task: TaskSpec) -> int | None:
     """Returns the format's number, or None for the original. Past the last, numbers start again."""
     number = options.prompt_format
+    if options.takes_turns:  # Each template counts its own.
+        return number or None
     return (number and number % len(formats_of(task.templates[options.template]))) or None
 
 
@@ -332,6 +337,14 @@ class Options:
         rewords=True,
         sign=_format_number,
     )
+    # Not `block_size`: lm-eval merges --model_args into the options, and vLLM has that one.
+    items_per_block: int = declare(
+        0,
+        Affects.ITEMS,
+        "give each block of this many items its own shots and the next template; 0 for no blocks",
+        lambda _, given: as_integer("items_per_block", given),
+        signs_default=False,
+    )
 
     @classmethod
     def parse(cls, task: TaskSpec, metadata: Mapping[str, Any] | None = None) -> "Options":
@@ -343,10 +356,24 @@ class Options:
             if merged.get(name) is not None
             if DEFAULTS[name] is not None or str(merged[name]).casefold() != UNSET
         }
-        options = cls(**{"template": task.default_template, **values})
+        template = IN_TURN if values.get("items_per_block") else task.default_template
+        options = cls(**{"template": template, **values})
         if conflict := conflict_in(options, task):
             raise OptionConflict(f"{conflict} ({task.name})")
         return options
+
+    @property
+    def takes_turns(self) -> bool:
+        return self.template == IN_TURN and self.items_per_block > 0
+
+    def turns(self, task: TaskSpec) -> list["Options"]:
+        """Returns these options for each template that takes a turn; mostly there is one.
+
+        The methods that give a template or its words need one of these.
+        """
+        if not self.takes_turns:
+            return [self]
+        return [replace(self, template=name, items_per_block=0) for name in task.templates]
 
     @property
     def generates(self) -> bool:
@@ -389,7 +416,9 @@ class Options:
         return tuple(ascii_uppercase[: len(words)]) if self.ask_for == LETTERS else words
 
     def synonyms(self, task: TaskSpec) -> tuple[tuple[int, str], ...]:
-        return () if self.ask_for == LETTERS else self.resolved_template(task).synonyms
+        """Returns a class's further words. Only the probabilities of whole words can be added."""
+        are_added = self.ask_for != LETTERS and SCORINGS[self.scoring].is_plain
+        return self.resolved_template(task).synonyms if are_added else ()
 
     def ends_labels(self, task: TaskSpec) -> bool:
         """Whether the token that ends an answer is scored with each label word."""
@@ -398,8 +427,10 @@ class Options:
         for given in (self.label_end, task.defaults.get("label_end")):
             if given is not None and str(given).casefold() != UNSET:
                 return as_flag("label_end", given)
-        others = (word for _, word in self.synonyms(task))
-        return one_starts_another(task.yes_no or (*self.words(task), *others))
+        scored = (
+            (*t.words(task), *(word for _, word in t.synonyms(task))) for t in self.turns(task)
+        )
+        return any(one_starts_another(task.yes_no or words) for words in scored)
 
     def limits(self, task: TaskSpec) -> Limits:
         """Returns where texts are cut. A limit that is not given grows with the other one."""
@@ -432,7 +463,7 @@ class Options:
 
 
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Options)}
-DEFAULTS = {each.name: each.default for each in fields(Options)}
+DEFAULTS: dict[str, Any] = {each.name: each.default for each in fields(Options)}
 
 
 def options_signed_in(

@@ -6,7 +6,7 @@ Code is imported only from a path that the user gives, or from an installed pack
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module, util
@@ -77,10 +77,14 @@ Kind = TypeVar("Kind", bound=Plugin)
 
 
 class Registry(Generic[Kind]):
-    def __init__(self, kind: type[Kind], ours: str) -> None:
-        """Takes as `ours` the module that registers the built-ins, imported on first use."""
-        self._kind, self._ours = kind, ours
+    def __init__(self, kind: type[Kind], ours: str, later: Sequence[str] = ()) -> None:
+        """Takes as `ours` the module that registers the built-ins, imported on first use.
+
+        Users may have had the names of the `later` built-ins first, so their plugins win.
+        """
+        self._kind, self._ours, self._later = kind, ours, later
         self._plugins: dict[str, Kind] = {}
+        self._builtins: dict[str, Kind] = {}
 
     def decorator(self, name: str, version: int, *traits: Any) -> Callable[[Function], Function]:
         kind = self._kind.kind
@@ -96,9 +100,13 @@ class Registry(Generic[Kind]):
 
         def register(function: Function) -> Function:
             plugin = self._kind(name, version, function, *traits)
-            if not plugin.is_builtin:
+            if plugin.is_builtin:
+                self._builtins[name] = plugin
+            else:
                 import_module(self._ours)
             for other in self._plugins.values():
+                if other.is_builtin and other.name in self._later:
+                    continue
                 # One module may register a name again, as a notebook's cell does when it reruns.
                 is_rerun = (other.name, other.module) == (name, plugin.module)
                 if (
@@ -117,7 +125,12 @@ class Registry(Generic[Kind]):
 
     def builtins(self) -> dict[str, Kind]:
         import_module(self._ours)
-        return {name: plugin for name, plugin in self._plugins.items() if plugin.is_builtin}
+        return dict(self._builtins)
+
+    def builtin_signed(self, signed: str) -> Kind | None:
+        """Returns the built-in that a signature's field stands for, or None if it is a user's."""
+        ours = self.builtins().get(unversioned(signed))
+        return ours if ours and signed in (ours.name, ours.signed) else None
 
     def get(self, asked: object, where: str = "") -> Kind:
         """Returns the plugin that a name stands for, or a name and version as they are signed."""

@@ -41,7 +41,7 @@ class Calibration(Plugin):
 
 
 SAMPLERS = Registry(Sampler, ours="textclf_tasks.prompting.samplers")
-CALIBRATIONS = Registry(Calibration, ours="textclf_tasks.scoring.calibrations")
+CALIBRATIONS = Registry(Calibration, ours="textclf_tasks.scoring.calibrations", later=["log_batch"])
 
 
 def register_sampler(
@@ -165,6 +165,7 @@ SHOT_LABELS = {
     "flipped": ShotLabels("The examples in the prompt had wrong labels.", shifted=True),
 }
 WORDS, LETTERS = "words", "letters"
+IN_TURN = "in_turn"  # in place of a template's name, where they take turns by block
 OWN_WORDS, UNRELATED = "own", "unrelated"
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -9,7 +9,9 @@ from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.seams import SIGNED_MODES, SIGNED_SCORINGS, Mode, Scoring
 
 # Of the `Description` that results files and run records store.
-DESCRIPTION_FORMAT = 2
+DESCRIPTION_FORMAT = 3
+_WITHOUT_BLOCKS = 2  # Such a run needs nothing of format 3, so earlier releases can still read it.
+PER_BLOCK, PER_ITEM, PER_RUN = "block", "item", "run"  # what has its own shots, in a run of blocks
 # The fields that are digests or corrections, and no user's setting, as a message names them.
 DERIVED_FIELDS = {
     "task": "the task",
@@ -23,6 +25,7 @@ DERIVED_FIELDS = {
     "generation": "the --gen_kwargs",
     "head": "the precision of the output head",
     "parser": "the parser of answers",
+    "shots_per": "what has its own shots",
     "reads": "the texts that the baseline reads",
 }
 MODEL_FIELDS = ("chat", "head")  # the fields that are known only once it has loaded
@@ -72,6 +75,14 @@ class Signature:
         return {key: value for key, value in pairs if value is not None}
 
     @property
+    def items_per_block(self) -> int:
+        return dict(self.more).get("items_per_block", 0)
+
+    @property
+    def shots_per(self) -> str | None:
+        return dict(self.more).get("shots_per")
+
+    @property
     def mode_info(self) -> Mode:
         return SIGNED_MODES[self.mode]
 
@@ -99,9 +110,20 @@ class Description:
     labels: LabelSpace
     words: tuple[str, ...]
     task_file: str | None = None  # where a user's task was, to look its texts up
+    # Where templates take turns: each one's name and words.
+    templates: tuple[tuple[str, tuple[str, ...]], ...] = ()
+
+    @property
+    def varies_by_block(self) -> bool:
+        """Whether its items' prompts depend on their blocks."""
+        return len(self.templates) > 1 or self.signature.shots_per == PER_BLOCK
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": DESCRIPTION_FORMAT, **asdict(self), "signature": self.signature.as_dict()}
+        stored = asdict(self) | {"signature": self.signature.as_dict()}
+        if self.signature.items_per_block:
+            return {"format": DESCRIPTION_FORMAT, **stored}
+        del stored["templates"]
+        return {"format": _WITHOUT_BLOCKS, **stored}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Description":
@@ -112,4 +134,5 @@ class Description:
             raise ValueError("its mode or scoring is unknown; upgrade textclf-tasks to read it")
         title, metric = stored["title"], stored["metric"]
         labels, words = LabelSpace.from_json(stored["labels"]), tuple(stored["words"])
-        return cls(signature, title, metric, labels, words, stored["task_file"])
+        templates = tuple((str(name), tuple(own)) for name, own in stored.get("templates", ()))
+        return cls(signature, title, metric, labels, words, stored["task_file"], templates)

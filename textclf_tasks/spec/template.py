@@ -13,7 +13,7 @@ from textclf_tasks.spec.fields import Fields
 
 MAX_CLASS_WORDS = 100
 BETWEEN_SHOTS, BEFORE_LABEL = "\n\n", " "
-_KEYS = (
+TEMPLATE_KEYS = (
     *("instruction", "prompt", "words", "generate", "descriptions"),
     *("between_shots", "before_label", "probe"),
 )
@@ -49,7 +49,7 @@ def parse_template(
     multilabel: bool,
     where: str,
 ) -> Template:
-    fields = Fields(block, _KEYS, where)
+    fields = Fields(block, TEMPLATE_KEYS, where)
     prompt = fields.text("prompt").rstrip()
     placed = _placed_columns(prompt, columns, where)
     if ("{label}" in prompt) != multilabel:

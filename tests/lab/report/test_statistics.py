@@ -14,7 +14,7 @@ from textclf_tasks.lab.records.formatting import points
 from textclf_tasks.lab.report import details, intervals, paired_tests
 from textclf_tasks.lab.report.intervals import mean_over_tasks, replicate
 from textclf_tasks.lab.report.ranking import entry_for, paired_test
-from textclf_tasks.scoring.metrics import standard_error
+from textclf_tasks.scoring.estimates import standard_error
 from textclf_tasks.spec.labels import LabelSpace
 
 FOUR = LabelSpace(tuple("abcd"))

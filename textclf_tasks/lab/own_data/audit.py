@@ -171,7 +171,7 @@ def audit_tokens(plan: PromptPlan, tokenizer: Any, max_length: int) -> Iterator[
         f"{np.median(lengths):.0f} tokens and at most {lengths.max():,}"
         + (f"; {over:,} are over the limit of {max_length:,} and would be cut" if over else ""),
     )
-    words = plan.task.yes_no or plan.method.wording.scored_words
+    words = plan.task.yes_no or plan.methods[0].wording.scored_words
     is_ended = plan.options.ends_labels(plan.task)
     tokens = {word: tokenizer.encode(f" {word}", add_special_tokens=False) for word in words}
     for first, second in combinations(sorted(words, key=lambda word: len(tokens[word])), 2):

@@ -18,7 +18,7 @@ from textclf_tasks.corpora.tables.labelled_rows import LabelledRows, column_name
 from textclf_tasks.corpora.tables.labels import label_key, without_zero_decimals
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
-from textclf_tasks.spec.catalog import GROUP, builtin_paths, task_from_config
+from textclf_tasks.spec.catalog import GROUPS, builtin_paths, task_from_config
 from textclf_tasks.spec.fields import listed
 from textclf_tasks.spec.labels import MAX_CLASSES
 from textclf_tasks.spec.table_source import TableSource, file_and_part
@@ -36,7 +36,7 @@ def write_task(
     name: str, source: TableSource, folder: Path, force: bool, class_names: str, warnings: list[str]
 ) -> TaskSpec:
     """Writes the YAML file of a new task and returns the task, appending to `warnings`."""
-    if not re.fullmatch(r"\w[\w-]*", name) or name in (GROUP, *builtin_paths()):
+    if not re.fullmatch(r"\w[\w-]*", name) or name in (*GROUPS, *builtin_paths()):
         raise TextclfError(
             f"{name!r} cannot name a task: use letters, digits, _ and -, and no built-in name"
         )

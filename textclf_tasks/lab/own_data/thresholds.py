@@ -7,7 +7,6 @@ from sklearn.metrics import precision_recall_curve
 
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.records.run import Run
-from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.scoring.metrics import ratio
 
 
@@ -34,7 +33,7 @@ def dev_run(runs: Sequence[Run]) -> Run:
 def tuned_thresholds(run: Run) -> dict[str, float]:
     """Returns each label's threshold with the best F1; 0.5 for a label that no dev item has."""
     assert run.scores is not None
-    probabilities = Decision.of(run.description).probabilities(run.scores)
+    probabilities = run.decision.probabilities(run.scores)
     columns = zip(run.description.labels.names, run.gold.T, probabilities.T, strict=True)
     return {name: _best_threshold(gold, scores) for name, gold, scores in columns}
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.records.run import Run
+from textclf_tasks.prompting.blocks import BLOCK_COLUMN
 from textclf_tasks.prompting.replies import USAGE, Reason, Reply
 from textclf_tasks.prompting.shots import ORDER_COLUMN
 from textclf_tasks.spec.digest import digest
@@ -25,6 +26,7 @@ _COLUMNS = {
     **dict.fromkeys(("unlisted", *USAGE), np.float32),
     ANSWER_COLUMN: np.int64,
     ORDER_COLUMN: np.int16,
+    BLOCK_COLUMN: np.int32,
 }
 _TOKENS_SHOWN = 5
 _REASONS = {int(reason): str(reason) for reason in Reason if reason}

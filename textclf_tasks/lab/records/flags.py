@@ -9,7 +9,13 @@ from textclf_tasks.harness.truncation import SHORT_ABOVE, ShotsFit
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.prompting.generation import LIMITS
 from textclf_tasks.prompting.replies import Reason
-from textclf_tasks.scoring.diagnostics import CUT_OFF_ABOVE, is_collapsed, unlikely_labels
+from textclf_tasks.scoring.diagnostics import (
+    CUT_OFF_ABOVE,
+    is_collapsed,
+    rough_error,
+    unlikely_labels,
+)
+from textclf_tasks.spec.signature import PER_RUN
 
 
 class FlagKind(Enum):
@@ -21,6 +27,8 @@ class FlagKind(Enum):
     CUT_OFF = "{share} cut off: raise {limit}"
     REFUSED = "{share} refused"
     UNLISTED = "{share} of labels unlisted"
+    ROUGH = "{rough}"
+    ONE_SHOT_SET = "one shot set for all blocks"
     DISPUTED = "gold labels disputed"
     NO_SAMPLES = "no samples"
 
@@ -34,14 +42,16 @@ class Flag(NamedTuple):
     runs: int = 1
     fit: ShotsFit | None = None
     limit: str = LIMITS[0]  # the setting, as the user spells it
+    blocks: int = 0
+    unreached: tuple[str, ...] = ()  # templates
 
     def __str__(self) -> str:
         if self.kind in _COUNTED_BY_RUN and self.runs > 1:
             return f"{round(self.share * self.runs)} of {self.runs} {self.kind.value}"
         share = "<1%" if self.share < 0.01 else f"{self.share:.0%}"
-        return self.kind.value.format(
-            share=share, fit=f"only {self.fit}" if self.fit else "not all", limit=self.limit
-        )
+        fit = f"only {self.fit}" if self.fit else "not all"
+        rough = rough_error(self.blocks, self.unreached)
+        return self.kind.value.format(share=share, fit=fit, limit=self.limit, rough=rough)
 
 
 def collapsed(run: Run) -> bool:
@@ -58,6 +68,8 @@ def flags_of(runs: Sequence[Run]) -> list[Flag]:
     given = (key for run in runs for key in run.details.get("gen_kwargs", ()) if key in LIMITS)
     limit = next(given, LIMITS[0])
     unlikely = fmean(bool(unlikely_labels(run.description, run.scores)) for run in runs)
+    blocks = runs[0].blocks  # All have the same items.
+    count, unreached = (blocks.count, blocks.unreached(runs[0].description)) if blocks else (0, ())
     shares = {
         FlagKind.TRUNCATED: fmean(run.share_cut or 0 for run in runs),
         FlagKind.LOST_SHOTS: short if short > SHORT_ABOVE else 0,
@@ -67,10 +79,13 @@ def flags_of(runs: Sequence[Run]) -> list[Flag]:
         FlagKind.CUT_OFF: cut_off if cut_off > CUT_OFF_ABOVE else 0,
         FlagKind.REFUSED: fmean(_share_for(run, Reason.REFUSED) for run in runs),
         FlagKind.UNLISTED: fmean(map(_share_unlisted, runs)),
+        FlagKind.ROUGH: float(bool(blocks and rough_error(count, unreached))),
+        FlagKind.ONE_SHOT_SET: fmean(run.signature.shots_per == PER_RUN for run in runs),
         FlagKind.DISPUTED: fmean(run.is_disputed for run in runs),
         FlagKind.NO_SAMPLES: fmean(not run.has_items for run in runs),
     }
-    return [Flag(kind, share, len(runs), fit, limit) for kind, share in shares.items() if share]
+    details = len(runs), fit, limit, count, unreached
+    return [Flag(kind, share, *details) for kind, share in shares.items() if share]
 
 
 def worded(flags: Sequence[Flag]) -> str:

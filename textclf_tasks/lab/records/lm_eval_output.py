@@ -16,8 +16,9 @@ from textclf_tasks.lab.records.answers import reply_columns
 from textclf_tasks.lab.records.identity import Model, Weights, identify
 from textclf_tasks.lab.records.record import DAMAGE
 from textclf_tasks.lab.records.run import COLUMNS, Run, validated
+from textclf_tasks.prompting.blocks import BLOCK_COLUMN, Blocks
 from textclf_tasks.scoring.decisions import Decision
-from textclf_tasks.scoring.metrics import metric_names
+from textclf_tasks.scoring.metrics import AUC_MU, metric_names
 from textclf_tasks.spec.checkpoints import needs_revision
 from textclf_tasks.spec.credentials import storable
 from textclf_tasks.spec.signature import Description
@@ -75,7 +76,8 @@ def _without_samples(
     description: Description, model: Model, scores: Mapping[str, Any], **details: Any
 ) -> Run:
     reported = {}
-    for name in metric_names(description.labels, description.signature.mode):
+    names = metric_names(description.labels, description.signature.mode)
+    for name in (*names, AUC_MU) if f"{AUC_MU},none" in scores else names:
         error = scores.get(f"{name}_stderr,none")
         error = error if isinstance(error, float) else math.nan
         reported[name] = float(scores[f"{name},none"]), error
@@ -97,13 +99,14 @@ def _run(
         for name, dtype in COLUMNS.items()
         if outcomes[0].get(name) is not None
     }
+    others = reply_columns(outcomes)
     if "pred" not in columns:  # Several processes log their samples before all items are in.
-        decision = Decision.of(description)
+        decision = Decision.of(description, Blocks.of(description, others.get(BLOCK_COLUMN)))
         if decision.needs_plugin:
             raise ValueError(f"it was logged before {decision.calibration} adjusted its scores")
         columns["pred"] = decision.predict(columns["scores"])
     ids = [sys.intern(outcome["id"]) for outcome in outcomes]
-    run = Run(description, model, ids, **columns, columns=reply_columns(outcomes), **details)
+    run = Run(description, model, ids, **columns, columns=others, **details)
     return validated(run)
 
 

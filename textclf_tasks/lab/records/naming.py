@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.records.identity import BASELINE
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.prompting.framing import CORRECTED
 from textclf_tasks.spec.checkpoints import LOCAL
@@ -14,7 +15,9 @@ from textclf_tasks.spec.options import DEFAULTS, OPTIONS
 from textclf_tasks.spec.plugins import unversioned
 from textclf_tasks.spec.seams import MARGIN, TRAINED
 from textclf_tasks.spec.signature import DERIVED_FIELDS, FIELDS
+from textclf_tasks.spec.template import DEFAULT_PROMPTS
 
+FIXED_TEMPLATE, SHOTS_ALONE = "fixed template", "shots alone"  # tags of a row
 Names = dict[Hashable, str]  # by system
 # The options that make another row. A row's name starts with its mode.
 _IN_ROWS = sorted((name for name in OPTIONS if OPTIONS[name].row), key=lambda name: name != "mode")
@@ -29,6 +32,7 @@ class ItemSet(NamedTuple):
     split: str
     n: int
     items: str
+    items_per_block: int
     metric: str
     labels: LabelSpace
 
@@ -37,11 +41,16 @@ class ItemSet(NamedTuple):
         signed = (getattr(run.signature, name) for name in cls._fields[:-2])
         return cls._make([*signed, run.description.metric, run.description.labels])
 
+    def __str__(self) -> str:
+        blocks = f" in blocks of {self.items_per_block}" if self.items_per_block else ""
+        return f"{self.task}: {self.metric} in % on {self.n:,} {self.split} items{blocks}"
+
 
 def non_default_options(run: Run) -> dict[str, object]:
     """Returns the options that are not at their defaults, except the shots, seed and template."""
     signed = run.signature.as_dict()
-    if one_starts_another(run.description.words) and signed.get("label_end"):
+    words = [own for _, own in run.description.templates] or [run.description.words]
+    if signed.get("label_end") and any(map(one_starts_another, words)):
         del signed["label_end"]  # It is this task's default.
     known = {*FIELDS, *OPTIONS, *DERIVED_FIELDS}
     names = [*_IN_ROWS, *(key for key in signed if key not in known)]
@@ -65,7 +74,20 @@ def variant_tags(run: Run) -> list[str]:
         "system": signature.system,
     }
     words += (word for word, is_set in flags.items() if is_set)
-    return [*words, run.wording] if run.wording else words
+    return [*words, *_wording_tags(run)]
+
+
+def _wording_tags(run: Run) -> list[str]:
+    signature = run.signature
+    is_worded = run.model.backend == BASELINE and run.model.name in DEFAULT_PROMPTS
+    is_fixed = signature.template and not run.description.templates
+    tags = {
+        FIXED_TEMPLATE: signature.items_per_block and is_fixed,
+        # A worded baseline that signs no wording is from before it read that with its shots.
+        SHOTS_ALONE: is_worded and signature.shots and not signature.prompt,
+        run.wording: run.wording,
+    }
+    return [tag for tag, applies in tags.items() if applies]
 
 
 def system_key(run: Run) -> tuple[object, ...]:
@@ -77,7 +99,7 @@ def _key_without_reads(run: Run) -> tuple[object, ...]:
     signature = run.signature
     chat = signature.multiturn is False, signature.chat, signature.system
     scoring = signature.generation, signature.thresholds, _head(run), _parser(run)
-    return (run.model.key, *non_default_options(run).items(), *chat, *scoring, run.wording)
+    return (run.model.key, *non_default_options(run).items(), *chat, *scoring, *_wording_tags(run))
 
 
 def _head(run: Run) -> str:
@@ -222,9 +244,15 @@ def wording_key(run: Run) -> Hashable:
     """Returns a key whose runs have the same prompt, unless their template was edited."""
     signature, signed = run.signature, run.signature.as_dict()
     asked = (signed.get(name) for name, option in OPTIONS.items() if option.rewords)
-    whose = signature.template or (run.model.name, signature.shots)
+    whose = signature.template or (run.model.name, signature.shots, bool(signature.prompt))
     task = signature.task, signature.version, signature.data
-    return (*task, whose, *asked, signature.scoring_info.label_first)
+    return (
+        *task,
+        whose,
+        *asked,
+        signature.scoring_info.label_first,
+        signature.scoring_info.is_plain,
+    )
 
 
 def template_namer(runs: Sequence[Run]) -> Callable[[Run], str]:

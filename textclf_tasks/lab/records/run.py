@@ -14,8 +14,10 @@ import numpy as np
 from textclf_tasks.backends.hosted.budget import Prices
 from textclf_tasks.harness.truncation import ShotsFit
 from textclf_tasks.lab.records.identity import Model
+from textclf_tasks.prompting.blocks import BLOCK_COLUMN, Blocks
 from textclf_tasks.scoring.decisions import Decision
-from textclf_tasks.scoring.metrics import METRICS, Estimate, measure, total_counts
+from textclf_tasks.scoring.estimates import Estimate
+from textclf_tasks.scoring.metrics import AUC_MU, METRICS, measure, total_counts
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.signature import Description, Signature
 
@@ -127,8 +129,30 @@ class Run:
         values = self.columns.get(name) if self.signature.mode_info.prompted else None
         return values if values is not None and values.dtype.kind in "iuf" else None
 
+    @property
+    def blocks(self) -> Blocks | None:
+        return Blocks.of(self.description, self.columns.get(BLOCK_COLUMN))
+
+    @property
+    def decision(self) -> Decision:
+        return Decision.of(self.description, self.blocks)
+
     def estimate(self, metric: str) -> Estimate:
-        return measure(metric, self.gold, self.pred, self.description.labels)
+        if metric == AUC_MU:
+            return self._auc_mu
+        return measure(metric, self.gold, self.pred, self.description.labels, self.blocks)
+
+    @cached_property
+    def _auc_mu(self) -> Estimate:
+        assert self.scores is not None
+        return measure(AUC_MU, self.gold, self.scores, self.description.labels, self.blocks)
+
+    @property
+    def auc_mu(self) -> tuple[float, float] | None:
+        """The value and the standard error of AUC-mu, if the run has one."""
+        has_scores = self.scores is not None and not self.description.labels.multilabel
+        found = self.value_and_error(AUC_MU) if has_scores or AUC_MU in self.reported else None
+        return found if found and np.isfinite(found[0]) else None
 
     def totals(self, metric: str) -> np.ndarray:
         return total_counts(METRICS[metric], self.gold, self.pred, self.description.labels)
@@ -155,8 +179,7 @@ class Run:
     def probabilities(self) -> np.ndarray | None:
         """Returns each class's probability after calibration. It needs no plugin's code."""
         adjusted = self._calibrated()
-        decision = Decision.of(self.description)
-        return None if adjusted is None else decision.probabilities_from(adjusted)
+        return None if adjusted is None else self.decision.probabilities_from(adjusted)
 
     def confidences(self) -> np.ndarray | None:
         if (adjusted := self._calibrated()) is None:
@@ -166,8 +189,7 @@ class Run:
     def _calibrated(self) -> np.ndarray | None:
         if self.adjusted is not None:
             return self.adjusted.astype(float)
-        decision = Decision.of(self.description)
-        return None if self.scores is None else decision.adjusted(self.scores, self.prior)
+        return None if self.scores is None else self.decision.adjusted(self.scores, self.prior)
 
     @property
     def is_right(self) -> np.ndarray:
@@ -188,7 +210,10 @@ def validated(run: Run) -> Run:
     for scores in (run.scores, run.prior, run.adjusted):
         if scores is not None and (scores.shape != matrix or np.isnan(scores).any()):
             raise ValueError("its scores do not fit its classes")
-    if run.adjusted is None and Decision.of(run.description).needs_plugin:
+    blocks = run.columns.get(BLOCK_COLUMN, np.zeros(0))
+    if signature.items_per_block and (blocks.shape != matrix[:1] or blocks.dtype.kind != "i"):
+        raise ValueError("it lacks its items' blocks")
+    if run.adjusted is None and run.decision.needs_plugin:
         raise ValueError(f"it lacks the scores as {signature.calibration} adjusted them")
     _check_predictions(run)
     Prices.parse(run.details.get("prices", (0, 0)))
@@ -214,7 +239,7 @@ def _is_count_or_none(value: object) -> bool:
 
 
 def _check_predictions(run: Run) -> None:
-    mode, decision = run.signature.mode_info, Decision.of(run.description)
+    mode, decision = run.signature.mode_info, run.decision
     if run.scores is None:
         if mode.prompted and not mode.generates:
             raise ValueError("it lacks the scores that its predictions came from")

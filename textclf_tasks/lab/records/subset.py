@@ -6,7 +6,6 @@ from dataclasses import replace
 from textclf_tasks.lab.records.loading import newest_of_each
 from textclf_tasks.lab.records.naming import ItemSet
 from textclf_tasks.lab.records.run import Run
-from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.spec.digest import digest
 
 
@@ -19,25 +18,24 @@ def subset_of(run: Run, ids: Sequence[str]) -> Run:
         None if each is None else each[rows] for each in (run.scores, run.prior, run.adjusted)
     )
     signature = replace(run.signature, n=len(ids), items=digest(list(ids)))
-    pred = run.pred[rows]
-    if scores is not None and _is_batch_calibrated(run):
-        pred = Decision.of(run.description).predict(scores, prior)
-    return replace(
+    subset = replace(
         run,
         description=replace(run.description, signature=signature),
         ids=ids,
         gold=run.gold[rows],
-        pred=pred,
+        pred=run.pred[rows],
         scores=scores,
         prior=prior,
         adjusted=adjusted,
         columns={name: values[rows] for name, values in run.columns.items()},
     )
+    if scores is not None and _is_batch_calibrated(run):
+        return replace(subset, pred=subset.decision.predict(scores, prior))
+    return subset
 
 
 def _is_batch_calibrated(run: Run) -> bool:
-    decision = Decision.of(run.description)
-    return not decision.needs_plugin and decision.needs_all_items
+    return not run.decision.needs_plugin and run.decision.needs_all_items
 
 
 def calibration_note(runs: Sequence[Run]) -> str:

@@ -20,7 +20,7 @@ from textclf_tasks.lab.records.naming import (
 )
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.records.spending import Spending, spending_of
-from textclf_tasks.scoring.metrics import measure, metric_names
+from textclf_tasks.scoring.metrics import AUC_MU, measure, metric_names
 from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.signature import FIELDS
 
@@ -31,6 +31,8 @@ class Row:
     shots: int | None
     template: str
     scores: list[float]  # one per seed and order
+    error: float  # of one run, on average
+    auc_mu: float | None
     flags: list[Flag]
     spending: Spending
 
@@ -55,7 +57,8 @@ def majority_run(runs: Sequence[Run]) -> Run | None:
         if run.has_items and not run.is_disputed:
             pred = majority_predictions(run.description.metric, run.gold, run.description.labels)
             signed = replace(run.description, signature=replace(run.signature, seed=None))
-            return Run(signed, Model("majority class", BASELINE), run.ids, run.gold, pred)
+            model = Model("majority class", BASELINE)
+            return Run(signed, model, run.ids, run.gold, pred, columns=run.columns)
     return None
 
 
@@ -81,17 +84,24 @@ def summarise(runs: Sequence[Run]) -> list[TaskSummary]:
         formats: dict[tuple[str, int | None, str], list[float]] = {}
         for key, same_setting in grouped(same_items, setting).items():
             for template, repeats in grouped(same_setting, template_of).items():
-                scores = [run.headline[0] for run in repeats]
-                rows.append(Row(*key, template, scores, flags_of(repeats), spending_of(repeats)))
+                rows.append(_row(*key, template, repeats))
             formats |= {(*key, name): means for name, means in _by_format(same_setting).items()}
             by_repeat = {
                 (template_of(run), run.signature.seed, run.signature.order): run.headline[0]
                 for run in same_setting
             }
             errors = [run.headline[1] for run in same_setting]
-            variation[key] = variance_components(by_repeat, errors)
+            if not items.items_per_block:  # There a run's own error holds the shots too.
+                variation[key] = variance_components(by_repeat, errors)
         summaries.append(TaskSummary(items, majority_score(same_items), rows, variation, formats))
     return summaries
+
+
+def _row(system: str, shots: int | None, template: str, runs: Sequence[Run]) -> Row:
+    scores, errors = zip(*(run.headline for run in runs), strict=True)
+    aucs = [auc[0] for run in runs if (auc := run.auc_mu)]
+    figures = list(scores), fmean(errors), fmean(aucs) if len(aucs) == len(runs) else None
+    return Row(system, shots, template, *figures, flags_of(runs), spending_of(runs))
 
 
 def _sort_keys(runs: Sequence[Run], names: Names) -> dict[Hashable, tuple[Any, ...]]:
@@ -132,8 +142,14 @@ def tidy_rows(runs: Sequence[Run]) -> list[dict[str, Any]]:
         row["file"] = run.path and str(run.path)
         row["shots_fit"] = run.shots_fit and run.shots_fit.fewest
         row["flags"] = worded(flags_of([run]))
-        rows.append(row | spending_of([run])._asdict() | scaling_columns(run))
+        row |= spending_of([run])._asdict() | scaling_columns(run)
+        rows.append(row | auc_columns(run.auc_mu))
     return rows
+
+
+def auc_columns(value_and_error: tuple[float, float] | None) -> dict[str, Any]:
+    value, error = value_and_error or (None, None)
+    return {AUC_MU: value, f"{AUC_MU}_stderr": error}
 
 
 def scaling_columns(run: Run) -> dict[str, Any]:

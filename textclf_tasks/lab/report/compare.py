@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.grouping import grouped
@@ -18,9 +19,10 @@ from textclf_tasks.lab.records.naming import (
 )
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.records.subset import calibration_note, shared_ids, subset_of
-from textclf_tasks.lab.report.leaderboard import BoardKey, differences
+from textclf_tasks.lab.report.leaderboard import BoardKey, differences, mean_entry, text_clusters
 from textclf_tasks.lab.report.ranking import Comparison, Entry, compare_all, entry_for
 from textclf_tasks.lab.report.selection import tag_wordings
+from textclf_tasks.spec.catalog import GROUPS, suite
 
 Filters = Mapping[str, str]  # by model, task, shots, template, seed or split
 
@@ -31,6 +33,30 @@ class TaskComparison:
     first: Entry
     second: Entry
     comparison: Comparison
+
+
+@dataclass(frozen=True)
+class SuiteComparison:
+    group: str
+    split: str
+    first: Entry
+    second: Entry
+    comparison: Comparison
+
+
+def compare_suites(results: Sequence[TaskComparison], lookup: TaskLookup) -> list[SuiteComparison]:
+    """Tests the mean of each suite whose six tasks were compared between the same two systems."""
+    found = []
+    alike = grouped(results, lambda each: (each.items.split, each.first.system, each.second.system))
+    for ((split, *_), own), group in product(alike.items(), GROUPS):
+        tasks = [each for each in own if each.items.task in suite(group)]
+        if sorted(each.items.task for each in tasks) == sorted(suite(group)):
+            clusters = text_clusters([each.first.runs[0] for each in tasks], lookup)
+            first = mean_entry([each.first for each in tasks], clusters)
+            second = mean_entry([each.second for each in tasks], clusters)
+            (test,) = compare_all([(first, second)])
+            found.append(SuiteComparison(group, split, first, second, test))
+    return found
 
 
 def compare(

@@ -10,9 +10,10 @@ from textclf_tasks.lab.records.naming import model_names, system_names
 from textclf_tasks.lab.records.subset import limit_runs
 from textclf_tasks.lab.report.ablations import ShotCurves, shot_curves, template_tables
 from textclf_tasks.lab.report.automation import Automation, automation, automation_tables
+from textclf_tasks.lab.report.bias import note_bias
 from textclf_tasks.lab.report.choose_on_dev import at_their_best, with_the_best_template
 from textclf_tasks.lab.report.details import Details, details_of
-from textclf_tasks.lab.report.leaderboard import AT_ITS_BEST, Board, build_boards
+from textclf_tasks.lab.report.leaderboard import Board, BoardKey, build_boards
 from textclf_tasks.lab.report.published import REFERENCES
 from textclf_tasks.lab.report.scaling import ScalingCurves, scaling_curves
 from textclf_tasks.lab.report.selection import as_templates, tag_wordings, with_headline
@@ -71,10 +72,11 @@ def build_report(
         models = model_names(runs)
         remarks: list[str] = []
         best = at_their_best(runs, models, remarks)
-        boards = build_boards(best, models, lookup, [], lambda _: AT_ITS_BEST)
+        boards = build_boards(best, models, lookup, [], BoardKey.at_its_best)
         (boards[0].notes if boards else notes).extend(remarks)
         runs = with_the_best_template(runs, names, notes)
     boards += build_boards(runs, names, lookup, notes)
+    note_bias(boards)
     shown = {
         run: entry.system
         for board in boards

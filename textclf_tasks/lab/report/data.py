@@ -6,8 +6,8 @@ from typing import Any
 
 from textclf_tasks.lab.records.flags import worded
 from textclf_tasks.lab.records.spending import spending_of
-from textclf_tasks.lab.records.summary import scaling_columns
-from textclf_tasks.lab.report.compare import TaskComparison
+from textclf_tasks.lab.records.summary import auc_columns, scaling_columns
+from textclf_tasks.lab.report.compare import SuiteComparison, TaskComparison
 from textclf_tasks.lab.report.contents import Report
 from textclf_tasks.lab.report.details import Details
 from textclf_tasks.lab.report.leaderboard import Board
@@ -48,12 +48,14 @@ def as_data(report: Report, plots: list[str]) -> dict[str, Any]:
 
 
 def comparison_data(
-    results: Sequence[TaskComparison], worse: Sequence[TaskComparison], notes: list[str]
+    results: Sequence[TaskComparison],
+    suites: Sequence[SuiteComparison],
+    worse: Sequence[TaskComparison],
+    notes: list[str],
 ) -> dict[str, Any]:
     tests = [
         {name: getattr(each.items, name) for name in ("task", "split", "metric", "n")}
-        | {"first_score": each.first.value, "second_score": each.second.value}
-        | _test(each.comparison)
+        | _sides(each)
         | {"failed": each in worse}
         for each in results
     ]
@@ -61,8 +63,14 @@ def comparison_data(
         "format": COMPARISON_FORMAT,
         "failed": bool(worse),
         "comparisons": tests,
+        "suites": [{"task": each.group, "split": each.split} | _sides(each) for each in suites],
         "notes": notes,
     }
+
+
+def _sides(result: TaskComparison | SuiteComparison) -> dict[str, Any]:
+    scores = {"first_score": result.first.value, "second_score": result.second.value}
+    return scores | _test(result.comparison)
 
 
 def _test(pair: Comparison) -> dict[str, Any]:
@@ -106,6 +114,7 @@ def _score(entry: Entry, supervised: bool) -> dict[str, Any]:
         "flags": worded(entry.flags),
         **spending_of(entry.runs)._asdict(),
         **scaling_columns(entry.runs[0]),
+        **auc_columns((entry.auc.value, entry.auc.error) if entry.auc else None),
     }
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.scoring.metrics import Estimate, standard_error
+from textclf_tasks.scoring.estimates import Estimate, between_blocks, standard_error
 
 ALPHA = 0.05
 _Z = special.ndtri(1 - ALPHA / 2)
@@ -43,11 +43,13 @@ class Replicated:
     value: float
     influence: np.ndarray  # each item's pull on the value
     parts: tuple[Part, ...]
+    blocked: tuple[Estimate, ...] = ()  # where there are blocks, each task's share of the value
 
     def __sub__(self, other: "Replicated") -> "Replicated":
         against = (replace(part, weight=-part.weight) for part in other.parts)
         influence = self.influence - other.influence
-        return Replicated(self.value - other.value, influence, (*self.parts, *against))
+        blocked = tuple(a - b for a, b in zip(self.blocked, other.blocked, strict=True))
+        return Replicated(self.value - other.value, influence, (*self.parts, *against), blocked)
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -98,7 +100,8 @@ def replicate(runs: Sequence[tuple[Hashable, Hashable, Estimate]]) -> Replicated
         by_item = influences - influence if len(by_seed) > 1 else np.zeros((0, len(influence)))
         part = Part(1, tuple(by_seed), values - value, by_item)
         templates.append(Replicated(value, influence, (part,)))
-    return _mean(templates)
+    mean, blocks = _mean(templates), runs[0][2].blocks
+    return replace(mean, blocked=(Estimate(mean.value, mean.influence, blocks),) if blocks else ())
 
 
 def mean_over_tasks(tasks: Sequence[Replicated], clusters: Sequence[np.ndarray]) -> Replicated:
@@ -112,7 +115,8 @@ def mean_over_tasks(tasks: Sequence[Replicated], clusters: Sequence[np.ndarray])
         parts = tuple(replace(part, by_item=summed(part.by_item)) for part in task.parts)
         return Replicated(task.value, summed(task.influence[None])[0], parts)
 
-    return _mean([by_text(*pair) for pair in zip(tasks, clusters, strict=True)])
+    mean = _mean([by_text(*pair) for pair in zip(tasks, clusters, strict=True)])
+    return replace(mean, blocked=tuple(e * (1 / len(tasks)) for t in tasks for e in t.blocked))
 
 
 def _mean(scores: Sequence[Replicated]) -> Replicated:
@@ -126,10 +130,11 @@ class _Variance:
 
     def __init__(self, score: Replicated) -> None:
         self.items = standard_error(score.influence) ** 2
-        own = max(self.items - sum(each.shared for each in score.seed_variances), 0)
+        excess, df = between_blocks(score.blocked)
+        own = max(self.items + excess - sum(each.shared for each in score.seed_variances), 0)
         self.variances = np.array([own, *(each.variance for each in score.seed_variances)])
-        dfs = (each.df for each in score.seed_variances)
-        self.dfs = np.array([max(len(score.influence) - 1, 1), *dfs])
+        self.items_df = max(len(score.influence) - 1, 1)
+        self.dfs = np.array([min(df, self.items_df), *(each.df for each in score.seed_variances)])
         self.error = float(np.sqrt(max(self.variances.sum(), self.items)))
 
     def half_width(self, p: float) -> float:
@@ -138,11 +143,14 @@ class _Variance:
         See Banerjee 1961. Pooled degrees of freedom give p-values too small with few seeds.
         """
         squares = special.stdtrit(self.dfs, p / 2) ** 2
-        return float(np.sqrt(max(self.variances @ squares, self.items * squares[0])))
+        floor = self.items * special.stdtrit(self.items_df, p / 2) ** 2
+        return float(np.sqrt(max(self.variances @ squares, floor)))
 
     def p(self, gap: float) -> float:
         if len(self.variances) == 1:
-            return max(2 * special.stdtr(self.dfs[0], -gap / self.error), _SMALLEST_P)
+            cases = (self.dfs[0], self.variances[0]), (self.items_df, self.items)
+            tails = (special.stdtr(df, -gap / np.sqrt(each)) for df, each in cases if each)
+            return max(2 * max(tails), _SMALLEST_P)
         if self.half_width(_SMALLEST_P) <= gap:
             return _SMALLEST_P
         from scipy.optimize import brentq  # half a second, which single seeds can spare
@@ -163,14 +171,18 @@ def wilson(value: float, size: float, quantile: float = _Z) -> tuple[float, floa
     return float(low), float(high)
 
 
-def interval_from_error(value: float, error: float, items: int) -> tuple[float, float]:
+def interval_from_error(
+    value: float, error: float, items: int, df: float = np.inf
+) -> tuple[float, float]:
     """Returns Wilson's interval, at the sample size that would give a proportion this error."""
+    if df < np.inf:
+        error *= special.stdtrit(df, 1 - ALPHA / 2) / _Z
     is_usable = error > 1e-9 and 0 < value < 1
     return wilson(value, value * (1 - value) / error**2 if is_usable else items)
 
 
 def interval(score: Replicated) -> tuple[float, float]:
-    """Returns the score's 95% interval, over items and seeds."""
+    """Returns the score's 95% interval, over items or blocks, and seeds."""
     error = _Variance(score).half_width(ALPHA) / _Z
     return interval_from_error(score.value, error, len(score.influence))
 

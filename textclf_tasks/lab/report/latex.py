@@ -5,7 +5,7 @@ import math
 from textclf_tasks.lab.records.flags import FlagKind
 from textclf_tasks.lab.records.formatting import points
 from textclf_tasks.lab.report.contents import Report
-from textclf_tasks.lab.report.tables import MARKS, TIES, ReportTable, TableCell
+from textclf_tasks.lab.report.tables import AUC, MARKS, TIES, ReportTable, TableCell
 from textclf_tasks.lab.report.verdict import UNDECIDED
 
 _ESCAPES = str.maketrans(
@@ -43,6 +43,8 @@ def _table(table: ReportTable, number: int) -> str:
     legend = (
         f"Small figures give {spread}. Bold marks the best and those {UNDECIDED} from it. {TIES}"
     )
+    if any(entry.auc for entry in ranked):
+        legend += f" Parentheses hold AUC-mu. {AUC}"
     caption = " ".join([f"{table.title}.", table.protocol, legend, *table.footnotes])
     lines = [
         r"\begin{table*}[t]",
@@ -72,4 +74,5 @@ def _cell(cell: TableCell, over_seeds: bool) -> str:
     spread = cell.entry.seed_sd if over_seeds else cell.entry.error
     if spread is not None and math.isfinite(spread):
         text += rf"{{\scriptsize$\,\pm${points(spread)}}}"
-    return text + escape(cell.marks)
+    auc = cell.entry.auc and rf" {{\scriptsize({points(cell.entry.auc.value)})}}"
+    return text + escape(cell.marks) + (auc or "")

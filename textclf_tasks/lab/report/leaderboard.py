@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from statistics import fmean
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from textclf_tasks.lab.records.subset import baselines_on_items
 from textclf_tasks.lab.records.summary import majority_run, shots_order
 from textclf_tasks.lab.report.intervals import mean_over_tasks
 from textclf_tasks.lab.report.ranking import Entry, Ranking, entry_for, rank, scored_entry
-from textclf_tasks.spec.catalog import suite
+from textclf_tasks.spec.catalog import GROUPS, suite
 from textclf_tasks.spec.digest import digest
 
 
@@ -27,23 +28,30 @@ class BoardKey(NamedTuple):
     shots: int | None
     generated: bool
     chosen_on_dev: bool = False  # Then each row has its own shots and mode.
+    items_per_block: int = 0
 
     @classmethod
     def of(cls, run: Run) -> "BoardKey":
-        return cls(run.signature.split, run.signature.shots, run.signature.mode_info.generates)
+        signed = run.signature
+        return cls(
+            signed.split, signed.shots, signed.mode_info.generates, False, signed.items_per_block
+        )
+
+    @classmethod
+    def at_its_best(cls, run: Run) -> "BoardKey":
+        return cls("test", None, False, True, run.signature.items_per_block)
 
     def __str__(self) -> str:
-        if self.chosen_on_dev:
-            return "Each model at its best"
         parts = ["Trained on all the data" if self.shots is None else f"{self.shots}-shot"]
+        if self.chosen_on_dev:
+            parts = ["Each model at its best"]
+        if self.items_per_block:
+            parts.append(f"in blocks of {self.items_per_block}")
         if self.generated:
             parts.append("by generation")
         if self.split == "dev":
             parts.append("dev split")
         return ", ".join(parts)
-
-
-AT_ITS_BEST = BoardKey("test", None, False, True)
 
 
 @dataclass(eq=False)
@@ -78,7 +86,7 @@ def build_boards(
     notes: list[str],
     setting_of: Callable[[Run], BoardKey] = BoardKey.of,
 ) -> list[Board]:
-    members = suite()
+    suites = {group: suite(group) for group in GROUPS}
     trained = [run for run in runs if run.signature.shots is None]
     groups = grouped(runs, lambda run: (setting_of(run), ItemSet.of(run)))
     boards: list[Board] = []
@@ -90,22 +98,26 @@ def build_boards(
         floor = entry_for(constant.model.name, [constant]) if constant else None
         ranking = rank(title, items, floor, *entries)
         _board_for(boards, setting, ranking).tasks[items.task] = ranking
-    boards.sort(
-        key=lambda b: (b.setting.split != "test", b.setting.generated, shots_order(b.setting.shots))
-    )
+    boards.sort(key=lambda board: _position(board.setting))
     for same_setting in grouped(boards, lambda board: board.setting).values():
         sizes = [{c.items.n for c in each.tasks.values() if c.items} for each in same_setting]
         for number, (board, size) in enumerate(zip(same_setting, sizes, strict=True), 1):
-            order = [*members, *sorted(board.tasks)]
+            order = [*chain(*suites.values()), *sorted(board.tasks)]
             board.tasks = {task: board.tasks[task] for task in order if task in board.tasks}
             board.title = str(board.setting)
             if len(same_setting) > 1:
                 by_size = len(size) == 1 and sizes.count(size) == 1
                 board.title += f", {min(size):,} items" if by_size else f", item set {number}"
-            if all(task in board.tasks for task in members):
-                board.mean = _suite_mean([board.tasks[task] for task in members], lookup)
+            for group, members in suites.items():
+                if all(task in board.tasks for task in members):
+                    board.mean = _suite_mean([board.tasks[task] for task in members], lookup)
+                    board.mean.group = group
     notes += _notes_on_differences(list(groups))
     return boards
+
+
+def _position(key: BoardKey) -> tuple[object, ...]:
+    return key.split != "test", key.generated, -key.items_per_block, shots_order(key.shots)
 
 
 def _entries(runs: Sequence[Run], names: Names) -> list[Entry]:
@@ -128,24 +140,29 @@ def _board_for(boards: list[Board], setting: BoardKey, ranking: Ranking) -> Boar
 
 
 def _suite_mean(columns: Sequence[Ranking], lookup: TaskLookup) -> Ranking:
-    numbers: dict[object, int] = {}
-    clusters = []
-    for column in columns:
-        runs = (run for entry in column.entries.values() for run in entry.runs)
-        run = max(runs, key=lambda run: run.has_items)
-        known = lookup.items(run)
-        keys = [_text_key(known[i].text) if known else (column.title, i) for i in run.ids]
-        clusters.append(np.array([numbers.setdefault(key, len(numbers)) for key in keys]))
+    runs = ([run for entry in each.entries.values() for run in entry.runs] for each in columns)
+    clusters = text_clusters([max(own, key=lambda run: run.has_items) for own in runs], lookup)
 
     def means(tables: list[dict[str, Entry]]) -> list[Entry]:
         complete = [name for name in tables[0] if all(name in table for table in tables)]
-        return [_mean_entry([table[name] for table in tables], clusters) for name in complete]
+        return [mean_entry([table[name] for table in tables], clusters) for name in complete]
 
     floors = [column.floor for column in columns if column.floor]
-    floor = _mean_entry(floors, clusters) if len(floors) == len(columns) else None
+    floor = mean_entry(floors, clusters) if len(floors) == len(columns) else None
     entries = means([column.entries for column in columns])
     supervised = means([column.supervised for column in columns])
     return rank("Suite mean", None, floor, entries, supervised)
+
+
+def text_clusters(tasks: Sequence[Run], lookup: TaskLookup) -> list[np.ndarray]:
+    """Numbers the items of a run of each task, alike where their texts are."""
+    numbers: dict[object, int] = {}
+    clusters = []
+    for run in tasks:
+        known = lookup.items(run)
+        keys = [_text_key(known[i].text) if known else (run.signature.task, i) for i in run.ids]
+        clusters.append(np.array([numbers.setdefault(key, len(numbers)) for key in keys]))
+    return clusters
 
 
 def _text_key(text: str) -> str:
@@ -153,7 +170,15 @@ def _text_key(text: str) -> str:
     return normalise(text) if len(text) < 500 else text
 
 
-def _mean_entry(entries: Sequence[Entry], clusters: Sequence[np.ndarray]) -> Entry:
+def mean_entry(entries: Sequence[Entry], clusters: Sequence[np.ndarray]) -> Entry:
+    """Returns a system's mean over tasks, given its entry on each."""
+    entry = _unweighted_mean(entries, clusters)
+    if len(aucs := [each.auc for each in entries if each.auc]) == len(entries):
+        entry.auc = _unweighted_mean(aucs, clusters)
+    return entry
+
+
+def _unweighted_mean(entries: Sequence[Entry], clusters: Sequence[np.ndarray]) -> Entry:
     runs = [run for entry in entries for run in entry.runs]
     scores = [entry.score for entry in entries if entry.score]
     kinds = {flag.kind for entry in entries for flag in entry.flags}
@@ -173,12 +198,13 @@ def differences(item_sets: Sequence[ItemSet]) -> list[str]:
         "data": [items.data for items in item_sets],
         "splits": [items.split for items in item_sets],
         "item sets": [f"{items.n:,} items, {items.items}" for items in item_sets],
+        "items per block": [str(items.items_per_block) for items in item_sets],
         "metrics": [items.metric for items in item_sets],
         "class trees": [digest(items.labels.parents, 6) for items in item_sets],
         "classes": [f"{len(s.labels)}: {', '.join(s.labels.names[:6])}" for s in item_sets],
     }
     if len(set(described["tasks"])) > 1:  # All else then differs too.
-        described = {"tasks": described["tasks"]}
+        described = {key: described[key] for key in ("tasks", "items per block")}
     return [
         f"{what} ({'; '.join(dict.fromkeys(values))})"
         for what, values in described.items()

@@ -42,4 +42,5 @@ def _cell(cell: TableCell) -> str:
     if not cell.entry:
         return cell.text
     score = f"**{cell.text}**" if cell.entry.is_top else cell.text
-    return " ".join(filter(None, (score + cell.marks, cell.interval, cell.entry.letters)))
+    auc = cell.auc and f"({cell.auc})"
+    return " ".join(filter(None, (score + cell.marks, cell.interval, cell.entry.letters, auc)))

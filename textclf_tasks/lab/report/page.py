@@ -9,17 +9,29 @@ import jinja2
 from markupsafe import Markup
 
 from textclf_tasks.lab.records.lookup import TaskLookup
-from textclf_tasks.lab.records.naming import non_default_options
+from textclf_tasks.lab.records.naming import (
+    FIXED_TEMPLATE,
+    SHOTS_ALONE,
+    non_default_options,
+    variant_tags,
+)
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.report.contents import Report
 from textclf_tasks.lab.report.page_data import page_data
-from textclf_tasks.lab.report.tables import TIES, metric_title
+from textclf_tasks.lab.report.tables import AUC, TIES, metric_title
 from textclf_tasks.spec.options import OPTIONS
 from textclf_tasks.spec.plugins import unversioned
 
 _ASSETS = Path(__file__).parent / "assets"
 _SCRIPTS = ("parts.js", "score.js", "page.js")
 _CLASSES_NAMED = 8
+_TAGS = {
+    "chat": "The prompt was a conversation, with each example as a turn.",
+    "single turn": "All the examples were in one message.",
+    "system": "A system instruction came before the prompt.",
+    FIXED_TEMPLATE: "All the blocks had one template, where otherwise the templates take turns.",
+    SHOTS_ALONE: "It learnt from its shots without the sentences that name the classes.",
+}
 
 
 def as_html(report: Report, plots: Sequence[str]) -> str:
@@ -44,6 +56,7 @@ def as_html(report: Report, plots: Sequence[str]) -> str:
         tasks=_task_glossary(runs, report.lookup),
         tags=_tag_glossary(runs),
         ties=TIES,
+        auc=AUC,
         script=Markup(script),
         script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
         style=Markup((_ASSETS / "page.css").read_text("utf-8")),
@@ -86,12 +99,7 @@ def _tag_glossary(runs: Sequence[Run]) -> dict[str, str]:
                 )
                 generic = f"The option {name} ({option.help}) was {value}."
                 explained[option.row.format(plain)] = meaning or generic
-        if signature.chat:
-            explained["chat"] = "The prompt was a conversation, with each example as a turn."
-        if signature.multiturn is False:
-            explained["single turn"] = "All the examples were in one message."
-        if signature.system:
-            explained["system"] = "A system instruction came before the prompt."
+        explained |= {tag: _TAGS[tag] for tag in variant_tags(run) if tag in _TAGS}
         if run.wording:
             explained[run.wording] = "The template was edited between runs; this is one version."
     return dict(sorted(explained.items()))

@@ -21,6 +21,7 @@ from textclf_tasks.lab.report.scaling import ScalingCurves, axis_ticks
 from textclf_tasks.lab.report.tables import ReportTable, TableCell
 from textclf_tasks.lab.report.verdict import column_verdict, reason
 from textclf_tasks.lab.sweeps.rerun import rerun_command
+from textclf_tasks.scoring.metrics import AUC_MU
 
 MOST_RUNS_DETAILED = 600
 MOST_CLASSES_IN_MATRIX = 25
@@ -53,7 +54,8 @@ def _opening_priority(board: Board) -> tuple[Any, ...]:
     setting = board.setting
     ranked = sum(len(column.tested) for column in board.tasks.values())
     is_prompted = setting.shots is not None
-    return setting.chosen_on_dev, setting.split == "test", is_prompted, ranked, setting.shots or 0
+    kind = setting.chosen_on_dev, setting.split == "test", is_prompted
+    return *kind, ranked, setting.items_per_block > 0, setting.shots or 0
 
 
 def _table(table: ReportTable) -> Data:
@@ -66,6 +68,7 @@ def _board(board: Board, table: ReportTable, numbers: dict[Run, int], lookup: Ta
     columns = [
         {
             "id": each.task,
+            "isSuite": not each.items,
             "verdict": column_verdict(each),
             "close": _close_calls(each),
             "scores": _scores(each, numbers, lookup),
@@ -97,7 +100,7 @@ def _cell(cell: TableCell) -> Data:
     if entry := cell.entry:
         ends = [round(end, 4) for end in entry.interval] if cell.interval else None
         shown |= {"score": _score_id(entry), "interval": cell.interval, "ends": ends}
-        shown |= {"top": entry.is_top, "rank": entry.rank}
+        shown |= {"top": entry.is_top, "rank": entry.rank, "auc": cell.auc}
     return shown
 
 
@@ -159,6 +162,8 @@ def _details(details: Details) -> Data:
     run = details.run
     labels, model = run.description.labels, run.model
     metrics = [f"{name} {points(value)}" for name, value in details.metrics.items()]
+    if auc := run.auc_mu:
+        metrics.append(f"{AUC_MU} {points(auc[0])} (standard error {points(auc[1])})")
     if details.reliability:
         metrics.append(f"expected calibration error {points(details.reliability.error)}")
     areas = [details.roc[n].auc if n in details.roc else None for n in range(len(labels))]

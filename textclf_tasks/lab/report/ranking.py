@@ -15,8 +15,9 @@ from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.report import intervals
 from textclf_tasks.lab.report.intervals import ALPHA, Difference, Replicated, replicate
 from textclf_tasks.lab.report.paired_tests import holm, mcnemar, permutation, tie_letters
-from textclf_tasks.scoring.metrics import METRICS, is_proportion
-from textclf_tasks.spec.catalog import GROUP
+from textclf_tasks.scoring.metrics import AUC_MU, METRICS, is_proportion
+from textclf_tasks.spec.catalog import GROUP, suite
+from textclf_tasks.spec.signature import PER_BLOCK, PER_ITEM
 
 # No number of draws could move so small a p-value, and on so many items the t test holds.
 _BEYOND_SAMPLING = 1e-9
@@ -32,6 +33,7 @@ class Entry:
     interval: tuple[float, float]
     score: Replicated | None  # None without samples, and then it is left out of the tests
     flags: list[Flag]
+    auc: "Entry | None" = None  # the same runs, scored by AUC-mu
     # Set by the ranking.
     rank: int | None = None  # 1 + the number of systems that are significantly better
     letters: str = ""
@@ -63,7 +65,9 @@ class Entry:
 
     @cached_property
     def lone_run(self) -> Run | None:
-        return self.runs[0] if len(self.runs) == 1 and self.score else None
+        """Its run, if it has just one, of independent items."""
+        is_lone = len(self.runs) == 1 and self.score and not self.score.blocked
+        return self.runs[0] if is_lone else None
 
     @cached_property
     def totals(self) -> np.ndarray:
@@ -80,20 +84,19 @@ class Entry:
 
 def entry_for(system: str, runs: Sequence[Run]) -> Entry:
     """Scores a system by the mean over templates of the mean over seeds, never by the best."""
-    metric, size = runs[0].description.metric, runs[0].signature.n
+    entry = _entry_by(runs[0].description.metric, system, runs, flags_of(runs))
+    if all(run.auc_mu for run in runs):
+        entry.auc = _entry_by(AUC_MU, system, runs, [])
+    return entry
+
+
+def _entry_by(metric: str, system: str, runs: Sequence[Run], flags: list[Flag]) -> Entry:
+    size = runs[0].signature.n
     if not all(run.has_items for run in runs):
-        templates = grouped(runs, lambda run: run.signature.prompt).values()
-        value, error = np.mean([np.mean([r.headline for r in each], 0) for each in templates], 0)
-        bounds = (math.nan, math.nan)
-        if len(runs) == 1 and is_proportion(metric):
-            bounds = intervals.wilson(value, size)
-        elif len(runs) == 1 and math.isfinite(error):
-            bounds = intervals.interval_from_error(value, error, size)
-        error = error if len(runs) == 1 else math.nan
-        return Entry(system, runs, value, error, bounds, None, flags_of(runs))
+        return _entry_without_samples(metric, system, runs, flags)
     estimates = [(run.signature.prompt, _seed(run, runs), run.estimate(metric)) for run in runs]
-    entry = scored_entry(system, runs, replicate(estimates), flags_of(runs))
-    if len(runs) == 1 and is_proportion(metric):
+    entry = scored_entry(system, runs, replicate(estimates), flags)
+    if entry.lone_run and is_proportion(metric):
         entry.interval = intervals.wilson(entry.value, size)
     elif len(runs) == 1 and metric == "macro_f1" and not runs[0].description.labels.multilabel:
         # The jackknife cannot see a class that has had no hit yet.
@@ -102,9 +105,32 @@ def entry_for(system: str, runs: Sequence[Run]) -> Entry:
     return entry
 
 
+def _entry_without_samples(
+    metric: str, system: str, runs: Sequence[Run], flags: list[Flag]
+) -> Entry:
+    templates = grouped(runs, lambda run: run.signature.prompt).values()
+    means = [np.mean([run.value_and_error(metric) for run in each], 0) for each in templates]
+    (value, error), signature = np.mean(means, 0), runs[0].signature
+    bounds = (math.nan, math.nan)
+    if len(runs) > 1:
+        error = math.nan
+    elif is_proportion(metric) and not signature.items_per_block:
+        bounds = intervals.wilson(value, signature.n)
+    elif math.isfinite(error):
+        blocks = signature.n / signature.items_per_block if signature.items_per_block else math.inf
+        df = max(blocks - (len(runs[0].description.templates) or 1), 1)
+        bounds = intervals.interval_from_error(value, error, signature.n, df)
+    return Entry(system, runs, value, error, bounds, None, flags)
+
+
 def _seed(run: Run, runs: Sequence[Run]) -> int | None:
-    """Returns the run's seed, or None for a lone run on all the data, which varies far less."""
-    return None if len(runs) == 1 and run.signature.shots is None else run.signature.seed
+    """Returns the run's seed, or None where it adds nothing to the variance.
+
+    Blocks with their own shots already show it, and a lone run on all the data varies far less.
+    """
+    is_lone = len(runs) == 1 and run.signature.shots is None
+    is_shown = run.signature.shots_per in (PER_BLOCK, PER_ITEM)
+    return None if is_lone or is_shown else run.signature.seed
 
 
 def scored_entry(system: str, runs: Sequence[Run], score: Replicated, flags: list[Flag]) -> Entry:
@@ -116,6 +142,8 @@ def paired_test(first: Entry, second: Entry) -> tuple[Difference, str]:
     """Returns the first's score minus the second's, and the name of the test that was used."""
     assert first.score and second.score
     gap = intervals.difference(first.score, second.score)
+    if first.score.blocked:
+        return gap, "t test over blocks"
     one, other = first.lone_run, second.lone_run
     if not one or not other:
         return gap, "t test over items and seeds"
@@ -150,6 +178,11 @@ class Ranking:
     comparisons: list[Comparison]
     # Baselines trained on all the data and scored on these items: tested, but not ranked.
     supervised: dict[str, Entry]
+    group: str = GROUP  # of a suite mean
+
+    @property
+    def members(self) -> list[str]:
+        return suite(self.group)
 
     @property
     def majority(self) -> float | None:
@@ -157,7 +190,7 @@ class Ranking:
 
     @property
     def task(self) -> str:
-        return self.items.task if self.items else GROUP
+        return self.items.task if self.items else self.group
 
     @property
     def tested(self) -> list[Entry]:

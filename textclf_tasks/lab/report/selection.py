@@ -9,7 +9,7 @@ from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.naming import wording_key
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.sweeps.replay import Replay
-from textclf_tasks.spec.catalog import builtin_paths, load_task, suite
+from textclf_tasks.spec.catalog import GROUPS, ROBUST, builtin_paths, load_task, suite
 from textclf_tasks.spec.task import TaskSpec
 
 
@@ -62,7 +62,8 @@ def _base_of(
 ) -> TaskSpec | None:
     with_its_data = {r.signature.task for r in runs if r.signature.data == run.signature.data}
     for task in ours:
-        if (task.labels, task.metric) == (run.description.labels, run.description.metric):
+        own = run.description.labels, run.description.metric, bool(run.signature.items_per_block)
+        if own == (task.labels, task.metric, task.name.endswith(ROBUST)):
             data = None if task.name in with_its_data else lookup.of(run)
             if task.name in with_its_data or (data and data.task.dataset == task.dataset):
                 return task
@@ -79,7 +80,7 @@ def _under(base: TaskSpec, run: Run) -> Run:
 
 def with_headline(runs: Sequence[Run], metric: str) -> list[Run]:
     """Makes `metric` the headline of the runs that have it. The suite's tasks keep their own."""
-    fixed = suite()
+    fixed = [task for group in GROUPS for task in suite(group)]
     offered = {
         run: set(run.description.labels.metrics) - {"hamming_loss"}
         for run in runs

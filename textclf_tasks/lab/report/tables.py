@@ -13,7 +13,9 @@ from textclf_tasks.lab.report.leaderboard import Board
 from textclf_tasks.lab.report.published import PUBLISHED
 from textclf_tasks.lab.report.ranking import Entry, Ranking
 from textclf_tasks.lab.report.verdict import UNDECIDED, board_verdict
+from textclf_tasks.spec.catalog import ROBUST
 from textclf_tasks.spec.seams import TRAINED
+from textclf_tasks.spec.signature import PER_ITEM
 
 _METRIC_TITLES = {"acc": "accuracy", "macro_f1": "macro-F1", "micro_f1": "micro-F1"}
 MARKS = {
@@ -33,10 +35,13 @@ _FOOTNOTE_LEADS = {
     FlagKind.REFUSED: "Of those, answers that the server refused",
     FlagKind.UNLISTED: "Some labels were not among the server's likeliest tokens, so their scores "
     "are upper bounds",
+    FlagKind.ONE_SHOT_SET: "Trained on one set of shots for all the blocks, so that only several "
+    "seeds can show the luck of its shots",
     FlagKind.DISPUTED: "Not ranked, because runs disagree on the gold labels",
     FlagKind.NO_SAMPLES: "Logged without samples, so left out of the paired tests",
 }
-_WITHOUT_SHARE = (FlagKind.NO_SAMPLES, FlagKind.UNLIKELY, FlagKind.DISPUTED)
+_WITHOUT_SHARE = (FlagKind.NO_SAMPLES, FlagKind.UNLIKELY, FlagKind.DISPUTED, FlagKind.ONE_SHOT_SET)
+AUC = "AUC-mu says how well a row's scores separate the classes, whatever its label bias."
 TIES = (
     "Paired tests are corrected by Holm's method within each column, at the 5% level. "
     "Several templates or seeds are averaged."
@@ -52,6 +57,10 @@ class TableCell:
     @property
     def interval(self) -> str:
         return span(*self.entry.interval) if self.entry else ""
+
+    @property
+    def auc(self) -> str:
+        return f"AUC {points(self.entry.auc.value)}" if self.entry and self.entry.auc else ""
 
     @property
     def marks(self) -> str:
@@ -83,7 +92,7 @@ def metric_title(metric: str) -> str:
 def legend(mark: str) -> str:
     return (
         f"Brackets hold 95% intervals. In a column, models that share a letter are "
-        f"{UNDECIDED}, and {mark} marks the best and those {UNDECIDED} from it. {TIES}"
+        f"{UNDECIDED}, and {mark} marks the best and those {UNDECIDED} from it. {TIES} {AUC}"
     )
 
 
@@ -104,7 +113,7 @@ def board_table(board: Board) -> ReportTable:
         Section("Supervised: trained on all the data, scored on the same items", supervised),
     ]
     if board.setting.split == "test":
-        tasks = [column.task for column in columns]
+        tasks = [column.task.removesuffix(ROBUST) for column in columns]
         published = [
             (f"{system} ({source})", [_plain_cell(scores.get(task), 100) for task in tasks])
             for system, source, scores in PUBLISHED
@@ -163,6 +172,10 @@ def _protocol(board: Board) -> str:
             sentences.append(f"Means over {span} {noun}s.")
     if any(entry.runs[0].signature.shots and entry.has_one_seed for entry in entries):
         sentences.append("With one seed, intervals and tests hold for that choice of shots only.")
+    if board.setting.items_per_block:
+        sentences.append("Intervals and tests take the block as their unit.")
+    if any(each.auc and each.runs[0].signature.shots_per == PER_ITEM for each in entries):
+        sentences.append("With shots for each item, AUC-mu pairs all the items of a template.")
     if board.mean:
         sentences.append("The suite mean weighs the six tasks of Zhou et al. 2016 alike.")
     return " ".join(sentences)
@@ -171,14 +184,19 @@ def _protocol(board: Board) -> str:
 def _footnotes(board: Board) -> list[str]:
     notes = list(board.notes)
     flagged: dict[FlagKind, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    rough: dict[str, str] = {}  # It is said once for a task, since it holds for every row.
     for column in board.tasks.values():
         for entry in column.entries.values():
             for flag in entry.flags:
+                if flag.kind is FlagKind.ROUGH:
+                    rough[column.title] = max(str(flag), rough.get(column.title, ""), key=len)
                 place = column.title if flag.kind in _WITHOUT_SHARE else f"{column.title} ({flag})"
                 flagged[flag.kind][entry.system].append(place)
     for kind, lead in _FOOTNOTE_LEADS.items():
         if listed := [f"{name} on {', '.join(where)}" for name, where in flagged[kind].items()]:
             notes.append(f"{lead}: {'; '.join(listed)}.")
+    for said, titles in grouped(rough, rough.__getitem__).items():
+        notes.append(f"On {', '.join(titles)}: {said}.")
     if "majority" in (*board.systems(), *board.systems(supervised=True)):
         notes.append("The baseline majority gives the commonest class of its training examples.")
     if flagged[FlagKind.COLLAPSED]:

@@ -6,6 +6,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from textclf_tasks.corpora.corpus import Corpus, Example, Item
 from textclf_tasks.lab.records.identity import signature_before_loading
 from textclf_tasks.lab.records.run import Run
@@ -20,6 +22,7 @@ from textclf_tasks.lab.systems.interface import (
     System,
     checkpoints_of,
 )
+from textclf_tasks.prompting.blocks import BLOCK_COLUMN, block_numbers
 from textclf_tasks.prompting.plan import describe_run
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.spec.options import Options
@@ -44,10 +47,19 @@ class Cell:
     def examples(self) -> Sequence[Example]:
         return self.corpus.items(self.options.split)[: self.limit]
 
+    @property
+    def block_column(self) -> dict[str, np.ndarray]:
+        """The record's column of blocks, if the run has any."""
+        blocks = block_numbers(self.corpus, self.options.split, self.options.items_per_block)
+        if not blocks:
+            return {}
+        return {BLOCK_COLUMN: np.array([blocks[each.id] for each in self.examples], np.int32)}
+
     def job(self) -> Job:
         shots = None
         if self.shots is not None:
-            shots = Shots(self.task, self.corpus, self.options, self.shots, self.seed)
+            per_block = not isinstance(self.system, Baseline) or self.system.plugin.per_block
+            shots = Shots(self.task, self.corpus, self.options, self.shots, self.seed, per_block)
         items = _unlabelled(self.corpus, self.options.split, self.limit)
         return Job(self.task, self.options, items, self.seed, shots, output=self.output)
 

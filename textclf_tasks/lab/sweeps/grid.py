@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 
 from textclf_tasks.corpora.registry import load_corpus
@@ -67,7 +67,11 @@ class Grid:
         found = [each for cell in asked for each in ignored_keys(cell.task.defaults)]
         for cell in asked:
             if cell.options.mode_info.lists_tokens:
-                found += filter(None, [first_token_warning(cell.task, cell.options)])
+                said = (first_token_warning(cell.task, t) for t in cell.options.turns(cell.task))
+                found += islice(filter(None, said), 1)
+        for cell in (cell for cell in self.cells if cell.options.chosen_by_model):
+            if (shots := cell.job().shots) and not self.cells[cell].has_file(cell):
+                found += filter(None, [shots.cost_warning(cell.examples)])
         has_encoder = any(cell.options.is_set("shot_encoder") for cell in asked)
         if has_encoder and not any(SAMPLERS.get(cell.options.sampler).embeds for cell in asked):
             found.append("No cell uses shot_encoder; add --samplers embedding.")

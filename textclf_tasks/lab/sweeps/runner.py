@@ -22,9 +22,10 @@ from textclf_tasks.lab.sweeps.store import RecordStore, delete_folds, predict_by
 from textclf_tasks.lab.sweeps.study import read_study
 from textclf_tasks.lab.systems.baselines.baseline import Baseline
 from textclf_tasks.lab.systems.interface import LabelledTexts, Predictions, release
+from textclf_tasks.prompting.blocks import BLOCK_COLUMN, Blocks
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.spec.seams import CALIBRATIONS
-from textclf_tasks.spec.signature import MODEL_FIELDS, Description, Signature
+from textclf_tasks.spec.signature import MODEL_FIELDS, Signature
 
 
 @dataclass(frozen=True)
@@ -150,24 +151,25 @@ def _build_run(cell: Cell, predictions: Predictions, scored: Run | None = None) 
         details["code"] = code
     if isinstance(cell.system, Baseline) and cell.system.hub_names:
         details["hub_names"] = dict(cell.system.hub_names)
+    blocks = Blocks.of(description, cell.block_column.get(BLOCK_COLUMN))
     run = Run(
         description,
         _named(cell, scored),
         [example.id for example in cell.examples],
         LabelledTexts.of(cell.examples, cell.task.labels).gold,
-        **_decided(description, predictions),
+        **_decided(Decision.of(description, blocks), predictions),
         share_cut=predictions.share_cut,
-        columns=predictions.columns,
+        columns={**predictions.columns, **cell.block_column},
         details=details,
     )
     return validated(run)
 
 
-def _decided(description: Description, predictions: Predictions) -> dict[str, Any]:
+def _decided(decision: Decision, predictions: Predictions) -> dict[str, Any]:
     if predictions.scores is None:
         return {"pred": predictions.answers}
     scores, prior = predictions.as_recorded()
-    return {"scores": scores, "prior": prior, **Decision.of(description).columns(scores, prior)}
+    return {"scores": scores, "prior": prior, **decision.columns(scores, prior)}
 
 
 def _named(cell: Cell, earlier: Run | None) -> Model:

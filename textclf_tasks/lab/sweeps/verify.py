@@ -17,7 +17,7 @@ from textclf_tasks.lab.sweeps.replay import Overrides, Replay, changed_fields, c
 from textclf_tasks.lab.sweeps.store import delete_folds, predict_by_fold
 from textclf_tasks.lab.systems.baselines.baseline import Baseline
 from textclf_tasks.lab.systems.interface import Predictions, System, release
-from textclf_tasks.scoring.decisions import Decision
+from textclf_tasks.prompting.blocks import block_numbers
 
 # In nats. Other hardware moves a float32 score by about 0.0001, and half precision by tenths.
 TOLERANCE, LOOSE_TOLERANCE = 0.01, 0.5
@@ -44,14 +44,20 @@ def check_record(run: Run, lookup: TaskLookup) -> list[str]:
         faults.append(f"{wrong:,} of its gold labels are not the data's")
     if list(run.ids) != list(data.items)[: len(run.ids)]:
         faults.append(f"its items were picked: they are not the first {len(run.ids):,}")
+    numbers = block_numbers(data.corpus, run.signature.split, run.signature.items_per_block)
+    if run.blocks and run.blocks.numbers.tolist() != list(map(numbers.get, run.ids)):
+        faults.append("its blocks are not those of its items")
     task, description = data.task, run.description
     if (description.labels, description.metric) != (task.labels, task.metric):
         faults.append("its classes or its metric are not the task's")
     if not faults and run.signature.mode_info.prompted:
         try:
-            Replay(run, task).plan(data.corpus)
+            plan = Replay(run, task).plan(data.corpus)
         except TextclfError as error:
             raise Unchecked(f"its labels are right, but not its prompt: {error}") from None
+        turns = [each.template for each in plan.options.turns(task) if plan.options.takes_turns]
+        if turns != [name for name, _ in description.templates]:
+            faults.append("its templates are not the task's")
     return faults
 
 
@@ -80,7 +86,7 @@ class Rescorer:
             differ = ~np.isclose(again.scores, run.scores[rows], rtol=0, atol=limit)
             if run.prior is not None and again.prior is not None:
                 differ |= ~np.isclose(again.prior, run.prior[rows], rtol=0, atol=limit)
-            if Decision.of(run.description).count_mismatches(run.pred, run.scores, run.prior, None):
+            if run.decision.count_mismatches(run.pred, run.scores, run.prior, None):
                 return Rescored(len(rows), len(rows))  # A plug-in's calibration is at hand now.
         return Rescored(len(rows), int(differ.reshape(len(rows), -1).any(axis=1).sum()))
 

@@ -18,6 +18,7 @@ from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.lab.records.identity import Model
 from textclf_tasks.lab.systems.interface import Job, Predictions
 from textclf_tasks.lab.systems.predictions import MARGINS, checked
+from textclf_tasks.prompting.blocks import BLOCK_COLUMN
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.spec.seams import IMPORTED
 from textclf_tasks.spec.table_source import FileLayout
@@ -148,6 +149,8 @@ def item_rows(examples: Sequence[Example], shots: Shots) -> Iterator[dict[str, A
         row: dict[str, Any] = {ID: item.id, TEXT: item.text}
         if item.fold is not None:
             row["fold"] = item.fold
+        if shots.blocks:
+            row[BLOCK_COLUMN] = shots.blocks[item.id]
         if shots.count:
             row[SHOTS] = list(map(_shot, shots.for_item(item)))
         yield row

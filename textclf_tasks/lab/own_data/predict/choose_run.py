@@ -12,6 +12,7 @@ from textclf_tasks.lab.records.naming import system_key, system_names
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.records.triage import Triage, fewest_items, largest_run, setup_key, triage
 from textclf_tasks.lab.sweeps.rerun import Rerun, rerun_command
+from textclf_tasks.spec.catalog import ROBUST, builtin_paths
 
 _RUNS_LISTED = 20
 
@@ -38,6 +39,18 @@ def _describe(run: Run, name: str) -> str:
     seed = "" if signature.seed is None else f"seed {signature.seed}"
     setting = ", ".join(filter(None, [name, shots, run.template_name, seed]))
     return f"{points(run.headline[0])} on {signature.task} ({signature.split}): {setting}"
+
+
+def check_has_one_prompt(run: Run) -> None:
+    if run.description.varies_by_block:
+        name = run.signature.task
+        plain = name.removesuffix(ROBUST)
+        is_ours = name != plain and name in builtin_paths()
+        raise TextclfError(
+            f"this run of {name} changed its shots or template from block to block, and predict "
+            f"needs one prompt; use a run of {plain}"
+            + ("" if is_ours else " with --items_per_block 0")
+        )
 
 
 def find_dev_run(run: Run, place: Path | None, lookup: TaskLookup) -> Run:

@@ -1,6 +1,5 @@
 // The overview, and which view the address asks for.
 const byId = (id) => document.getElementById(id);
-const SUITE = "textclf";
 const BOLD = "Bold marks the best, and the rows that are not shown to differ from it: their gap is"
   + " small enough to come by chance, given these items and how many pairs are tested."
   + " That does not show them to be equal. Choose a score to see what lies behind it.";
@@ -8,9 +7,9 @@ const BOLD = "Bold marks the best, and the rows that are not shown to differ fro
 function boardView(board, only, filter, sort) {
   const shown = board.columns
     .filter((column) => !only || column === only || !column.id)
-    .sort((a, b) => (b.id === SUITE) - (a.id === SUITE));
+    .sort((a, b) => Boolean(b.isSuite) - Boolean(a.isSuite));
   const by = shown.find((column) => column.title === sort.slice(1)) ?? only
-    ?? shown.find((column) => column.id === SUITE);
+    ?? shown.find((column) => column.isSuite);
   const sign = sort[0] === "+" ? 1 : -1;
   const cellOf = (cells, column) => cells[board.columns.indexOf(column)];
   // Empty cells stay last, and before them the scores that are not ranked.
@@ -34,7 +33,7 @@ function boardView(board, only, filter, sort) {
       title && make("tr", { class: "heading" }, make("th", span, make("span", {}, title))),
       (by ? kept.sort(order) : kept).map(row));
   };
-  const subject = only ?? (shown[0].id === SUITE || shown.filter((c) => c.id).length === 1 ? shown[0] : null);
+  const subject = only ?? (shown[0].isSuite || shown.filter((c) => c.id).length === 1 ? shown[0] : null);
   return [
     scrolling(board.title,
       make("thead", {}, make("tr", {}, make("th", { scope: "col" }, "Model"), shown.map(heading),
@@ -49,7 +48,8 @@ function boardView(board, only, filter, sort) {
 function scoreCell(cell, column) {
   if (!cell.score) return make("td", {}, cell.text);
   const link = make("a", { href: address({ score: cell.score, on: column.id }) }, cell.text);
-  return make("td", { class: cell.top && "top" }, link, make("small", {}, cell.interval));
+  return make("td", { class: cell.top && "top" }, link,
+    make("small", {}, cell.interval), cell.auc && make("small", {}, cell.auc));
 }
 
 function range({ value, ends }) {

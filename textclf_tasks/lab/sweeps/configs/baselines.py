@@ -49,7 +49,7 @@ def baseline_config(
     keys = [*BASELINE_KEYS, *(key for key in RESOURCES if key not in plugin.declared)]
     own = {key: values.pop(key) for key in keys if key in values}
     fields = Fields(own, keys, f"a baseline of {study.where}")
-    counts: list[int | None] = [*shots, None]
+    counts: list[int | None] = [*shots, None] if ALL in plugin.learns_from else [*shots]
     if "shots" in fields:
         counts = list(map(parse_shots, listed(fields.get("shots"))))
     usable = tuple(filter(plugin.takes, counts))
@@ -68,7 +68,6 @@ def baseline_config(
     system = partial(Baseline, plugin, plugin.settings(values, tasks), device)
     resources = {} if has_models else resources_of(study)
     left_out = []
-    # `textclf baseline` asks for all the data unless told otherwise.
     if "shots" in fields and (plugin.learns_from or counts != [None]):
         left_out += [
             f"{plugin.name} cannot use {_in_words(count)}; it runs with "

@@ -22,7 +22,8 @@ from textclf_tasks.spec.task import ALL, TaskSpec
 from textclf_tasks.spec.template import ANSWER_EACH_LABEL
 
 BASELINE_KEYS = ("baseline", "name", "shots", "device")  # a study's, beside the settings
-SHOTS = "shots"
+SHOTS, ALL_IF_ASKED = "shots", "all_if_asked"
+_SOURCES = (SHOTS, ALL, ALL_IF_ASKED)  # what a system may learn from
 
 Check = Callable[[dict[str, Any], Mapping[str, Any], Sequence[TaskSpec]], None]
 
@@ -40,6 +41,7 @@ class BaselinePlugin(Plugin):
     learns_from: tuple[str, ...]
     fits: bool
     reads_text: bool
+    per_block: bool
     version_for: Callable[[Mapping[str, Any]], int] | None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -48,7 +50,13 @@ class BaselinePlugin(Plugin):
 
     def takes(self, shots: int | None) -> bool:
         """Whether it can learn from this many shots. None stands for all the training data."""
-        return self.zero_shot if shots == 0 else (SHOTS if shots else ALL) in self.learns_from
+        if shots is None:
+            return ALL in self.learns_from or ALL_IF_ASKED in self.learns_from
+        return SHOTS in self.learns_from if shots else self.zero_shot
+
+    @property
+    def default_shots(self) -> str:
+        return "0" if self.zero_shot and ALL not in self.learns_from else ALL
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -104,6 +112,7 @@ def register_system(
     learns_from: Sequence[str] = (SHOTS, ALL),
     fits: bool = False,
     reads_text: bool = True,
+    per_block: bool = True,
     version_for: Callable[[Mapping[str, Any]], int] | None = None,
 ) -> Callable[[Function], Function]:
     """Registers `function(job)`, which learns from `job.train` and classifies `job.test`.
@@ -113,6 +122,7 @@ def register_system(
     `settings` gives the defaults of `job.settings`; a tuple lists the choices, the default first.
     Those named in `checkpoints` are a file or a model, whose contents are part of the identity.
     `check(settings, given, tasks)` may refuse or complete the settings, before anything runs.
+    `per_block=False` gives one that is slow to train a single set of shots for all the blocks.
     `version_for(settings)` gives an older version to the settings that a change left as they were.
     """
     declared = dict(settings or {})
@@ -126,9 +136,9 @@ def register_system(
         choose("setting", key, declared, f"of the system {name!r}") for key in checkpoints
     )
     kind = choose("kind of scores", scores, SCORE_KINDS, f"for the system {name!r}")
-    sources = tuple(choose("value", each, (SHOTS, ALL), "in learns_from") for each in learns_from)
+    sources = tuple(choose("value", each, _SOURCES, "in learns_from") for each in learns_from)
     traits = declared, files, check, kind, zero_shot, seeded, needs_dev, sources, fits, reads_text
-    return BASELINES.decorator(name, version, *traits, version_for)
+    return BASELINES.decorator(name, version, *traits, per_block, version_for)
 
 
 class Baseline:
@@ -150,28 +160,27 @@ class Baseline:
         fields = job.shots.signed() if job.shots else {}
         if self.plugin.seeded:
             fields["seed"] = job.seed
+        if wording := job.task.encoder_prompts.get(self.plugin.name):
+            fields["prompt"] = wording.signed
         if job.shots:
-            fields |= self._signed_wording(job, job.shots)
+            fields |= self._signed_reading(job, job.shots)
         scoring = MARGIN if self.plugin.scores == MARGINS else None
         return fields | {"mode": TRAINED, "scoring": scoring}
 
-    def _signed_wording(self, job: Job, shots: Shots) -> dict[str, Any]:
+    def _signed_reading(self, job: Job, shots: Shots) -> dict[str, Any]:
         plugin, task = self.plugin, job.task
-        fields: dict[str, Any] = {}
-        if plugin.name in task.encoder_prompts and not shots.count:
-            if task.labels.multilabel and plugin.name not in ANSWER_EACH_LABEL:
-                raise TextclfError(
-                    f"at 0 shots {plugin.name} only ranks the labels, and {task.name} is "
-                    "multi-label; use nli, or embedding with shots"
-                )
-            fields["prompt"] = task.encoder_prompts[plugin.name].signed
+        only_ranks = plugin.name in task.encoder_prompts and plugin.name not in ANSWER_EACH_LABEL
+        if only_ranks and task.labels.multilabel and not shots.count:
+            raise TextclfError(
+                f"at 0 shots {plugin.name} only ranks the labels, and {task.name} is "
+                "multi-label; use nli, or embedding with shots"
+            )
         limits = job.options.limits(task)
-        # One that never reads whole texts signs alike on every task, and so stays one row.
-        if plugin.reads_text and (
-            not plugin.takes(None) or prompts_alter_texts(shots.corpus, limits)
-        ):
-            fields |= {"reads": "prompt"} | job.options.signed(task, Affects.TEXTS)
-        return fields
+        # One that is not meant for whole texts signs alike on every task, and so stays one row.
+        is_altered = ALL not in plugin.learns_from or prompts_alter_texts(shots.corpus, limits)
+        if not (plugin.reads_text and is_altered):
+            return {}
+        return {"reads": "prompt"} | job.options.signed(task, Affects.TEXTS)
 
     def predict(self, job: Job) -> Predictions:
         if self.plugin.fits:

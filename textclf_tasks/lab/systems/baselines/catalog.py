@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from textclf_tasks.errors import TextclfError, require_extra
-from textclf_tasks.lab.systems.baselines.baseline import SHOTS, register_system
+from textclf_tasks.lab.systems.baselines.baseline import ALL_IF_ASKED, SHOTS, register_system
 from textclf_tasks.lab.systems.interface import Job
 from textclf_tasks.lab.systems.predictions import LOG_PROBABILITIES, MARGINS
 from textclf_tasks.spec.fields import as_integer
@@ -128,6 +128,7 @@ _register(
     checkpoints=["vectors"],
     check=_check_textcnn,
     needs_dev=True,
+    per_block=False,
 )
 _register(
     "blstm_2dcnn",
@@ -140,6 +141,7 @@ _register(
     version=2,
     version_for=lambda settings: 1 if settings["variant"] == "blstm" else 2,
     needs_dev=True,
+    per_block=False,
 )
 _register(
     "finetune",
@@ -153,6 +155,7 @@ _register(
     check=_check_finetune,
     fits=True,
     needs_dev=True,
+    per_block=False,
 )
 
 
@@ -165,7 +168,13 @@ def _encoder(name: str, module: str, settings: Settings, **traits: Any) -> None:
 _SENTENCES = {"encoder": SENTENCE_ENCODER, "class_weights": False}
 _encoder("nli", "nli", {"encoder": "facebook/bart-large-mnli"})
 _encoder("masked_lm", "masked_lm", {"encoder": "FacebookAI/roberta-base"})
-_encoder("embedding", "sentences", _SENTENCES | {"c": 100.0}, learns_from=[SHOTS], fits=True)
+_encoder(
+    "embedding",
+    "sentences",
+    _SENTENCES | {"c": 100.0},
+    learns_from=[SHOTS, ALL_IF_ASKED],
+    fits=True,
+)
 _encoder(
     "setfit",
     "sentences",
@@ -174,4 +183,5 @@ _encoder(
     fits=True,
     zero_shot=False,
     seeded=True,
+    per_block=False,
 )

@@ -75,9 +75,11 @@ class HostedModel(LanguageModel):
     def _answer(self, lm: Any, plan: PromptPlan, job: Job) -> Responses:
         builder, keys, counts = RequestBuilder(plan, job.probes_only, lm), array("q"), array("q")
         warnings: set[str] = set()
+        # A server's cache of prefixes is short-lived, and in MR and Subj blocks are interleaved.
+        items = sorted(job.items, key=lambda item: plan.shots.blocks.get(item.id, 0))
 
         def calls() -> Iterator[tuple[int, Call]]:
-            for item in job.items:
+            for item in items:
                 arguments = builder.arguments(item)
                 counts.append(len(arguments))
                 for key, call in self._calls(lm, plan, arguments):
@@ -88,13 +90,13 @@ class HostedModel(LanguageModel):
 
         with closing(self._store(job)) as store:
             self._send_missing(lm, plan, calls(), store)
-            rows, remaining = [], iter(keys)
-            for item, count in zip(job.items, counts, strict=True):
+            rows, remaining = {}, iter(keys)
+            for item, count in zip(items, counts, strict=True):
                 own = list(islice(remaining, count))
                 row = builder.row(item, [store.get(key) for key in own])  # type: ignore[misc]
-                rows.append(with_answer_keys(row, own, plan))
+                rows[item.id] = with_answer_keys(row, own, plan)
         truncation = Truncation() if job.probes_only else count_truncation(lm, plan, job.items)
-        return Responses(rows, truncation, [*warnings])
+        return Responses([rows[item.id] for item in job.items], truncation, [*warnings])
 
     def _send_missing(self, lm: Any, plan: PromptPlan, calls: Iterator[Any], store: Any) -> None:
         kind = plan.options.mode, plan.options.constrain

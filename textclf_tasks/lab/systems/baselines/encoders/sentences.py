@@ -1,6 +1,7 @@
 """Classifiers over sentence embeddings: frozen, or tuned as SetFit (Tunstall et al. 2022)."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from tqdm.auto import tqdm
 
 from textclf_tasks.lab.systems.baselines.classical import Score, classifier
 from textclf_tasks.lab.systems.baselines.neural.loop import prepare, warm_up_and_decay
-from textclf_tasks.lab.systems.interface import Classify, Job
+from textclf_tasks.lab.systems.interface import Classify, Job, LabelledTexts
 from textclf_tasks.prompting.embeddings import sentence_encoder, unit_vectors
 
 COSINE_SCALE = 20  # as most sentence encoders are trained
@@ -21,9 +22,12 @@ COSINE_SCALE = 20  # as most sentence encoders are trained
 
 def embedding(job: Job) -> Classify:
     embed = sentence_encoder(job.settings["encoder"], str(prepare(job))).encode_memoised
-    if len(job.train):
-        return _regression(job, embed)
-    classes = embed(job.task.encoder_prompts["embedding"].sentences())
+    sentences = job.task.encoder_prompts["embedding"].sentences()
+    if len(job.train):  # Each class's sentence is one more example of it.
+        gold = np.eye(len(sentences), dtype=int) if job.labels.multilabel else range(len(sentences))
+        train = LabelledTexts([*sentences, *job.train.texts], np.r_[gold, job.train.gold])
+        return _regression(replace(job, train=train), embed)
+    classes = embed(sentences)
     return lambda texts: log_softmax(COSINE_SCALE * embed(texts) @ classes.T, axis=1)
 
 
