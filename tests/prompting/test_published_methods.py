@@ -193,6 +193,14 @@ templates:
 """
 
 
+@pytest.mark.parametrize("scoring", ["per_char", "per_token", "channel"])
+def test_a_scoring_that_cannot_add_words_up_takes_each_classes_first(tmp_path, scoring):
+    task = extended(tmp_path, SEVERAL)
+    plan = PromptPlan(task, Options.parse(task, {"scoring": scoring}))
+    assert len(plan.requests(plan.items[0])) == 4
+    assert "cooking" not in str(plan.requests(plan.items[0]))
+
+
 def test_the_words_of_a_class_are_summed_in_items_and_in_probes(tmp_path):
     extended(tmp_path, SEVERAL)
     lm = FakeLM()
@@ -249,8 +257,6 @@ metadata: {label_end: true, calibration: pmi}
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        ({"scoring": "per_token"}, "several words for a class, and per_token needs one"),
-        ({"mode": "top_logprobs"}, "several words for a class, and top_logprobs needs one"),
         ({"percent_correct": "0.75"}, "whole number from 0 to 100"),
         ({"percent_correct": 50, "shot_labels": "random"}, "starts from gold labels"),
         ({"ordering": "local_entropy", "sampler": "nearest"}, "one set of shots for all items"),

@@ -27,9 +27,9 @@ class Decision:
     decoding: str | None = None
     thresholds: tuple[float, ...] | None = None
     marks_invalid: bool = False  # A score of -inf is no answer.
+    frozen: Calibration | None = None
     blocks: Blocks | None = None  # of the rows that it will be given
     lacks_blocks: bool = False
-    frozen: Calibration | None = None
 
     @classmethod
     def of(cls, description: Description, blocks: Blocks | None = None) -> "Decision":
@@ -43,8 +43,8 @@ class Decision:
             signature.decoding,
             signature.thresholds,
             signature.mode_info.lists_tokens,
-            blocks,
-            description.varies_by_block and not blocks,
+            blocks=blocks,
+            lacks_blocks=description.varies_by_block and not blocks,
         )
 
     @property

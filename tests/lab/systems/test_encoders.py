@@ -1,5 +1,6 @@
 """The encoders, against transformers' pipelines, sentence-transformers and scikit-learn."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from textclf_tasks import (
     register_system,
     sweep,
 )
+from textclf_tasks.lab.records.record import write_run
 from textclf_tasks.lab.report.contents import build_report
 from textclf_tasks.lab.systems.baselines.baseline import BASELINES
 from textclf_tasks.lab.systems.baselines.encoders import sentences
@@ -105,10 +107,26 @@ def test_embedding_is_the_nearest_label_and_then_a_logistic_regression(run, enco
         run("embedding").probabilities(), (20 * cosines).softmax(1), atol=1e-4
     )
     shots = PromptPlan(DEMO, shots=8).shots.for_item(ITEMS[0])
-    vectors = model.encode([shot.text for shot in shots], normalize_embeddings=True)
-    fitted = LogisticRegression(C=3).fit(vectors, [shot.label for shot in shots])
+    texts = [*map(HYPOTHESIS.format, WORDS), *(shot.text for shot in shots)]
+    vectors = model.encode(texts, normalize_embeddings=True)
+    fitted = LogisticRegression(C=3).fit(vectors, [*WORDS, *(shot.label for shot in shots)])
     expected = fitted.predict_proba(items)
     np.testing.assert_allclose(run("embedding", 8, c=3).probabilities(), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(("flags", "shots"), [([], 0), (["--shots=all"], None)])
+def test_embedding_takes_all_the_data_only_when_asked(run, textclf, encoders, flags, shots):
+    given = f"--encoder={encoders['plain']}", "--tasks=textclf_demo", "--limit=4", *flags
+    assert "Left out" not in textclf("baseline", "embedding", *given)[1]
+    assert [read_run(path).signature.shots for path in Path().rglob("*.parquet")] == [shots]
+
+
+def test_embedding_from_its_shots_alone_keeps_a_row_of_its_own(run):
+    new = run("embedding", 8)
+    earlier = replace(new.description, signature=replace(new.signature, prompt=None, seed=1))
+    write_run(replace(new, description=earlier), Path("runs/earlier.parquet"))
+    (board,) = build_report(["runs"]).boards
+    assert sorted(board.systems()) == ["embedding plain", "embedding plain [shots alone]"]
 
 
 def test_setfit_draws_a_class_together_and_leaves_the_shared_encoder_alone(run, monkeypatch):
@@ -227,10 +245,7 @@ def test_the_prompts_text_is_named_only_beside_shots_that_read_whole_texts(tmp_p
 @pytest.mark.parametrize(
     ("flags", "note"),
     [
-        (
-            "baseline embedding --shots=all",
-            "embedding cannot use all the data; it runs with 0 shots",
-        ),
+        ("baseline setfit --shots=3,all", "setfit cannot use all the data; it runs with 3 shots"),
         (
             "baseline embedding,setfit --shots=0,3",
             "setfit cannot use 0 shots; it runs with 3 shots",
@@ -240,7 +255,7 @@ def test_the_prompts_text_is_named_only_beside_shots_that_read_whole_texts(tmp_p
     ],
 )
 def test_what_is_asked_and_not_used_is_named(textclf, encoders, tmp_path, flags, note):
-    own = [f"--encoder={encoders['plain']}"] if "embedding" in flags else []
+    own = [f"--encoder={encoders['plain']}"] if "setfit" in flags else []
     common = ["--tasks=textclf_demo", "--dry_run", f"--output={tmp_path}"]
     status, printed = textclf(*flags.split(), *own, *common)
     assert status == 0
