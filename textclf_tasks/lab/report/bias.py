@@ -54,7 +54,8 @@ def note_bias(boards: Sequence[Board]) -> None:
             for name, entry in column.entries.items():
                 shots, before = first.setdefault((items, name), (board.setting.shots or 0, entry))
                 if entry.is_ranked and (change := bias_change(before, entry)):
-                    said = f"{name} on {column.title} since {shots} shots ({change})"
+                    where = column.title if column.items else "the suite"
+                    said = f"{name} on {where}, against {shots} shots ({change})"
                     size = abs(entry.value - before.value)
                     found.setdefault(name, []).append((not column.items, size, said))
         if found:
