@@ -20,8 +20,8 @@ def make_run(model, accuracy, task="textclf_demo", shots=0, seed=1, limit=None, 
     scores = -3 - np.random.default_rng(seed).random((len(gold), classes), dtype=np.float32)
     scores[np.arange(len(gold)), pred] += 2
     run = Run(plan.describe(items), Model(model, "fake"), [item.id for item in items], gold, pred)
-    if blocks := plan.blocks(items):
-        run = replace(run, columns={"block": blocks.numbers})
+    if blocks := plan.shots.blocks:
+        run = replace(run, columns={"block": np.array([blocks[item.id] for item in items])})
     return run if options.get("mode") == "generate" else replace(run, scores=scores)
 
 

@@ -76,7 +76,8 @@ def _print(heading: str, result: TaskComparison | SuiteComparison, among_several
     test = result.comparison
     echo(heading)
     for side, entry in (("A", result.first), ("B", result.second)):
-        remarks = [f"mean of {len(entry.runs)} runs"] if len(entry.runs) > 1 else []
+        is_repeated = len(entry.runs) > 1 and isinstance(result, TaskComparison)
+        remarks = [f"mean of {len(entry.runs)} runs"] if is_repeated else []
         remarks += [f"AUC-mu {points(entry.auc.value)}"] if entry.auc else []
         remarks += map(str, entry.flags)
         line = f"  {side}: {points(entry.value)} {span(*entry.interval)}  {entry.system}"

@@ -128,7 +128,9 @@ def _run_study(study: Study, arguments: argparse.Namespace) -> int:
         folder = shlex.quote(str(study.output))
         warn(f"To read the invalid answers: textclf answers {folder} --invalid")
     warn(*dict.fromkeys(each for result in results for each in result.warnings))
-    one_draw = [run.signature for run in runs if run.signature.shots and not run.blocks]
+    one_draw = [
+        run.signature for run in runs if run.signature.shots and not run.signature.shots_per
+    ]
     if tasks := [each.task for each in one_draw if SAMPLERS.get(each.sampler).shared]:
         warn(one_draw_warning(tasks))
     failures = grouped((result for result in results if result.error), lambda each: each.error)

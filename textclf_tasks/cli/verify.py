@@ -50,7 +50,8 @@ def run_verify(arguments: argparse.Namespace) -> int:
         for run in runs:
             outcome, remark = _outcome(run, lookup, rescorer)
             tally[outcome] += 1
-            print(printable(f"{outcome:9}  {run.path}{remark and ': '}{remark}"), flush=True)
+            task = f" ({run.signature.task})" if str(run.path).endswith(".json") else ""
+            print(printable(f"{outcome:9}  {run.path}{task}{remark and ': '}{remark}"), flush=True)
     for line in refused:
         tally[FAILED] += 1
         echo(f"{FAILED:9}  {line.removeprefix('Skipped: ')}")

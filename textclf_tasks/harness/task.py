@@ -205,7 +205,7 @@ class ClassificationTask(PlanTask):
             if rough := rough_error(blocks.count, blocks.unreached(self._description)):
                 logger.warning("%s: %s. Score more items.", self.spec.name, rough)
         elif self.plan.shots.count and self.plan.shots.sampler.shared:
-            logger.warning("%s: %s", self.spec.name, one_draw_warning([self.spec.name]))
+            logger.warning("%s", one_draw_warning([self.spec.name]))
         self._record_truncation()
 
     def _record_truncation(self) -> None:

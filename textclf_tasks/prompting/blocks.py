@@ -36,9 +36,9 @@ class Blocks:
 
     @classmethod
     def of(cls, description: Description, numbers: ArrayLike | None) -> "Blocks | None":
-        """Returns the blocks with these numbers, or None for a run that has no blocks."""
+        """Returns the blocks with these numbers, or None where they cannot change a prediction."""
         signature = description.signature
-        if numbers is None or not signature.items_per_block:
+        if numbers is None or not description.varies_by_block:
             return None
         turns = len(description.templates) or 1
         return cls(np.asarray(numbers), turns, signature.shots_per == PER_BLOCK)

@@ -16,7 +16,7 @@ from textclf_tasks.prompting.replies import PARSER_VERSION
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.prompting.shuffles import Rng
 from textclf_tasks.prompting.wording import Wording, shorten
-from textclf_tasks.spec.catalog import TASK_CONFIGS
+from textclf_tasks.spec.catalog import ROBUST, TASK_CONFIGS
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options
 from textclf_tasks.spec.seams import CALIBRATIONS, as_probes
@@ -170,4 +170,6 @@ def describe_run(
     words = templates[0][1] if templates else task.labels.names
     task_file = str(task.path) if task.path and task.path.parent != TASK_CONFIGS else None
     in_turn = templates if options.takes_turns else ()
-    return Description(signature, task.title, task.metric, task.labels, words, task_file, in_turn)
+    has_lost_blocks = task.name.endswith(ROBUST) and not options.items_per_block
+    title = f"{task.title} without blocks" if has_lost_blocks and not task_file else task.title
+    return Description(signature, title, task.metric, task.labels, words, task_file, in_turn)

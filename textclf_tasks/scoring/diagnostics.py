@@ -6,7 +6,7 @@ import numpy as np
 
 from textclf_tasks.prompting.blocks import ROUGH_BELOW
 from textclf_tasks.prompting.replies import Reason
-from textclf_tasks.spec.catalog import ROBUST, ROBUST_GROUP, builtin_paths, suite
+from textclf_tasks.spec.catalog import GROUP, ROBUST, ROBUST_GROUP, builtin_paths, suite
 from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.options import DEFAULTS
 from textclf_tasks.spec.signature import Description
@@ -48,8 +48,10 @@ def _answered(scores: np.ndarray) -> np.ndarray:
 def rough_error(blocks: int, unreached: Sequence[str]) -> str:
     """Returns what to say of a run with few blocks, or with too few for all its templates."""
     said = []
-    if blocks < ROUGH_BELOW:
-        said.append(f"rough error from {blocks} block{'s' if blocks > 1 else ''}")
+    if blocks == 1:
+        said.append("rough error from the items of 1 block alone")
+    elif blocks < ROUGH_BELOW:
+        said.append(f"rough error from {blocks} blocks")
     if unreached:
         said.append(f"templates not reached: {', '.join(unreached)}")
     return ", ".join(said)
@@ -57,12 +59,14 @@ def rough_error(blocks: int, unreached: Sequence[str]) -> str:
 
 def one_draw_warning(tasks: Iterable[str]) -> str:
     """Returns what to say after a few-shot run of these tasks, with one set of shots."""
-    robust = [f"{name}{ROBUST}" for name in dict.fromkeys(tasks)]
+    plain = list(dict.fromkeys(tasks))
+    robust = [f"{name}{ROBUST}" for name in plain]
     if set(robust) == set(suite(ROBUST_GROUP)):
-        way = ROBUST_GROUP
+        plain, way = [GROUP], ROBUST_GROUP
     else:
         way = ", ".join(robust) if set(robust) <= set(builtin_paths()) else "items_per_block=20"
-    return f"A run's standard error leaves out the choice of shots; to include it, use {way}."
+    lead = f"The standard error of {', '.join(plain)} leaves out the choice of shots"
+    return f"{lead}; to include it, use {way}."
 
 
 def warnings_for(

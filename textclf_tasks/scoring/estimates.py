@@ -24,7 +24,7 @@ class Estimate:
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         """Returns the paired difference, whose strata are those of both sides."""
-        blocks = self.blocks
+        blocks = self.blocks or other.blocks
         if blocks and other.blocks:
             blocks = replace(blocks, turns=int(np.lcm(blocks.turns, other.blocks.turns)))
         return Estimate(self.value - other.value, self.influence - other.influence, blocks)

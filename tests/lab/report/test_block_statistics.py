@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 from support.runs import make_run, save
 
-from textclf_tasks import load_task, measure
+from textclf_tasks import load_task, measure, sweep
 from textclf_tasks.lab.report.bias import unbiased_accuracy
 from textclf_tasks.lab.report.contents import build_report
 from textclf_tasks.lab.report.ranking import entry_for, paired_test
@@ -112,6 +112,8 @@ def test_a_fixed_template_and_a_plain_run_never_share_a_row_with_a_robust_one(te
         "4-shot, in blocks of 25": ["m", "m [fixed template]"],
         "4-shot": ["m"],
     }
+    sides = "--model=m", "--template=cloze,in_turn"
+    assert "t test over blocks" in textclf("compare", tmp_path, *sides)[1]
     assert "rough error from 4 blocks, templates not reached: synonyms" in str(report.tables[0])
 
 
@@ -122,9 +124,22 @@ def test_compare_gives_the_reports_test_of_the_suite(real_data, textclf, tmp_pat
         save(tmp_path / name, *(make_run(name, score, t, 2, limit=200) for t in suite(group)))
     sides = tmp_path / "a", tmp_path / "b"
     (board,) = build_report(sides).boards
-    found = json.loads(textclf("compare", *sides, "--json")[1])
+    found = json.loads(textclf("compare", *sides, "--json", "--task", group)[1])
     (mean,) = found["suites"]
     assert (mean["task"], len(found["comparisons"])) == (group, 6)
     assert (board.mean.task, mean["p"]) == (group, pytest.approx(board.mean.comparisons[0].gap.p))
     assert f"{group}: the mean of the six tasks" in textclf("compare", *sides)[1]
     assert board.mean.entries["a"].auc.value > 0.5
+
+
+@pytest.mark.parametrize("tasks", ["textclf_trec", "textclf_trec,textclf_trec_robust"])
+def test_a_baseline_on_all_the_data_has_no_blocks_and_serves_the_robust_task(
+    real_data, textclf, tmp_path, tasks
+):
+    sweep(baselines=["majority"], tasks=tasks, limit=40, output=tmp_path / "all")
+    save(tmp_path / "few", make_run("m", 0.9, "textclf_trec_robust", 2, limit=40))
+    column = build_report([tmp_path]).boards[0].tasks["textclf_trec_robust"]
+    (trained,) = column.supervised.values()
+    wilson = stats.binomtest(round(40 * trained.value), 40).proportion_ci(method="wilson")
+    assert (trained.interval, len(trained.runs)) == (pytest.approx(tuple(wilson)), 1)
+    assert "t test over blocks" in textclf("compare", tmp_path / "few", tmp_path / "all")[1]

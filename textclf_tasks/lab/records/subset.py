@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from textclf_tasks.lab.records.loading import newest_of_each
-from textclf_tasks.lab.records.naming import ItemSet
+from textclf_tasks.lab.records.naming import ItemSet, system_key
 from textclf_tasks.lab.records.run import Run
+from textclf_tasks.spec.catalog import ROBUST
 from textclf_tasks.spec.digest import digest
 
 
@@ -74,9 +75,13 @@ def baselines_on_items(runs: Sequence[Run], trained: Sequence[Run]) -> list[Run]
     if target is None:
         return []
     wanted, ids = ItemSet.of(target), set(target.ids)
-    subsets = []
-    for run in trained:
-        is_same_task = ItemSet.of(run)._replace(n=wanted.n, items=wanted.items) == wanted
-        if is_same_task and ids.issubset(run.ids):
-            subsets.append(subset_of(run, target.ids))
-    return newest_of_each(subsets)
+    covering = [r for r in trained if _data_of(r) == _data_of(target) and ids.issubset(r.ids)]
+    # A run on the plain task serves the robust one too, unless the baseline has both.
+    own = {system_key(run) for run in covering if run.signature.task == wanted.task}
+    chosen = (r for r in covering if r.signature.task == wanted.task or system_key(r) not in own)
+    return newest_of_each([subset_of(run, target.ids) for run in chosen])
+
+
+def _data_of(run: Run) -> ItemSet:
+    plain = run.signature.task.removesuffix(ROBUST)
+    return ItemSet.of(run)._replace(task=plain, n=0, items="", items_per_block=0)

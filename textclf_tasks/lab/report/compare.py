@@ -10,6 +10,7 @@ from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.loading import check_gold, newest_of_each
 from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.naming import (
+    FIXED_TEMPLATE,
     ItemSet,
     Names,
     model_name,
@@ -77,10 +78,14 @@ def compare(
     if not all(sides):
         raise TextclfError("\n".join(["one side has no run left", *notes]))
     names = system_names([*sides[0], *sides[1]])
-    first, second = (
-        grouped(_one_wording(_select(side, runs, own, names), notes), _data_key)
+    chosen = [
+        _one_wording(_select(side, runs, own, names), notes)
         for side, runs, own in zip("AB", sides, filters, strict=True)
-    )
+    ]
+    first, second = (grouped(runs, _data_key) for runs in chosen)
+    sizes = [{run.signature.items_per_block for run in runs} for runs in chosen]
+    if {0} in sizes and all(len(each) == 1 for each in sizes):  # Plain runs pair with any blocks.
+        first, second = (grouped(r, lambda run: _data_key(run, by_block=False)) for r in chosen)
     pairs = [
         pair
         for data in first
@@ -90,7 +95,9 @@ def compare(
     if not pairs:
         every = (run for own in (*first.values(), *second.values()) for run in own)
         reasons = " and ".join(differences(list(dict.fromkeys(map(ItemSet.of, every)))))
-        raise TextclfError(f"the two share no items: they have different {reasons}")
+        raise TextclfError(
+            f"the two share no items that can be paired: they have different {reasons}"
+        )
     untested = [
         f"Only one side has the {run.signature.split} items of {run.signature.task}."
         for run, *_ in map((first | second).__getitem__, first.keys() ^ second.keys())
@@ -107,16 +114,20 @@ def compare(
     return [TaskComparison(ItemSet.of(a.runs[0]), a, b, test) for (a, b), test in tested]
 
 
-def _data_key(run: Run) -> Hashable:
+def _data_key(run: Run, by_block: bool = True) -> Hashable:
     """Returns a key for the run's data, which a task that only rewords another shares."""
-    return ItemSet.of(run)._replace(task="", version=0, n=0, items="")
+    size = run.signature.items_per_block if by_block else 0
+    return ItemSet.of(run)._replace(task="", version=0, n=0, items="", items_per_block=size)
 
 
 def _select(side: str, runs: Sequence[Run], filters: Filters, names: Names) -> list[Run]:
     for key, wanted in filters.items():
         values = grouped(runs, partial(_value, key=key, names=names))
-        if wanted in values:
-            runs = values[wanted]
+        if key == "task" and wanted in GROUPS:
+            runs = [run for task in suite(wanted) for run in values.get(task, ())]
+        elif wanted in values:
+            fixed = values.get(f"{wanted} [{FIXED_TEMPLATE}]", []) if "template" in filters else []
+            runs = values[wanted] + fixed
         elif key == "model":
             runs = [r for r in runs if wanted.casefold() in _plain_names(r, names)]
         else:  # A run with no seed or no template is the same under every one.

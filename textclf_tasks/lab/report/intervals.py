@@ -43,13 +43,17 @@ class Replicated:
     value: float
     influence: np.ndarray  # each item's pull on the value
     parts: tuple[Part, ...]
-    blocked: tuple[Estimate, ...] = ()  # where there are blocks, each task's share of the value
+    tasks: tuple[Estimate, ...] = ()  # each one's share of the value, with its blocks
+
+    @property
+    def has_blocks(self) -> bool:
+        return any(task.blocks for task in self.tasks)
 
     def __sub__(self, other: "Replicated") -> "Replicated":
         against = (replace(part, weight=-part.weight) for part in other.parts)
         influence = self.influence - other.influence
-        blocked = tuple(a - b for a, b in zip(self.blocked, other.blocked, strict=True))
-        return Replicated(self.value - other.value, influence, (*self.parts, *against), blocked)
+        tasks = tuple(a - b for a, b in zip(self.tasks, other.tasks, strict=True))
+        return Replicated(self.value - other.value, influence, (*self.parts, *against), tasks)
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -101,7 +105,7 @@ def replicate(runs: Sequence[tuple[Hashable, Hashable, Estimate]]) -> Replicated
         part = Part(1, tuple(by_seed), values - value, by_item)
         templates.append(Replicated(value, influence, (part,)))
     mean, blocks = _mean(templates), runs[0][2].blocks
-    return replace(mean, blocked=(Estimate(mean.value, mean.influence, blocks),) if blocks else ())
+    return replace(mean, tasks=(Estimate(mean.value, mean.influence, blocks),))
 
 
 def mean_over_tasks(tasks: Sequence[Replicated], clusters: Sequence[np.ndarray]) -> Replicated:
@@ -116,7 +120,7 @@ def mean_over_tasks(tasks: Sequence[Replicated], clusters: Sequence[np.ndarray])
         return Replicated(task.value, summed(task.influence[None])[0], parts)
 
     mean = _mean([by_text(*pair) for pair in zip(tasks, clusters, strict=True)])
-    return replace(mean, blocked=tuple(e * (1 / len(tasks)) for t in tasks for e in t.blocked))
+    return replace(mean, tasks=tuple(task.tasks[0] * (1 / len(tasks)) for task in tasks))
 
 
 def _mean(scores: Sequence[Replicated]) -> Replicated:
@@ -130,7 +134,7 @@ class _Variance:
 
     def __init__(self, score: Replicated) -> None:
         self.items = standard_error(score.influence) ** 2
-        excess, df = between_blocks(score.blocked)
+        excess, df = between_blocks(score.tasks)
         own = max(self.items + excess - sum(each.shared for each in score.seed_variances), 0)
         self.variances = np.array([own, *(each.variance for each in score.seed_variances)])
         self.items_df = max(len(score.influence) - 1, 1)

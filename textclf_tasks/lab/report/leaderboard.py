@@ -183,6 +183,8 @@ def _unweighted_mean(entries: Sequence[Entry], clusters: Sequence[np.ndarray]) -
     scores = [entry.score for entry in entries if entry.score]
     kinds = {flag.kind for entry in entries for flag in entry.flags}
     flags = [Flag(kind) for kind in (FlagKind.LOST_SHOTS, FlagKind.DISPUTED) if kind in kinds]
+    rough = (flag for entry in entries for flag in entry.flags if flag.kind is FlagKind.ROUGH)
+    flags += sorted(rough, key=lambda flag: flag.blocks)[:1]
     if len(scores) == len(entries):
         return scored_entry(entries[0].system, runs, mean_over_tasks(scores, clusters), flags)
     value = fmean(entry.value for entry in entries)

@@ -66,7 +66,7 @@ class Entry:
     @cached_property
     def lone_run(self) -> Run | None:
         """Its run, if it has just one, of independent items."""
-        is_lone = len(self.runs) == 1 and self.score and not self.score.blocked
+        is_lone = len(self.runs) == 1 and self.score and not self.score.has_blocks
         return self.runs[0] if is_lone else None
 
     @cached_property
@@ -111,13 +111,13 @@ def _entry_without_samples(
     templates = grouped(runs, lambda run: run.signature.prompt).values()
     means = [np.mean([run.value_and_error(metric) for run in each], 0) for each in templates]
     (value, error), signature = np.mean(means, 0), runs[0].signature
-    bounds = (math.nan, math.nan)
+    bounds, has_blocks = (math.nan, math.nan), runs[0].description.varies_by_block
     if len(runs) > 1:
         error = math.nan
-    elif is_proportion(metric) and not signature.items_per_block:
+    elif is_proportion(metric) and not has_blocks:
         bounds = intervals.wilson(value, signature.n)
     elif math.isfinite(error):
-        blocks = signature.n / signature.items_per_block if signature.items_per_block else math.inf
+        blocks = signature.n / signature.items_per_block if has_blocks else math.inf
         df = max(blocks - (len(runs[0].description.templates) or 1), 1)
         bounds = intervals.interval_from_error(value, error, signature.n, df)
     return Entry(system, runs, value, error, bounds, None, flags)
@@ -142,7 +142,7 @@ def paired_test(first: Entry, second: Entry) -> tuple[Difference, str]:
     """Returns the first's score minus the second's, and the name of the test that was used."""
     assert first.score and second.score
     gap = intervals.difference(first.score, second.score)
-    if first.score.blocked:
+    if first.score.has_blocks or second.score.has_blocks:
         return gap, "t test over blocks"
     one, other = first.lone_run, second.lone_run
     if not one or not other:

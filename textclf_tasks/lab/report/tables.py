@@ -60,7 +60,7 @@ class TableCell:
 
     @property
     def auc(self) -> str:
-        return f"AUC {points(self.entry.auc.value)}" if self.entry and self.entry.auc else ""
+        return f"AUC-mu {points(self.entry.auc.value)}" if self.entry and self.entry.auc else ""
 
     @property
     def marks(self) -> str:
@@ -172,7 +172,7 @@ def _protocol(board: Board) -> str:
             sentences.append(f"Means over {span} {noun}s.")
     if any(entry.runs[0].signature.shots and entry.has_one_seed for entry in entries):
         sentences.append("With one seed, intervals and tests hold for that choice of shots only.")
-    if board.setting.items_per_block:
+    if any(each.score and each.score.has_blocks for each in entries):
         sentences.append("Intervals and tests take the block as their unit.")
     if any(each.auc and each.runs[0].signature.shots_per == PER_ITEM for each in entries):
         sentences.append("With shots for each item, AUC-mu pairs all the items of a template.")

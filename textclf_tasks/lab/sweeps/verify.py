@@ -17,7 +17,7 @@ from textclf_tasks.lab.sweeps.replay import Overrides, Replay, changed_fields, c
 from textclf_tasks.lab.sweeps.store import delete_folds, predict_by_fold
 from textclf_tasks.lab.systems.baselines.baseline import Baseline
 from textclf_tasks.lab.systems.interface import Predictions, System, release
-from textclf_tasks.prompting.blocks import block_numbers
+from textclf_tasks.prompting.blocks import BLOCK_COLUMN, block_numbers
 
 # In nats. Other hardware moves a float32 score by about 0.0001, and half precision by tenths.
 TOLERANCE, LOOSE_TOLERANCE = 0.01, 0.5
@@ -45,7 +45,7 @@ def check_record(run: Run, lookup: TaskLookup) -> list[str]:
     if list(run.ids) != list(data.items)[: len(run.ids)]:
         faults.append(f"its items were picked: they are not the first {len(run.ids):,}")
     numbers = block_numbers(data.corpus, run.signature.split, run.signature.items_per_block)
-    if run.blocks and run.blocks.numbers.tolist() != list(map(numbers.get, run.ids)):
+    if numbers and run.columns[BLOCK_COLUMN].tolist() != list(map(numbers.get, run.ids)):
         faults.append("its blocks are not those of its items")
     task, description = data.task, run.description
     if (description.labels, description.metric) != (task.labels, task.metric):

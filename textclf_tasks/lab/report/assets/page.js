@@ -2,7 +2,8 @@
 const byId = (id) => document.getElementById(id);
 const BOLD = "Bold marks the best, and the rows that are not shown to differ from it: their gap is"
   + " small enough to come by chance, given these items and how many pairs are tested."
-  + " That does not show them to be equal. Choose a score to see what lies behind it.";
+  + " That does not show them to be equal. AUC-mu, which label bias does not move, is explained under Method."
+  + " Choose a score to see what lies behind it.";
 
 function boardView(board, only, filter, sort) {
   const shown = board.columns
