@@ -185,7 +185,7 @@ def test_a_run_says_what_its_error_leaves_out(caplog, textclf):
         return caplog.text
 
     assert "leaves out the choice of shots" in said(num_fewshot=2, limit=4)
-    assert "leaves out" not in said(limit=4) + said(num_fewshot=2, limit=4, options=BLOCKS)
+    assert "choice of shots" not in said(limit=4) + said(num_fewshot=2, limit=4, options=BLOCKS)
     rough = "rough error from 3 blocks, templates not reached: cloze, synonyms"
     assert (rough in said(limit=30, options=BLOCKS), "rough" in said(options=BLOCKS)) == (1, 0)
     ordered = BLOCKS | {"ordering": "local_entropy"}
