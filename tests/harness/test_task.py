@@ -36,7 +36,7 @@ def test_the_real_command_finds_the_task_and_agrees_with_scikit_learn(tiny_model
     assert scores["acc,none"] == scores["score,none"] == pytest.approx(accuracy_score(gold, pred))
     assert scores["macro_f1,none"] == pytest.approx(f1_score(gold, pred, average="macro"))
     errors = {key: value for key, value in scores.items() if "stderr" in key}
-    assert set(errors) == {"acc_stderr,none", "macro_f1_stderr,none", "score_stderr,none"}
+    assert set(errors) == {f"{each}_stderr,none" for each in ("acc", "macro_f1", "auc_mu", "score")}
     assert all(0 < error < 0.1 for error in errors.values())
     assert "shots:2|sampler:balanced|seed:7|shot_labels:gold|template:cloze" in signature(results)
     assert "predictions collapse" in finished.stderr
