@@ -61,11 +61,11 @@ def _add_tokenizer(writer, tokenizer, splitter):
 
 
 @contextmanager
-def serving(program, path, slots):
+def serving(program, path, slots, context=1024):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    flags = f"--host 127.0.0.1 --port {port} -np {slots} -c {1024 * slots} -t {os.cpu_count()}"
+    flags = f"--host 127.0.0.1 --port {port} -np {slots} -c {context * slots} -t {os.cpu_count()}"
     server = subprocess.Popen([program, "-m", path, *flags.split()], stderr=subprocess.DEVNULL)
     try:
         for _ in range(120):

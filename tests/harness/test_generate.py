@@ -70,7 +70,7 @@ def test_a_chat_api_runs_through_lm_eval_and_a_sweep(tmp_path):
             **GENERATE,
         )
         with pytest.raises(TextclfError, match='"mode": "generate"'):
-            simple_evaluate("local-chat-completions", **flags)
+            simple_evaluate("local-chat-completions", options={"mode": "logprob"}, **flags)
     run = read_run(cell.path)
     assert str(run.signature) == signature(results)
     assert run.headline[0] == results["results"]["textclf_demo"]["acc,none"] == 0.25

@@ -56,8 +56,8 @@ def test_the_model_is_found_while_requests_are_built(monkeypatch, tmp_path, cach
         task, "model_being_evaluated", lambda: found.append(patches.model_being_evaluated())
     )
     simple_evaluate(lm, limit=1, use_cache=str(tmp_path / "cache") if cached else None)
-    assert found == [lm], changed(
-        "`evaluate` no longer holds the model as `lm` while it builds requests",
+    assert found == [lm, lm], changed(
+        "the model is no longer held as `lm` while tasks load and requests are built",
         "model_being_evaluated",
     )
 
@@ -90,12 +90,12 @@ def test_a_groups_error_allows_for_shared_items(tmp_path):
 
 def test_an_api_backend_reads_its_answers_through_parse_generations():
     refusal = completion(None, finish="content_filter")
-    with Api(lambda *_: refusal).running() as api:
+    with Api(lambda *_: None if api.bodies[1:] else refusal).running() as api:
         settings = api.settings("local-chat-completions")
         results = simple_evaluate(
             **settings, options={"mode": "generate"}, apply_chat_template=True, limit=2
         )
-    assert [each["score"]["invalid"] for each in results["samples"]["textclf_demo"]] == [2, 2], (
+    assert [each["score"]["invalid"] for each in results["samples"]["textclf_demo"]] == [2, 0], (
         changed("an API backend no longer calls parse_generations", "guard_api_backend")
     )
 

@@ -123,3 +123,21 @@ def test_reasoning_json_and_unusual_labels(words, answer, label):
 )
 def test_an_answer_that_reached_the_limit(answer, is_chat, outcome):
     assert read(WORDS, answer, "length", is_chat) == outcome
+
+
+@pytest.mark.parametrize(
+    ("words", "text", "word"),
+    [
+        ("-1 0 1", "Label: \u20131", "-1"),
+        ("1 2", "Label: \u20131", None),
+        ("1 2", "1\u20132", None),
+        ("A B C", "B, since it is a complaint", "B"),
+        ("A B C", "It is a complaint, so C.", "C"),
+        ("A B C", "It is a or b", None),
+        ("A B C", "B, though A fits too", None),
+        ("A B I", "B, I think", "B"),
+    ],
+)
+def test_a_dash_is_a_minus_and_an_article_is_no_letter(words, text, word):
+    index, _ = AnswerParser(words.split()).read(Reply(text))
+    assert [*words.split(), None][index] == word

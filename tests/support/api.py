@@ -38,6 +38,7 @@ class Api:
 
     def __init__(self, fault=lambda body, tries: None, latency=0):
         self.fault, self.latency = fault, latency
+        self._own = threading.local()
         self.bodies, self.keys, self.paths = [], [], []
         self.tries, self.bought = Counter(), Counter()
         self.most_at_once = self._at_once = 0
@@ -58,9 +59,12 @@ class Api:
             self._at_once -= 1
             self.bought[prompt] += response is None
         shares = shares_for(body)
-        return response or completion(
-            next(iter(shares)), top=shares if "logprobs" in body else None
-        )
+        top, usage = shares if "logprobs" in body else None, vars(self._own).pop("usage", USAGE)
+        return response or completion(next(iter(shares)), top=top, usage=usage)
+
+    def bill(self, usage):
+        """Called by a fault, sets the counts of the good response that follows."""
+        self._own.usage = usage
 
     def bought_once(self):
         with self._lock:

@@ -35,9 +35,12 @@ def add_layout_flags(parser: argparse.ArgumentParser) -> None:
 
 def add_spending_flags(parser: argparse.ArgumentParser) -> None:
     hosted = parser.add_argument_group("hosted models")
-    add_flag(hosted, "prices", metavar="IN,OUT", help="for a million tokens, such as 0.15,0.60")
+    prices = "for a million tokens, such as 0.20,1.20; then for reading and writing the cache"
+    add_flag(hosted, "prices", metavar="IN,OUT[,READ[,WRITE]]", help=prices)
     add_flag(hosted, "max_requests", metavar="N", help="send no more than this, retries included")
     add_flag(hosted, "max_cost", metavar="AMOUNT", help="spend no more than this; needs --prices")
+    again = "ask again for what the server refused, or left empty"
+    add_flag(hosted, "retry_refused", action="store_true", default=None, help=again)
 
 
 def add_set_flag(parser: Any) -> None:

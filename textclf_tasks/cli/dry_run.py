@@ -25,7 +25,7 @@ def print_plan(grid: Grid, budget: Budget) -> None:
     print(f"\nCells: {len(rows):,}. To do: {len(to_do):,}, with {items:,} items.")
     for cells in grouped(quotes, grid.cells.__getitem__).values():
         total = reduce(Quote.plus, map(quotes.__getitem__, cells))
-        echo(_cost_estimate(cells[0], total))
+        echo(cost_estimate(cells[0], total))
     requests = sum(quote.requests for quote in quotes.values())
     least = sum(p.of(q.tokens_in, 0) for cell, q in quotes.items() if (p := _prices(cell)))
     limits = ("max_requests", budget.max_requests, requests), ("max_cost", budget.max_cost, least)
@@ -43,7 +43,7 @@ def _prices(cell: Cell) -> Prices | None:
     return cell.system.prices if isinstance(cell.system, Billed) else None
 
 
-def _cost_estimate(cell: Cell, quote: Quote) -> str:
+def cost_estimate(cell: Cell, quote: Quote) -> str:
     most, prices = quote.max_tokens_out, _prices(cell)
     out = "no limit on those out" if most is None else f"at most {most:,} out"
     name = cell.name or cell.system.identity.name

@@ -1,6 +1,7 @@
 """The `predict` command."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,6 @@ from typing import Any
 
 from tqdm import tqdm
 
-from textclf_tasks.backends.hosted.budget import Budget
 from textclf_tasks.cli.arguments import (
     add_extension_flags,
     add_flag,
@@ -18,6 +18,7 @@ from textclf_tasks.cli.arguments import (
     add_switch,
     given_settings,
 )
+from textclf_tasks.cli.dry_run import cost_estimate
 from textclf_tasks.cli.terminal import echo, print_wrapped, warn
 from textclf_tasks.corpora.tables.files import table_query
 from textclf_tasks.corpora.tables.table import normalise_name
@@ -31,10 +32,12 @@ from textclf_tasks.lab.own_data.predict.choose_run import (
 from textclf_tasks.lab.own_data.predict.columns import Columns
 from textclf_tasks.lab.own_data.predict.label_file import (
     Journal,
+    answers_folder,
     check_output,
     journal_for,
     locked_work_folder,
     predict_batches,
+    quote_for,
     work_folder,
     write_output,
 )
@@ -49,6 +52,7 @@ from textclf_tasks.lab.sweeps.replay import Overrides, Replay, changes
 from textclf_tasks.lab.sweeps.study import SPENDING_KEYS, check_spending, parse_budget
 from textclf_tasks.lab.systems.interface import Billed
 from textclf_tasks.spec.fields import Fields
+from textclf_tasks.spec.signature import DERIVED_FIELDS
 from textclf_tasks.spec.table_source import FileLayout
 from textclf_tasks.spec.task import TaskSpec
 
@@ -67,6 +71,7 @@ def declare_predict(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "target_accuracy", metavar="0.95", help="mark rows automatic or for review")
     add_flag(parser, "dev_run", type=Path, help="for the target; default: the one beside RUN")
     add_switch(parser, "accept_changes", "go on though the model or the task is not the run's")
+    add_switch(parser, "dry_run", "check the file, give a server's bill, and label nothing")
     add_layout_flags(parser)
     group = parser.add_argument_group("what a record does not hold, or is not trusted with")
     for name in _MODEL_FLAGS:
@@ -92,18 +97,30 @@ def run_predict(arguments: argparse.Namespace) -> None:
         found = threshold_of(run, target)
     elif arguments.dev_run:
         raise TextclfError("--dev_run is for --target_accuracy; add that, such as 0.95")
-    cell, budget = _cell(arguments, Replay(run, task), output)
-    _check_changes(arguments, run, cell, is_loaded=False)
+    replay, overrides = Replay(run, task), _overrides(arguments)
+    cell, budget = _cell(arguments, replay, overrides), overrides.budget
+    check = partial(
+        _check_changes,
+        arguments,
+        run,
+        cell,
+        replay.is_served and replay.only_adds_a_limit(overrides),
+    )
+    check(is_loaded=False)
     source = InputFile(query, writer.check)
+    if arguments.dry_run:
+        bill = cost_estimate(cell, quote_for(source, Labeller(run, cell)))
+        echo(f"Rows: {source.count:,}. {bill if replay.is_served else 'No server is asked.'}")
+        return
     has_scores = run.scores is not None if run.has_items else not run.signature.mode_info.generates
     columns = Columns(task, has_scores, found.threshold if found else None, writer.has_lists)
     with locked_work_folder(output):
         journal = journal_for(output, source, run, cell)
         try:
-            _fill(arguments, journal, source, run, cell)
+            _fill(journal, source, Labeller(run, cell), partial(check, is_loaded=True))
         finally:
             if budget.requests:
-                echo(f"{budget.worded()} The answers are kept in {cell.output}.")
+                echo(f"{budget.worded()} The answers are kept under {cell.output}.")
         added = write_output(output, writer, source, journal, columns)
     echo(f"Wrote {output}. Rows: {source.count:,}. Added: {', '.join(added)}.")
     for reason, count in columns.reasons.most_common():
@@ -131,23 +148,32 @@ def _query(arguments: argparse.Namespace, task: TaskSpec) -> Any:
     return table_query(arguments.file, columns, layout, optional=len(columns), whole=True)
 
 
-def _cell(arguments: argparse.Namespace, replay: Replay, output: Path) -> tuple[Cell, Budget]:
-    given = {key: value for key in _MODEL_FLAGS if (value := getattr(arguments, key))}
-    if replay.is_baseline and (unused := sorted(given.keys() - {"device"})):
-        raise TextclfError(f"--{unused[0]} is for a language model; a baseline takes --set")
+def _overrides(arguments: argparse.Namespace) -> Overrides:
+    given = {key: value for key in (*_MODEL_FLAGS, "prices") if (value := getattr(arguments, key))}
+    return Overrides(given, given_settings(arguments), parse_budget(_spending(arguments)))
+
+
+def _spending(arguments: argparse.Namespace) -> Fields:
     limits = {key: getattr(arguments, key) for key in SPENDING_KEYS}
-    spending = Fields(limits, SPENDING_KEYS, "this run")
-    given |= {"prices": arguments.prices} if arguments.prices else {}
-    overrides = Overrides(given, given_settings(arguments), parse_budget(spending))
+    return Fields(limits, SPENDING_KEYS, "this run")
+
+
+def _cell(arguments: argparse.Namespace, replay: Replay, overrides: Overrides) -> Cell:
+    if replay.is_baseline and (unused := sorted(overrides.model.keys() - {"device", "prices"})):
+        raise TextclfError(f"--{unused[0]} is for a language model; a baseline takes --set")
     overrides.check([replay.run])
-    answers = output.with_suffix(".answers") if replay.is_served else work_folder(output)
+    output = Path(arguments.output)
+    answers = answers_folder(replay.run, output) if replay.is_served else work_folder(output)
     cell = replay.cell(overrides, answers)
-    check_spending(spending, isinstance(cell.system, Billed))
-    return cell, overrides.budget
+    check_spending(_spending(arguments), isinstance(cell.system, Billed))
+    return cell
 
 
-def _check_changes(arguments: argparse.Namespace, run: Run, cell: Cell, is_loaded: bool) -> None:
-    if not (changed := ", ".join(changes(run, cell, is_loaded))):
+def _check_changes(
+    arguments: argparse.Namespace, run: Run, cell: Cell, adds_a_limit: bool, is_loaded: bool
+) -> None:
+    allowed = [DERIVED_FIELDS["generation"]] if adds_a_limit else []
+    if not (changed := ", ".join(c for c in changes(run, cell, is_loaded) if c not in allowed)):
         return
     said, again = f"changed since the run: {changed}", "Run its sweep or baseline command again"
     if arguments.target_accuracy is not None:
@@ -162,15 +188,14 @@ def _check_changes(arguments: argparse.Namespace, run: Run, cell: Cell, is_loade
 
 
 def _fill(
-    arguments: argparse.Namespace, journal: Journal, source: InputFile, run: Run, cell: Cell
+    journal: Journal, source: InputFile, labeller: Labeller, on_load: Callable[[], None]
 ) -> None:
-    labeller, done = Labeller(run, cell), journal.count
+    done = journal.count
     if done:
         warn(f"Going on after {done:,} rows.")
     elif journal.has_others:
         warn("Starting again: the file or the system is not that of the unfinished command.")
     with tqdm(total=source.count, initial=done, desc="Predicting", unit="row", delay=1) as bar:
-        on_load = partial(_check_changes, arguments, run, cell, is_loaded=True)
         for size in predict_batches(journal, source, labeller, on_load):
             bar.update(size)
     warn(*labeller.warnings)

@@ -124,6 +124,11 @@ def _run_study(study: Study, arguments: argparse.Namespace) -> int:
     echo(f"Cells in {study.output}: {tally}.")
     if (budget := study.budget).requests:
         print(budget.worded())
+    if budget.last_refusal:
+        warn(
+            f"Some requests were refused, and count as wrong. For one, {budget.last_refusal}\n"
+            "To ask for them again, add --retry_refused."
+        )
     if any((run.pred < 0).any() and run.signature.mode_info.model_writes for run in runs):
         folder = shlex.quote(str(study.output))
         warn(f"To read the invalid answers: textclf answers {folder} --invalid")

@@ -11,6 +11,7 @@ from textclf_tasks.harness.patches import API_BACKEND, HF_BACKEND
 from textclf_tasks.prompting.framing import Framing, Render
 from textclf_tasks.prompting.replies import AT_THE_LIMIT, Reply, ReplyText
 from textclf_tasks.spec.options import Options
+from textclf_tasks.spec.task import TaskSpec
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class Backend:
     remote: bool = False  # A server answers, so an answer may cost money, or fail to come.
     takes_schema: bool = False  # It sends OpenAI's `response_format`.
     sends_as_given: bool = False  # It adds no setting, and passes on the likeliest tokens.
+    takes_seeds: bool = False  # It samples by a request's own seed, and by no global one.
+
+    def default_options(self, task: TaskSpec) -> dict[str, str]:
+        """Returns the options that it needs, where the task's file sets none."""
+        return {"mode": "generate"} if self.chat_only and not task.defaults.get("mode") else {}
 
     def check(self, options: Options) -> None:
         """Refuses the options that this backend cannot run."""
@@ -48,9 +54,13 @@ class Backend:
 
 
 CHAT_ONLY = (
-    "a chat API cannot score whole label words, as the default mode does. Choose --mode generate, "
+    "a chat API cannot score whole label words, as logprob mode does. Choose --mode generate, "
     f"or for class probabilities --mode top_logprobs with --model {API_BACKEND} (under lm_eval: "
     """--metadata '{"mode": "generate"}' --apply_chat_template)"""
+)
+MODE_CHOSEN = (
+    "No mode was given, so the chat API writes its answers (mode generate). For class "
+    f"probabilities and calibration, {API_BACKEND} also has the mode top_logprobs."
 )
 
 _HF = Backend("hf", in_process=True, extra=("hf", "torch", "transformers", "accelerate"))
@@ -60,7 +70,8 @@ BACKENDS = {
     **dict.fromkeys(("hf", "hf-auto", "huggingface"), _HF),
     HF_BACKEND: replace(_HF, name=HF_BACKEND),
     API_BACKEND: replace(_CHAT_API, name=API_BACKEND, sends_as_given=True, extra=("api", "openai")),
-    **{name: Backend(name) for name in ("dummy", "vllm", "sglang")},
+    **{name: Backend(name) for name in ("dummy", "sglang")},
+    "vllm": Backend("vllm", takes_seeds=True),
     **dict.fromkeys(("gguf", "ggml"), Backend("gguf", remote=True)),
     **{
         name: Backend(name, remote=True)
@@ -86,6 +97,7 @@ _BY_CLASS = {
     "TemplateAPI": "local-completions",
     "PackedHFLM": HF_BACKEND,
     "HFLM": "hf",
+    "VLLM": "vllm",
 }
 
 
@@ -120,7 +132,13 @@ def framing_for(lm: Any, template: Render | None, multiturn: bool, system: str |
         template = with_a_fixed_date(lm.tokenizer, template)
     if backend.in_process and lm.backend == "seq2seq":  # T5 has no token for a line break.
         return Framing(template, multiturn, system, plain_end=lm.tokenizer.eos_token)
-    return Framing(template, multiturn, system, sends_as_given=backend.sends_as_given)
+    return Framing(
+        template,
+        multiturn,
+        system,
+        sends_as_given=backend.sends_as_given,
+        takes_seeds=backend.takes_seeds,
+    )
 
 
 def reply_of(lm: Any, text: str, generation: Mapping[str, Any]) -> Reply:

@@ -106,13 +106,9 @@ def supply_standard_errors() -> None:
 
 def guard_api_backend(lm: Any) -> None:
     """Keeps one of lm-eval's API backends from scoring an outage as an answer, or logging a key."""
-    from textclf_tasks.harness.responses import (
-        Failure,
-        FailureKind,
-        has_known_shape,
-        read_generation,
-    )
-    from textclf_tasks.prompting.replies import Reply, ReplyText
+    from textclf_tasks.harness.failures import Failure, FailureKind
+    from textclf_tasks.harness.responses import has_known_shape, read_generation
+    from textclf_tasks.prompting.replies import ReplyText
 
     if not hasattr(lm, "parse_generations") or "parse_generations" in vars(lm):
         return
@@ -129,8 +125,8 @@ def guard_api_backend(lm: Any) -> None:
         try:
             return [ReplyText.of(read_generation(lm, outputs, {}))]
         except Failure as failure:
-            if failure.kind is FailureKind.BLANK:
-                return [ReplyText.of(failure.billed or Reply())]
+            if failure.kind is FailureKind.BLANK or failure.finish:
+                return [ReplyText.of(failure.as_reply())]
             raise TextclfError(scrubbed(str(failure), secrets)) from None
 
     lm.parse_generations = parse_generations

@@ -12,7 +12,7 @@ from textclf_tasks.corpora.corpus import Example, Item
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.models import CHAT_ONLY, reply_of, without_progress_bar
 from textclf_tasks.harness.request_builder import RequestBuilder
-from textclf_tasks.harness.truncation import Truncation, count_truncation
+from textclf_tasks.harness.truncation import Truncation
 from textclf_tasks.prompting.methods import Request
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.replies import Reply
@@ -106,4 +106,4 @@ class PlanTask(ConfigurableTask):
         if counted == 0 and not model_writes and lm.cache_hook.dbdict is None:
             return Truncation(0.0)  # Our backend has just tokenised them all.
         asked = (self._items[each.doc["id"]] for each in self.instances if each.idx == 0)
-        return count_truncation(lm, self.plan, asked)
+        return self._builder.truncation(list(asked))

@@ -8,6 +8,7 @@ import numpy as np
 from textclf_tasks.corpora.corpus import Example, Item
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.models import tokens_in_label
+from textclf_tasks.harness.truncation import Truncation, count_truncation, fewest_tokens, was_cut
 from textclf_tasks.prompting.methods import Method
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.replies import USAGE, Reply
@@ -25,6 +26,8 @@ class RequestBuilder:
         self._plan, self._probes_only, self._lm = plan, probes_only, lm
         self._per_token = SCORINGS[plan.options.scoring].per_token
         self._lengths: dict[str, list[int]] = {}
+        self._fewest_tokens: dict[str, int] = {}
+        self.cut_by_server = 0  # items
         self._probe_keys: dict[str, str] = {}
         self._priors: dict[str, list[float] | None] = {}
 
@@ -34,6 +37,8 @@ class RequestBuilder:
         requests = [] if self._probes_only else plan.requests(item)
         if self._per_token:
             self._lengths[item.id] = [tokens_in_label(self._lm, *each) for each in requests]
+        if plan.options.mode_info.model_writes and requests:
+            self._fewest_tokens[item.id] = min(fewest_tokens(each.context) for each in requests)
         if plan.calibration.is_probed:
             key = self._probe_keys[item.id] = plan.probe_key(item)
             if key not in self._priors:
@@ -56,6 +61,8 @@ class RequestBuilder:
             return row
         if model_writes:
             row |= method.reader.read(replies)
+            fewest = self._fewest_tokens.pop(item.id)
+            self.cut_by_server += any(was_cut(reply, fewest) for reply in replies)
         else:
             scores = np.divide(_scores(replies), self._lengths.pop(item.id, 1))
             row["scores"] = self._checked(method.class_scores(scores.tolist()), item.id)
@@ -66,6 +73,13 @@ class RequestBuilder:
             if None not in (values := [getattr(reply, name) for reply in replies]):
                 row[name] = sum(values)
         return row
+
+    def truncation(self, items: Sequence[Example | Item]) -> Truncation:
+        """Returns how the prompts fit the model, by its tokenizer or by a server's counts."""
+        counted = count_truncation(self._lm, self._plan, items)
+        if self.cut_by_server and not counted.share:
+            return Truncation(self.cut_by_server / len(items))
+        return counted
 
     def _prior(self, item: str, method: Method, replies: Sequence[Reply]) -> list[float] | None:
         plan, key = self._plan, self._probe_keys[item]

@@ -1,118 +1,16 @@
-"""Reads a server's response, in OpenAI's shapes or Anthropic's, and says what an error means."""
+"""Reads a server's response, in OpenAI's shapes or Anthropic's."""
 
-import re
-import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
-from email.utils import parsedate_to_datetime
-from enum import Enum, auto
 from typing import Any
 
-from textclf_tasks.prompting.replies import AT_THE_LIMIT, FILTERED, FINISHED, Reply
-
-UNAUTHORISED = "the server refused the key, with status 401"
-_SHOWN = 400  # characters of a server's message
-_FILTER = re.compile(r"content[_ ]?(filter|policy|management)|invalid_prompt|moderation", re.I)
-_TOO_LONG = re.compile(
-    r"context[_ ](length|size|window)|maximum (model )?length|(prompt|input) is too long", re.I
-)
-_FIX_BY_SETTING = {
-    "max_tokens": "use --model textclf_api --gen_kwargs max_completion_tokens=N",
-    "max_completion_tokens": "use --model textclf_api --gen_kwargs max_tokens=N",
-    "temperature": "leave it to the server, with --model textclf_api --gen_kwargs temperature=None",
-    "top_logprobs": "ask for fewer with --gen_kwargs top_logprobs=5, or use --mode generate",
-    "logprobs": "use --mode generate",
-    "response_format": "drop --constrain",
-    "stop": "use --model textclf_api, which sends no stop strings unless you give some",
-}
-_ALIASES = {"response_format": "json_schema", "logprobs": "log ?prob\\w*"}
-
-
-def error_reply(
-    status: int, body: Any, headers: Mapping[str, str], sent: Mapping[str, Any]
-) -> Reply:
-    """Returns the reply that a content filter's error stands for. Any other raises `Failure`."""
-    error = body.get("error", body) if isinstance(body, Mapping) else body
-    details = error if isinstance(error, Mapping) else {}
-    message = " ".join(str(details.get("message") or error or "").split())
-    codes = " ".join(str(details.get(key) or "") for key in ("code", "type", "param"))
-    said = f"the server answered with status {status}: {message[:_SHOWN]}".removesuffix(": ")
-    if status == 200 and re.fullmatch(r"[45]\d\d", str(details.get("code"))):
-        status = int(details["code"])  # as OpenRouter sends it
-    if status == 401:  # The message may quote a part of the key.
-        raise Failure(FailureKind.EVERY_REQUEST, UNAUTHORISED)
-    if status == 402 or "insufficient_quota" in codes:
-        raise Failure(FailureKind.EVERY_REQUEST, f"{said}\n  Add credit to the account.")
-    if status in (408, 409, 429) or status >= 500:
-        kind = FailureKind.RATE_LIMITED if status == 429 else FailureKind.TRANSIENT
-        raise Failure(kind, said, _retry_after(headers))
-    if status == 413 or _TOO_LONG.search(f"{codes} {message}"):
-        fix = "Use fewer --shots, a lower --max_words, or a server with a longer context."
-        raise Failure(FailureKind.TOO_LONG, f"{said}\n  {fix}")
-    if cause := _FILTER.search(f"{codes} {message}"):  # The rest might quote a key.
-        return Reply(cause[0], FILTERED, tokens_in=0, tokens_out=0)
-    if status == 200:
-        raise Failure(FailureKind.TRANSIENT, said, _retry_after(headers))
-    if status in (403, 404, 405):
-        fix = "Check model, the key and base_url, which for textclf_api mostly ends in /v1."
-        raise Failure(FailureKind.EVERY_REQUEST, f"{said}\n  {fix}")
-    if setting := _setting_in(f"{details.get('param') or ''} {message}", sent):
-        fix = _FIX_BY_SETTING.get(setting, "change it in --gen_kwargs, or remove it")
-        raise Failure(FailureKind.EVERY_REQUEST, f"{said}\n  If it refuses {setting}, {fix}.")
-    raise Failure(FailureKind.THIS_REQUEST, said)
-
-
-def _setting_in(message: str, sent: Mapping[str, Any]) -> str | None:
-    """Returns the setting that the message names first, or None."""
-    found = {}
-    for name in sent.keys() - {"model", "messages", "prompt", "system"}:
-        if match := re.search(rf"\b({re.escape(name)}|{_ALIASES.get(name, '(?!)')})\b", message):
-            found[match.start()] = name
-    return found[min(found)] if found else None
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    """Returns the seconds that the server asks us to wait. `Retry-After` may also hold a date."""
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        with suppress(KeyError, ValueError):
-            return max(0.0, float(headers[name]) * unit)
-    with suppress(KeyError, ValueError, TypeError):
-        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return None
-
-
-class FailureKind(Enum):
-    TRANSIENT = auto()
-    RATE_LIMITED = auto()
-    BLANK = auto()  # No text and no reason: an outage, or a model that says nothing.
-    THIS_REQUEST = auto()
-    TOO_LONG = auto()  # It says nothing of the next task, whose prompts may be shorter.
-    EVERY_REQUEST = auto()
-
-    @property
-    def is_worth_retrying(self) -> bool:
-        return self in (FailureKind.TRANSIENT, FailureKind.RATE_LIMITED, FailureKind.BLANK)
-
-
-class Failure(Exception):
-    """A failed request. `billed` is set if the server may charge, with any tokens that it gave."""
-
-    def __init__(
-        self,
-        kind: FailureKind,
-        message: str,
-        wait: float | None = None,
-        billed: Reply | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.kind, self.wait, self.billed = kind, wait, billed
-
+from textclf_tasks.harness.failures import FILTER, Failure, FailureKind, failure_in, reasoning_hint
+from textclf_tasks.prompting.first_token import REASONS_FIRST, begins_reasoning
+from textclf_tasks.prompting.replies import AT_THE_LIMIT, FILTERED, FINISHED, TOKEN_COUNTS, Reply
 
 _FINISH_REASONS = {
     **dict.fromkeys(("stop", "eos", "end_turn", "stop_sequence"), FINISHED),
     **dict.fromkeys(("length", "max_tokens", "model_context_window_exceeded"), AT_THE_LIMIT),
-    **dict.fromkeys(("content_filter", "refusal"), FILTERED),
 }
 _ABORTED = ("error", "abort", "insufficient_system_resource")
 _UNLISTED = -9999  # OpenAI's log-probability for a token that it did not rank
@@ -129,7 +27,7 @@ def parse_reply(body: Any, sent: Mapping[str, Any]) -> Reply:
     try:
         choice = body["choices"][0] if body.get("choices") else {}
         if error := body.get("error") or choice.get("error"):
-            return error_reply(200, {"error": error}, {}, sent)
+            raise failure_in(200, {"error": error}, {}, sent)
         if choice.get("finish_reason") in _ABORTED:
             raise Failure(FailureKind.TRANSIENT, "the server broke off its answer", billed=Reply())
         reply, has_text = _openai_reply(choice) if choice else _anthropic_reply(body)
@@ -144,10 +42,12 @@ def parse_reply(body: Any, sent: Mapping[str, Any]) -> Reply:
     if has_output and sent.get("top_logprobs") and not reply.top:
         raise Failure(
             FailureKind.THIS_REQUEST,
-            "the server sent no top_logprobs. If it has none for this model, as for most that "
-            "reason first, use --mode generate",
+            "the server sent no top_logprobs. If it has none for this model, use --mode generate."
+            + reasoning_hint(sent),
             billed=reply,
         )
+    if begins_reasoning(reply):
+        raise Failure(FailureKind.EVERY_REQUEST, REASONS_FIRST, billed=reply)
     if has_output or reply.top:
         return reply
     if has_text and reply.tokens_out:  # The model ended its turn at once.
@@ -156,12 +56,26 @@ def parse_reply(body: Any, sent: Mapping[str, Any]) -> Reply:
 
 
 def parse_usage(body: Mapping[str, Any]) -> dict[str, Any]:
-    usage = body.get("usage") or {}
-    counts = {
-        "tokens_in": usage.get("prompt_tokens", usage.get("input_tokens")),
-        "tokens_out": usage.get("completion_tokens", usage.get("output_tokens")),
-    }
-    return {name: count for name, count in counts.items() if isinstance(count, int)}
+    """Returns the counts of all the tokens that are billed, under a reply's names."""
+    usage = dict(body.get("usage") or {})
+    for part in ("prompt_tokens_details", "completion_tokens_details"):
+        usage |= usage.get(part) or {}
+
+    def count(*names: str) -> Any:
+        return next((usage[name] for name in names if isinstance(usage.get(name), int)), None)
+
+    read = count("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
+    written = count("cache_write_tokens", "cache_creation_input_tokens")
+    prompt, answer = count("prompt_tokens"), count("completion_tokens", "output_tokens")
+    if prompt is None and (uncached := count("input_tokens")) is not None:  # as Anthropic counts
+        prompt = uncached + (read or 0) + (written or 0)
+    # Some servers leave reasoning out of the answer's count, but not out of the total.
+    if None not in (prompt, total := count("total_tokens")):
+        answer = max(answer or 0, total - prompt)
+    if answer is not None and (reasoning := count("reasoning_tokens") or 0) > answer:
+        answer += reasoning
+    counts = zip(TOKEN_COUNTS, (prompt, answer, read, written), strict=True)
+    return {name: each for name, each in counts if each is not None}
 
 
 def _openai_reply(choice: Mapping[str, Any]) -> tuple[Reply, bool]:
@@ -170,10 +84,10 @@ def _openai_reply(choice: Mapping[str, Any]) -> tuple[Reply, bool]:
         return Reply(str(message["refusal"]), FILTERED), True
     content = message.get("content")
     first = ((choice.get("logprobs") or {}).get("content") or [{}])[0]
-    listed = [(str(each["token"]), each["logprob"]) for each in first.get("top_logprobs") or ()]
+    listed = [(_token(each), each["logprob"]) for each in first.get("top_logprobs") or ()]
     reply = Reply(
         _text(content),
-        _FINISH_REASONS.get(choice.get("finish_reason"), ""),  # type: ignore[arg-type]
+        _finish(choice.get("finish_reason")),
         tuple((token, float(p)) for token, p in listed if p is not None and p > _UNLISTED),
         reasoning=str(message.get("reasoning_content") or message.get("reasoning") or ""),
     )
@@ -182,8 +96,18 @@ def _openai_reply(choice: Mapping[str, Any]) -> tuple[Reply, bool]:
 
 def _anthropic_reply(body: Mapping[str, Any]) -> tuple[Reply, bool]:
     reasoning = "".join(block.get("thinking", "") for block in body["content"])
-    finish = _FINISH_REASONS.get(body["stop_reason"], "")
+    finish = _finish(body["stop_reason"])
     return Reply(_text(body["content"]), finish, reasoning=reasoning), True
+
+
+def _finish(reason: object) -> str:
+    return FILTERED if FILTER.search(str(reason)) else _FINISH_REASONS.get(str(reason), "")
+
+
+def _token(listed: Mapping[str, Any]) -> str:
+    """Returns a listed token's text. If it holds part of a character, those bytes are escaped."""
+    spelt = bytes(listed.get("bytes") or ()).decode(errors="backslashreplace")
+    return spelt if "\\x" in spelt else str(listed["token"])
 
 
 def _text(content: Any) -> str:

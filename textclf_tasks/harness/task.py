@@ -22,6 +22,7 @@ from textclf_tasks.harness.metrics import (
     metric_list,
 )
 from textclf_tasks.harness.models import (
+    MODE_CHOSEN,
     backend_of,
     check_is_a_language_model,
     framing_for,
@@ -39,7 +40,12 @@ from textclf_tasks.prompting.blocks import BLOCK_COLUMN
 from textclf_tasks.prompting.plan import PromptPlan, describe_run
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.scoring.decisions import Decision
-from textclf_tasks.scoring.diagnostics import one_draw_warning, rough_error, warnings_for
+from textclf_tasks.scoring.diagnostics import (
+    check_some_were_answered,
+    one_draw_warning,
+    rough_error,
+    warnings_for,
+)
 from textclf_tasks.scoring.estimates import Estimate
 from textclf_tasks.scoring.metrics import AUC_MU
 from textclf_tasks.spec.catalog import load_task, task_from_config
@@ -66,6 +72,11 @@ class ClassificationTask(PlanTask):
         for key, option in near_misses(metadata).items():
             logger.warning("%s ignores %r; did you mean %r?", spec.name, key, option)
         load_plugins(metadata.get(PLUGIN_KEY))
+        # `simple_evaluate` has loaded the model by now.
+        needed = backend_of(model_being_evaluated()).default_options(spec)
+        if needed and not metadata.get("mode"):
+            metadata |= needed
+            logger.warning("%s: %s", spec.name, MODE_CHOSEN)
         options, self._corpus = Options.parse(spec, metadata), load_corpus(spec)
         self._seed = DEFAULT_SEED
         self._class_index = {name: index for index, name in enumerate(spec.labels.names)}
@@ -193,6 +204,7 @@ class ClassificationTask(PlanTask):
 
     def _finish(self, outcomes: Sequence[Outcome], estimate: Estimate) -> None:
         """Keeps the headline's estimate, and warns of a run that looks wrong."""
+        check_some_were_answered(column(outcomes, "invalid"))
         self._keep(HEADLINE, outcomes, estimate)
         gold, pred = gold_and("pred", outcomes)
         scores = column(outcomes, "scores")
@@ -218,6 +230,12 @@ class ClassificationTask(PlanTask):
         self.config.metadata["textclf_cuts"] = {"share": share, "shots_fit": fit and fit._asdict()}
         if fit and fit.share_short:
             logger.warning("%s: only %s of the %d shots fit the model's context.", name, fit, count)
+        elif self._builder.cut_by_server:
+            logger.warning(
+                "%s: the server read only a part of %.0f%% of the prompts.",
+                name,
+                100 * (share or 0),
+            )
 
 
 def _storable_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,8 +10,10 @@ from textclf_tasks.corpora.corpus import Example, Item
 from textclf_tasks.harness.models import backend_of
 from textclf_tasks.prompting.methods import Request
 from textclf_tasks.prompting.plan import PromptPlan
+from textclf_tasks.prompting.replies import Reply
 
 SHORT_ABOVE = 0.05  # of the items lost a shot: then the run is not ranked as k-shot
+_SMALLEST_CONTEXT = 128  # A lower count of tokens is a server's way of counting, and no cut.
 _SPECIAL_TOKENS = 8  # more than any tokenizer adds to a prompt
 
 
@@ -29,6 +31,17 @@ class ShotsFit(NamedTuple):
 class Truncation(NamedTuple):
     share: float | None = None  # of the items; None where the backend cannot count tokens
     shots_fit: ShotsFit | None = None  # where a prompt with shots was cut
+
+
+def fewest_tokens(prompt: object) -> int:
+    """Returns a bound for any tokenizer: a token is at most a word, or twelve bytes."""
+    text = str(prompt)
+    return max(len(text.split()) * 9 // 10, len(text.encode(errors="replace")) // 12)
+
+
+def was_cut(reply: Reply, fewest: int) -> bool:
+    """Whether a server counted fewer tokens than the prompt can have."""
+    return _SMALLEST_CONTEXT <= (reply.tokens_in or 0) < fewest
 
 
 def tokens_lost(lm: Any, lengths: Iterable[int], is_scored: bool) -> list[int]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from textclf_tasks.prompting.replies import AT_THE_LIMIT, FILTERED, INVALID, Reason, Reply
+from textclf_tasks.prompting.replies import AT_THE_LIMIT, INVALID, Reason, Reply
 
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese, which put no space between words.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -34,12 +34,19 @@ _NEGATION_REACH = 120  # characters
 _LETTER_OR_NUMBER = re.compile(r"[a-z]|[-+]?\d+")
 _NEXT_WORD = re.compile(r" \w|'\w")
 _MARKER = re.compile(r"^(?:#+|[-\u2022>]) ")
+_DASH_AS_MINUS = re.compile(r"(?<!\w)[\u2010-\u2013\uff0d](?=\d)")
+# Where these letters are labels, the article and the pronoun are not.
+_AS_A_WORD = {
+    "A": re.compile(r"(?<=\w )a(?= (?!(?:or|and|nor|is|because|since|as|but)\b)\w)"),
+    "I": re.compile(r"\bI(?= (?:think|believe|would|am|choose)\b|'[dm]\b)"),
+}
 _STOPS = " .!\u3002\uff01"
 
 
 def plain(text: str) -> str:
     """Normalises a text: lower case, no Markdown, & as "and", `_` and `-` in words as spaces."""
     text = text.casefold().replace("\u2019", "'").replace("\u2212", "-").replace("&", " and ")
+    text = _DASH_AS_MINUS.sub("-", text)
     text = re.sub(r"(?<=\w)[_-](?=\w)", " ", text)
     text = re.sub(r"[*`\"\u201c\u201d]|(?<!\w)_|_(?!\w)", "", text)
     return re.sub(r"[^\S\n]+", " ", text).strip()
@@ -64,6 +71,7 @@ def _whole_word(word: str) -> str:
 class LabelMatcher:
     def __init__(self, words: Sequence[str]) -> None:
         self._exact = {word.casefold(): index for index, word in enumerate(words)}
+        self._as_words = [_AS_A_WORD[word] for word in words if word in _AS_A_WORD]
         self._index: dict[str, int] = {}
         for index, word in enumerate(map(plain, words)):
             for spelling in {word, word.rstrip(f"{_STOPS}?\uff1f")} - {""}:
@@ -92,6 +100,8 @@ class LabelMatcher:
         """Returns the labels that the text names and does not deny, with INVALID if in doubt."""
         if (index := self.exact_label(text)) is not None:
             return {index}
+        for pattern in self._as_words:
+            text = pattern.sub("one", text)
         text = plain(text).replace("anything but", "not")
         found = set()
         for mention in self._mention.finditer(text):
@@ -114,7 +124,7 @@ _TAG = "think|thinking|reasoning|thought"
 _REASONING_END = re.compile(
     rf"</(?:{_TAG})>|\[/think\]|<\|channel\|>final\b.{{0,40}}?<\|message\|>|assistantfinal", re.I
 )
-_REASONING_START = re.compile(rf"(?i:<(?:{_TAG})>|\[think\])|<\|channel\|>|^analysis[A-Z]")
+REASONING_START = re.compile(rf"(?i:<(?:{_TAG})>|\[think\])|<\|channel\|>|^analysis[A-Z]")
 _SPECIAL_TOKEN = re.compile(r"<\|\w+\|>|</s>|<end_of_turn>|</answer>")
 _JSON_START = re.compile(r'\{\s*"')
 _JSON_TRIES = 20
@@ -135,10 +145,10 @@ class AnswerParser:
 
     def read(self, reply: Reply) -> tuple[int, Reason]:
         """Returns the index of the one label that the reply gives, or INVALID and why."""
-        if reply.finish == FILTERED:
-            return INVALID, Reason.REFUSED
+        if reply.refusal:
+            return INVALID, reply.refusal
         text = _REASONING_END.split(reply.text)[-1].strip()
-        if _REASONING_START.search(text):
+        if REASONING_START.search(text):
             return INVALID, Reason.CUT_OFF
         text, is_cut = _SPECIAL_TOKEN.sub("", text).strip(), reply.finish == AT_THE_LIMIT
         if not text:

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from textclf_tasks.prompting.replies import FILTERED, Reason, Reply
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.prompting.answer_parser import REASONING_START
+from textclf_tasks.prompting.replies import Reason, Reply
 from textclf_tasks.prompting.wording import Wording
 from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.task import TaskSpec
@@ -21,6 +23,22 @@ _SPACE = " \t\r\n\u2581\u0120"  # also as SentencePiece and byte-level tokenizer
 _OPENERS = re.compile(
     "an|and|as|at|be|but|by|for|he|her|here|if|in|is|it|its|my|no|not|of|on|or|so|the|this|to|we"
 )
+
+
+_ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
+REASONS_FIRST = (
+    "the model reasons before it answers, so its first token is no label. Turn that off with "
+    "--gen_kwargs reasoning_effort=none (on vLLM or llama.cpp, --gen_kwargs "
+    """'{"chat_template_kwargs": {"enable_thinking": false}}'), or use --mode generate"""
+)
+
+
+def begins_reasoning(reply: Reply) -> bool:
+    """Whether the listed tokens are the first of the model's reasoning, and not of its answer."""
+    tokens, answer = [token.strip(_SPACE) for token, _ in reply.top], reply.text.lstrip()
+    if not tokens or REASONING_START.match(tokens[0]) or REASONING_START.match(answer):
+        return bool(tokens)
+    return bool(reply.reasoning.strip()) and not (tokens[0] and answer.startswith(tokens[0]))
 
 
 class FirstTokenScores(NamedTuple):
@@ -37,9 +55,10 @@ class FirstToken:
 
     def read(self, reply: Reply) -> FirstTokenScores:
         count = len(dict(self._words))
-        if reply.finish == FILTERED or not reply.top:
-            reason = Reason.REFUSED if reply.finish == FILTERED else Reason.EMPTY
-            return FirstTokenScores([0.0] * count, 0, reason)
+        if reply.refusal or not reply.top:
+            return FirstTokenScores([0.0] * count, 0, reply.refusal or Reason.EMPTY)
+        if begins_reasoning(reply):
+            raise TextclfError(REASONS_FIRST)
         scores, shared = np.full(count, -np.inf), -math.inf
         starts = [(token, p, self._started_by(token.strip(_SPACE))) for token, p in reply.top]
         starts = [each for each in starts if each[2]]
@@ -61,6 +80,8 @@ class FirstToken:
         return FirstTokenScores(scores.tolist(), 0 if reason else int(unlisted.sum()), reason)
 
     def _labels_started_by(self, token: str) -> list[int]:
+        if _ESCAPED_BYTE.search(token):
+            return self._labels_started_by_bytes(token)
         start = token.casefold()
         may_be_a_part = len(token.encode(errors="replace")) > 1 and not _OPENERS.fullmatch(start)
         started = (
@@ -70,6 +91,17 @@ class FirstToken:
             or (may_be_a_part and word.casefold().startswith(start))
         )
         return sorted(set(started))
+
+    def _labels_started_by_bytes(self, token: str) -> list[int]:
+        """Matches a token that ends inside a character. One byte alone starts too many others."""
+        escaped = _ESCAPED_BYTE.sub(lambda byte: chr(0xDC00 + int(byte[1], 16)), token)
+        start = escaped.removeprefix("bytes:").lstrip().encode(errors="surrogateescape")
+        started = (
+            label
+            for label, word in self._words
+            if any(each.encode().startswith(start) for each in (word, word.capitalize()))
+        )
+        return sorted(set(started)) if len(start) > 1 else []
 
     def alike(self) -> list[str]:
         """Returns two labels' words that any tokenizer may well begin with one token, or []."""

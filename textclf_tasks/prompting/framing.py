@@ -31,6 +31,7 @@ class Framing:
     awaits_template: bool = False
     plain_end: str = "\n"  # what follows an answer where there is no chat
     sends_as_given: bool = False  # The backend sends generation settings as they are.
+    takes_seeds: bool = False  # It samples by a request's own seed, and by no global one.
     between_shots: str = BETWEEN_SHOTS
     is_spaced: bool = True  # A space comes before an answer.
 

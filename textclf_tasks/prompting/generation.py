@@ -1,6 +1,7 @@
 """The settings that a model writes with: the user's, and ours only where they gave none."""
 
 import difflib
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,9 +16,18 @@ _CHAT = {"until": ["</s>"], "max_gen_toks": 256}
 _PLAIN = {"until": ["\n\n"], "max_gen_toks": 32}
 _FIRST_TOKEN = {"max_tokens": 1, "logprobs": True, "top_logprobs": 20}  # the most that APIs list
 _SPELL_CHECKED = {*LIMITS, "temperature"}  # A server may ignore a misspelt one.
+# lm-eval parses the text `none` as None, which leaves a setting out. These have a real `none`.
+HAS_A_NONE = re.compile(r"(.*_)?effort|reasoning_format|thinking_level|tool_choice")
 _RESERVED = ("model", "messages", "stream", "n")
 
 Settings = dict[str, Any]
+
+
+def as_typed(given: Mapping[str, Any]) -> Settings:
+    """Returns the settings with the word `none` put back, where that is one of their values."""
+    settings = {key: as_typed(v) if isinstance(v, Mapping) else v for key, v in given.items()}
+    lost = (key for key in given if given[key] is None and HAS_A_NONE.fullmatch(str(key)))
+    return settings | dict.fromkeys(lost, "none")
 
 
 def for_lm_eval(given: Mapping[str, Any], is_chat: bool) -> Settings:
@@ -76,7 +86,7 @@ def _renamed(given: Mapping[str, Any], limit: str, stop: str) -> Settings:
     for key in given.keys() - _SPELL_CHECKED:
         for close in difflib.get_close_matches(key, _SPELL_CHECKED, n=1, cutoff=0.9):
             raise TextclfError(f"unknown setting {key!r} in gen_kwargs; did you mean {close!r}?")
-    settings = {key: value for key, value in given.items() if key not in (*LIMITS, "until", "stop")}
+    settings = as_typed({k: v for k, v in given.items() if k not in (*LIMITS, "until", "stop")})
     limits = {key: as_integer(key, given[key], 1) for key in LIMITS if given.get(key) is not None}
     if len(set(limits.values())) > 1:
         raise TextclfError(f"{' and '.join(limits)} in gen_kwargs are one setting; keep one")

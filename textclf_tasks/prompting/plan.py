@@ -12,7 +12,7 @@ from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.prompting.blocks import Blocks
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.methods import Method, Request
-from textclf_tasks.prompting.replies import PARSER_VERSION
+from textclf_tasks.prompting.replies import parser_version
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.prompting.shuffles import Rng
 from textclf_tasks.prompting.wording import Wording, shorten
@@ -50,6 +50,7 @@ class PromptPlan:
         self.seed = seed
         self.generation: dict[str, Any] = {}  # the settings that the model writes with
         self._schemas: dict[Method, dict[str, Any]] = {}
+        self._sends_seeds = False
         self.is_random = False  # The model samples its answers.
         if self.options.mode_info.model_writes:
             self._set_generation(generation or {})
@@ -67,6 +68,9 @@ class PromptPlan:
         self.is_random = self.options.generates and generation.samples(settings)
         # Our schema follows from the label words, and would give each task another row.
         self._signed_settings = {k: v for k, v in settings.items() if (k, v) not in schema.items()}
+        self._sends_seeds = self.is_random and self.framing.takes_seeds and "seed" not in settings
+        if self._sends_seeds:
+            self._signed_settings["seed"] = "by item"
 
     def method_for(self, item: Example | Item) -> Method:
         """Returns the method of the item's template."""
@@ -74,7 +78,9 @@ class PromptPlan:
 
     def generation_for(self, item: Example | Item) -> dict[str, Any]:
         """Returns the settings that the model writes with, and any schema of the item's words."""
-        return self._schemas.get(self.method_for(item), {}) | self.generation
+        # One seed for all the items would give them all the same random numbers.
+        seed = {"seed": int(digest([self.seed, item.id], 7), 16)} if self._sends_seeds else {}
+        return self._schemas.get(self.method_for(item), {}) | seed | self.generation
 
     def blocks(self, items: Sequence[Example | Item]) -> Blocks | None:
         """Returns the blocks of a run over `items`, for `Decision.of` and `measure`, or None."""
@@ -131,7 +137,9 @@ class PromptPlan:
         fields = self.options.signed(self.task, *affected, shots=count)
         fields |= self.shots.signed() | self.framing.signed(count, writes)
         if writes:
-            fields |= {"generation": digest(self._signed_settings), "parser": PARSER_VERSION}
+            words = (w for m in self.methods for w in self.task.yes_no or m.wording.scored_words)
+            parser = parser_version(words, self.options.mode_info.lists_tokens)
+            fields |= {"generation": digest(self._signed_settings), "parser": parser}
         if self.is_random:
             fields["seed"] = self.seed
         return fields | {"prompt": self.wording_digest()}

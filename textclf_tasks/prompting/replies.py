@@ -1,12 +1,15 @@
 """What a model gave back for one request, and why that may be no answer."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 
 INVALID = -1
 # How a reply ended. Empty where that is not known.
-FINISHED, AT_THE_LIMIT, FILTERED = "stop", "length", "refused"
-USAGE = ("tokens_in", "tokens_out", "seconds")
+FINISHED, AT_THE_LIMIT, FILTERED, TOO_LONG = "stop", "length", "refused", "too_long"
+TOKEN_COUNTS = ("tokens_in", "tokens_out", "tokens_cached", "tokens_to_cache")
+USAGE = (*TOKEN_COUNTS, "seconds")
 
 
 class Reason(IntEnum):
@@ -17,6 +20,7 @@ class Reason(IntEnum):
     REFUSED = 2
     EMPTY = 3
     UNREADABLE = 4
+    TOO_LONG = 5
 
     def __str__(self) -> str:
         return self.name.lower().replace("_", " ") if self else ""
@@ -32,6 +36,20 @@ class Reply:
     tokens_in: int | None = None
     tokens_out: int | None = None
     seconds: float | None = None
+    # Of `tokens_in`: those read from the server's cache of prompts, and those written to it.
+    tokens_cached: int | None = None
+    tokens_to_cache: int | None = None
+
+    @property
+    def refusal(self) -> Reason:
+        """Why the server would not answer, if it would not."""
+        return {FILTERED: Reason.REFUSED, TOO_LONG: Reason.TOO_LONG}.get(self.finish, Reason.NONE)
+
+    @property
+    def is_answer(self) -> bool:
+        """Whether the model wrote or scored anything."""
+        has_output = self.text or self.reasoning or self.top or self.finish == AT_THE_LIMIT
+        return not self.refusal and bool(has_output or self.score is not None)
 
 
 class ReplyText(str):
@@ -41,10 +59,16 @@ class ReplyText(str):
 
     @classmethod
     def of(cls, reply: Reply) -> "ReplyText":
-        text = cls("" if reply.finish == FILTERED else reply.text)
+        text = cls("" if reply.refusal else reply.text)
         text.reply = reply
         return text
 
 
 # Signed. Raise it with any change to how answers, or first tokens, are read.
 PARSER_VERSION = 2
+
+
+def parser_version(words: Iterable[str], lists_tokens: bool) -> int:
+    """Returns the version to sign. The latest reads only some label words differently."""
+    pattern = r"[^\x00-\x7f]" if lists_tokens else r"\d|^[AI]$"
+    return PARSER_VERSION + any(re.search(pattern, word) for word in words)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from textclf_tasks.errors import TextclfError
 from textclf_tasks.prompting.blocks import ROUGH_BELOW
 from textclf_tasks.prompting.replies import Reason
 from textclf_tasks.spec.catalog import GROUP, ROBUST, ROBUST_GROUP, builtin_paths, suite
@@ -43,6 +44,14 @@ def unlikely_labels(description: Description, scores: np.ndarray | None) -> floa
 
 def _answered(scores: np.ndarray) -> np.ndarray:
     return scores[~np.isneginf(scores).all(axis=1)]
+
+
+def check_some_were_answered(reasons: np.ndarray | None) -> None:
+    if reasons is not None and np.isin(reasons, (Reason.REFUSED, Reason.TOO_LONG)).all():
+        raise TextclfError(
+            "the server refused every request, so there is no score. Check the account and the "
+            "prompts; a sweep then asks again with --retry_refused"
+        )
 
 
 def rough_error(blocks: int, unreached: Sequence[str]) -> str:

@@ -133,3 +133,53 @@ def test_a_dry_run_warns_of_what_would_waste_money(flags, textclf):
     assert "max_cost is lower" in output
     assert "max_requests is lower" not in output
     assert "does not name" not in textclf(*grid, "--ask_for=words")[1]
+
+
+@pytest.mark.parametrize(
+    ("usage", "counts"),
+    [
+        ({"prompt_tokens": 50, "completion_tokens": 1, "total_tokens": 551}, (50, 501, 0, 0)),
+        (
+            {"prompt_tokens": 50, "completion_tokens": 501, "total_tokens": 551}
+            | {"completion_tokens_details": {"reasoning_tokens": 500}}
+            | {"prompt_tokens_details": {"cached_tokens": 30, "cache_write_tokens": 10}},
+            (50, 501, 30, 10),
+        ),
+        (
+            {"prompt_tokens": 50, "completion_tokens": 1, "prompt_cache_hit_tokens": 30}
+            | {"completion_tokens_details": {"reasoning_tokens": 500}},
+            (50, 501, 30, 0),
+        ),
+        (
+            {"input_tokens": 10, "output_tokens": 2}
+            | {"cache_read_input_tokens": 30, "cache_creation_input_tokens": 10},
+            (50, 2, 30, 10),
+        ),
+    ],
+)
+def test_every_billed_token_is_counted_at_its_own_price(api, flags, textclf, usage, counts):
+    api.fault = lambda *_: completion("food", usage=usage)
+    output = textclf(*flags("--prices=1000,5000,100,1250"))[1]
+    prompt, answer, read, written = counts
+    cost = ((prompt - read - written) * 1000 + answer * 5000 + read * 100 + written * 1250) / 1e6
+    assert f"They cost {20 * cost:.2f}" in output
+    textclf("summary", "runs", "--json", "rows.json")
+    (row,) = json.loads(Path("rows.json").read_text())
+    assert row["cost_per_1000"] == pytest.approx(1000 * cost)
+
+
+@pytest.mark.parametrize(
+    ("usage", "prices", "an_item"),
+    [
+        ({"total_tokens": 551}, "1000,100", 0.1001),  # reasoning that the limit does not hold
+        ({"prompt_tokens_details": {"cache_write_tokens": 50}}, "10,0,1,2000", 0.1),
+    ],
+)
+def test_max_cost_holds_for_hidden_reasoning_and_dear_caching(
+    api, flags, textclf, usage, prices, an_item
+):
+    usage = {"prompt_tokens": 50, "completion_tokens": 1} | usage
+    api.latency, api.fault = 0.02, lambda *_: completion("food", usage=usage)
+    grid = flags(f"--prices={prices}", PRICED[1], "--max_cost=1", arguments="num_concurrent=32")
+    assert textclf(*grid)[0] == 1
+    assert 0.2 < len(api.bodies) * an_item <= 1

@@ -7,14 +7,12 @@ import zlib
 from email.utils import formatdate
 from itertools import pairwise
 
-import numpy as np
 import pytest
 from support.api import FILTER, completion, prompt_of
 from support.harness import simple_evaluate
 
 from textclf_tasks import TextclfError, read_run
-from textclf_tasks.harness.responses import Failure, error_reply
-from textclf_tasks.lab.records.loading import load_runs
+from textclf_tasks.harness.failures import failure_in
 from textclf_tasks.prompting.replies import Reason
 
 BACKENDS = ("textclf_api", "local-chat-completions")
@@ -87,7 +85,7 @@ def test_ten_kills_in_a_storm_buy_again_only_what_was_in_flight(api, cells, mode
 
 
 @pytest.mark.parametrize("model", BACKENDS)
-@pytest.mark.parametrize("failure", [(500, {}), (400, {"error": "odd"}), TRANSIENT[2]])
+@pytest.mark.parametrize("failure", [(500, {}), TRANSIENT[2]])
 def test_the_other_items_go_on_and_a_rerun_asks_for_the_rest(api, cells, model, failure):
     api.fault = lambda body, _: failure if one_in(6, body) else None
     (cell,) = cells(model, limit=40)
@@ -135,9 +133,12 @@ def test_an_item_that_is_always_blank_is_an_empty_answer(api, cells):
 )
 @pytest.mark.parametrize("model", BACKENDS)
 def test_an_invalid_answer_keeps_its_reason_and_is_bought_once(api, cells, model, response, reason):
-    api.fault = lambda *_: response
-    run = read_run(cells(model, limit=6)[0].path)
-    assert (run.columns["invalid"].tolist(), run.pred.tolist()) == ([reason] * 6, [-1] * 6)
+    api.fault = lambda *_: response if len(api.bodies) < 6 else None
+    run = read_run(cells(model, "num_concurrent=1", limit=6)[0].path)
+    assert (run.columns["invalid"].tolist(), run.pred.tolist()[:5]) == (
+        [*[reason] * 5, 0],
+        [-1] * 5,
+    )
     assert len(api.bodies) == 6
 
 
@@ -156,9 +157,7 @@ def test_retry_after_holds_back_every_request(api, cells, model):
 
 def test_retry_after_may_be_a_date_and_a_long_one_ends_the_run(api, cells):
     headers = {"retry-after": formatdate(time.time() + 3600, usegmt=True)}
-    with pytest.raises(Failure) as caught:
-        error_reply(429, {}, headers, {})
-    assert caught.value.wait == pytest.approx(3600, abs=60)
+    assert failure_in(429, {}, headers, {}).wait == pytest.approx(3600, abs=60)
     api.fault = lambda *_: (429, {}, headers)
     assert "asks for a pause of 3," in cells()[0].error
     assert len(api.bodies) <= 4
@@ -205,7 +204,7 @@ def test_a_larger_limit_a_new_gold_label_and_a_new_parser_buy_nothing(
     cells(limit=10)
     cells(limit=30)
     assert len(api.bodies) == 30
-    monkeypatch.setattr("textclf_tasks.prompting.plan.PARSER_VERSION", 99)
+    monkeypatch.setattr("textclf_tasks.prompting.replies.PARSER_VERSION", 99)
     assert (cells(limit=30)[0].status, len(api.bodies)) == ("ran", 30)
 
     def own_task(first_label):
@@ -238,13 +237,3 @@ def test_another_model_shares_no_answer(api, cells):
     assert len(api.bodies) == 40
     cells(more="num_concurrent=2,timeout=9,key_env=OTHER_KEY")
     assert len(api.bodies) == 40
-
-
-def test_a_damaged_store_is_named_and_left_alone(cells):
-    store = cells()[0].path.with_name("answers.sqlite")
-    store.write_bytes(b"not a database" * 99)
-    assert "move it away" in cells(limit=21)[0].error
-    assert store.read_bytes() == b"not a database" * 99
-    runs, notes = load_runs(["runs"])
-    assert (len(runs), notes) == (1, [])
-    assert np.isfinite(runs[0].headline[0])

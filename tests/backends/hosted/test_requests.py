@@ -194,7 +194,8 @@ def test_the_key_is_sent_and_reaches_nothing_else(
         simple_evaluate(
             **arguments, options={"mode": "generate"}, limit=1, apply_chat_template=True
         )
-    api.fault = lambda *_: (400, {"error": {"code": "content_filter", "message": KEY}})
+    filtered, api.bodies = (400, {"error": {"code": "content_filter", "message": KEY}}), []
+    api.fault = lambda body, _: filtered if body is api.bodies[0] else None
     assert (code, textclf(*flags(model=model))[0]) == (1, 0)
     api.fault = lambda *_: completion(f"Bad key: {KEY}")
     assert textclf(*flags("--shots=1", model=model))[0] == 0

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from textclf_tasks.backends.hosted.calls import TokenCounts
 from textclf_tasks.errors import LimitReached, TextclfError
@@ -12,23 +12,37 @@ from textclf_tasks.spec.fields import as_amount
 
 
 class Prices(NamedTuple):
-    """The price of a million tokens in and of a million out, in any currency."""
+    """The prices of a million tokens, in any currency. The cache's are by default the prompt's."""
 
     prompt: float
     answer: float
+    cache_read: float
+    cache_write: float
 
     @classmethod
     def parse(cls, given: object) -> "Prices":
         parts = given if isinstance(given, list | tuple) else str(given).split(",")
-        if len(parts) != 2:
+        if not 2 <= len(parts) <= 4:
             raise TextclfError(
-                "prices must be two numbers, for a million tokens in and out, such as 0.15,0.60; "
-                f"not {given!r}"
+                "prices must be two numbers, for a million tokens in and out, such as 0.20,1.20, "
+                f"and then perhaps those for reading and writing the cache; not {given!r}"
             )
-        return cls(*(as_amount("a price", each) for each in parts))
+        amounts = [as_amount("a price", each) for each in parts]
+        return cls(*[*amounts, amounts[0], amounts[0]][:4])
 
-    def of(self, tokens_in: Any, tokens_out: Any) -> Any:
-        return (tokens_in * self.prompt + tokens_out * self.answer) / 1e6
+    @property
+    def stored(self) -> list[float]:
+        return list(self[:2] if self.cache_read == self.cache_write == self.prompt else self)
+
+    def of(self, tokens_in: float, tokens_out: float, read: float = 0, written: float = 0) -> float:
+        """Returns a cost. The tokens `read` from the cache and `written` to it count as in."""
+        counts = max(tokens_in - read - written, 0), tokens_out, read, written
+        return sum(count * price for count, price in zip(counts, self, strict=True)) / 1e6
+
+    def most(self, tokens_in: float, tokens_out: float) -> float:
+        """Returns the cost if every token in has the highest price that it can."""
+        highest = max(self.prompt, self.cache_read, self.cache_write)
+        return (tokens_in * highest + tokens_out * self.answer) / 1e6
 
 
 def format_money(amount: float) -> str:
@@ -43,16 +57,24 @@ class Budget:
 
     max_requests: int | None = None
     max_cost: float | None = None
+    retry_refused: bool = False  # Stored refusals and blanks are asked for again.
     requests: int = 0
     spent: float = 0.0  # by the models that have prices
     answers: int = 0
     uncounted: int = 0  # requests in `spent` at their most, for want of the server's counts
     on_progress: Callable[[int], object] = lambda items: None
+    most_past_limit: int = 0  # the longest answer that passed its limit on tokens
+    last_refusal: str = ""  # in the server's words
     _reserved: float = 0.0
 
     def __reduce__(self) -> tuple[type, tuple[int, float]]:
         """Pickles as a budget of zero, since what another process sends could not be counted."""
         return Budget, (0, 0.0)
+
+    def worst_cost(self, prices: Prices | None, size: TokenCounts) -> float:
+        """Returns what to hold back for a request. Some servers do not limit reasoning."""
+        longest = max(size.max_answer or 0, 2 * self.most_past_limit)
+        return prices.most(size.max_prompt, longest) if prices else 0.0
 
     def refusal(self, worst_cost: float) -> LimitReached | None:
         """Returns the error to raise if one more request could pass a limit."""
@@ -68,13 +90,29 @@ class Budget:
         self.requests += 1
         self._reserved += worst_cost
 
-    def settle(self, worst_cost: float, cost: float, is_counted: bool) -> None:
-        self._reserved -= worst_cost
-        self.spent += cost
-        self.uncounted += bool(cost) and not is_counted
+    def settle(
+        self, reserved: float, prices: Prices | None, size: TokenCounts, billed: Reply | None
+    ) -> None:
+        """Counts what a request cost, assuming the most where the server gave no count."""
+        self._reserved -= reserved
+        if not (prices and billed):
+            return
+        if billed.tokens_in is None or billed.tokens_out is None:
+            self.spent += reserved
+            self.uncounted += 1
+            return
+        cached = billed.tokens_cached or 0, billed.tokens_to_cache or 0
+        self.spent += prices.of(billed.tokens_in, billed.tokens_out, *cached)
+        if billed.tokens_out > (size.max_answer or math.inf):
+            self.most_past_limit = max(self.most_past_limit, billed.tokens_out)
 
     def worded(self) -> str:
         sent = f"Requests sent: {self.requests:,}."
+        if self.most_past_limit and self.max_cost is not None:
+            sent += (
+                f" The server billed up to {self.most_past_limit:,} tokens for an answer, past "
+                "the limit, so max_cost could only allow for twice that."
+            )
         if self.uncounted:
             return (
                 f"{sent} The server gave no count of tokens for {self.uncounted:,} of them, so the "
@@ -86,12 +124,3 @@ class Budget:
             if self.spent
             else sent
         )
-
-
-def cost_of(prices: Prices | None, size: TokenCounts, reply: Reply) -> float:
-    """Returns a reply's cost, assuming the most tokens where the server gave no count."""
-    if prices is None:
-        return 0.0
-    tokens_in = size.max_prompt if reply.tokens_in is None else reply.tokens_in
-    tokens_out = (size.max_answer or 0) if reply.tokens_out is None else reply.tokens_out
-    return prices.of(tokens_in, tokens_out)

@@ -37,6 +37,7 @@ class Call(NamedTuple):
 class Endpoint(Protocol):
     concurrency: int
     retries: int
+    timeout: float | None  # seconds for one whole try
 
     def call(self, context: Any, ending: Any, seed: int | None = None) -> Call:
         """Builds the call for one lm-eval request's arguments. `seed` is set when sampling."""

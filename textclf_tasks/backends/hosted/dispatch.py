@@ -9,20 +9,20 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Protocol
 
-from textclf_tasks.backends.hosted.budget import Budget, Prices, cost_of
+from textclf_tasks.backends.hosted.budget import Budget, Prices
 from textclf_tasks.backends.hosted.calls import Call, Endpoint
 from textclf_tasks.errors import TextclfError, described
-from textclf_tasks.harness.responses import Failure, FailureKind
-from textclf_tasks.prompting.replies import Reply
+from textclf_tasks.harness.failures import Failure, FailureKind
+from textclf_tasks.prompting.replies import FILTERED, Reply
 
 # In seconds, as in OpenAI's own client.
 FIRST_WAIT, LONGEST_BACKOFF, LONGEST_WAIT = 0.5, 8.0, 120.0
 FAILURES_IN_A_ROW = 5
-MAX_BLANK_SHARE = 0.2  # More look like an outage.
+REFUSALS_IN_A_ROW = 25  # They can be many by chance, and cost nothing.
 
 
 class ReplyStore(Protocol):
-    def __contains__(self, key: int, /) -> bool: ...
+    def get(self, key: int, /) -> Reply | None: ...
 
     def update(self, replies: Mapping[int, Reply], /) -> None: ...
 
@@ -35,19 +35,29 @@ class Unanswered(TextclfError):
         self.affects_all_tasks = affects_all_tasks
 
 
+def timed_out(seconds: float) -> Failure:
+    late = f"no answer came in {seconds:g} seconds; raise timeout if need be"
+    return Failure(FailureKind.TRANSIENT, late, billed=Reply())
+
+
 @dataclass(eq=False)
 class _Request:
     key: int
     call: Call
-    worst_cost: float  # of one try
+    place: int  # among all that were asked for, from 1
+    answers_before: int  # how many others had been answered when it last failed
     tries: int = 0
     due: float = 0.0
-    answers_before: int = 0  # how many others had been answered when it last failed
-    is_sent: bool = False
+    reserved: float | None = None  # of the budget, while it is in flight
+    is_last_try: bool = False
 
 
 class Dispatcher:
-    """Sends calls from one deciding thread, which stores an answer before it sends the next."""
+    """Sends calls from one deciding thread, which stores an answer before it sends the next.
+
+    A request that is refused, or stays blank, gets that as its reply once a later request has been
+    answered. Until then the cause may be the account or an outage.
+    """
 
     def __init__(
         self,
@@ -55,21 +65,29 @@ class Dispatcher:
         store: ReplyStore,
         budget: Budget | None = None,
         prices: Prices | None = None,
+        *,
+        keeps_refusals: bool = True,
+        is_known_to_work: bool = False,
     ) -> None:
         self._endpoint, self._store = endpoint, store
         self._budget, self._prices = budget or Budget(), prices
+        self._keeps_refusals, self._is_known_to_work = keeps_refusals, is_known_to_work
         self._open: dict[int, _Request] = {}  # sent, or waiting to be sent again
         self._arrivals: SimpleQueue[tuple[_Request, Reply | Failure]] = SimpleQueue()
-        self._given_up: dict[int, tuple[Call, Failure]] = {}
+        self._given_up: dict[int, tuple[_Request, Failure]] = {}
         self._asked = self._answers = self._streak = 0
+        self._last_answered = 0  # the place of the last request that has an answer
         self._paused_until = 0.0
         self._stop: Exception | None = None
 
     def run(self, calls: Iterable[tuple[int, Call]]) -> None:
-        """Puts an answer to every call in the store, or raises."""
+        """Puts a reply to every call in the store, or raises."""
         self._send_all(iter(calls))
-        if self._only_a_few_are_blank():
-            self._retry_blanks()
+        after = sum(each.place > self._last_answered for each, _ in self._given_up.values())
+        if self._last_answered and after < FAILURES_IN_A_ROW and not self._stop:
+            self._last_answered = self._asked + 1  # Nothing comes after the last few to clear them.
+        self._store_refusals()
+        self._retry_blanks()
         if isinstance(self._stop, TextclfError):
             raise self._stop
         if self._given_up:
@@ -79,10 +97,14 @@ class Dispatcher:
         while True:
             self._enqueue(calls)
             next_due = self._send_what_is_due()
-            is_sending = any(request.is_sent for request in self._open.values())
-            if not is_sending and (self._stop or not self._open):
+            if not self._is_sending and (self._stop or not self._open):
                 return
             self._receive(None if next_due is None else max(next_due - time.monotonic(), 0))
+            self._store_refusals()
+
+    @property
+    def _is_sending(self) -> bool:
+        return any(request.reserved is not None for request in self._open.values())
 
     def _enqueue(self, calls: Iterator[tuple[int, Call]]) -> None:
         while not self._stop and len(self._open) < self._endpoint.concurrency:
@@ -90,41 +112,42 @@ class Dispatcher:
             if call is None:
                 return
             self._asked += 1
-            if key in self._store:
+            if stored := self._store.get(key):
                 self._streak = 0  # The failures of an earlier run are all that is left to ask.
+                self._last_answered = self._asked if stored.is_answer else self._last_answered
             elif key not in self._open and key not in self._given_up:
-                worst_cost = cost_of(self._prices, call.size, Reply())
-                self._open[key] = _Request(key, call, worst_cost, answers_before=self._answers)
+                self._open[key] = _Request(key, call, self._asked, self._answers)
 
     def _send_what_is_due(self) -> float | None:
         """Sends the requests that are due, and returns when the next one will be."""
-        later = []
+        later, budget = [], self._budget
         for request in [] if self._stop else self._open.values():
-            if request.is_sent:
+            if request.reserved is not None:
                 continue
             if (due := max(request.due, self._paused_until)) > time.monotonic():
                 later.append(due)
-            elif refusal := self._budget.refusal(request.worst_cost):
+                continue
+            if budget.max_cost is not None and not self._answers and self._is_sending:
+                return None  # The first answer shows whether the server keeps to the limit.
+            worst_cost = budget.worst_cost(self._prices, request.call.size)
+            if refusal := budget.refusal(worst_cost):
                 # Those in flight may cost less than is held for them.
-                if not any(each.is_sent for each in self._open.values()):
-                    self._stop = refusal
+                self._stop = None if self._is_sending else refusal
                 return None
-            else:
-                self._budget.reserve(request.worst_cost)
-                request.is_sent = True
-                # A daemon, so that Ctrl-C does not wait for a slow server.
-                Thread(target=self._try, args=(request,), daemon=True).start()
+            budget.reserve(worst_cost)
+            request.reserved = worst_cost
+            # A daemon, so that Ctrl-C does not wait for a slow server.
+            Thread(target=self._try, args=(request,), daemon=True).start()
         return min(later, default=None)
 
     def _try(self, request: _Request) -> None:
-        start = time.monotonic()
-        outcome: Reply | Failure
+        # A client's own timeout is for each read, and a reply may trickle in.
+        outcomes: SimpleQueue[Reply | Failure] = SimpleQueue()
+        Thread(target=lambda: outcomes.put(_outcome(request.call)), daemon=True).start()
         try:
-            outcome = replace(request.call.send(), seconds=time.monotonic() - start)
-        except Failure as failure:
-            outcome = failure
-        except Exception as error:  # noqa: BLE001  Unreported, it would leave the run waiting.
-            outcome = Failure(FailureKind.THIS_REQUEST, described(error))
+            outcome = outcomes.get(timeout=self._endpoint.timeout)
+        except Empty:
+            outcome = timed_out(self._endpoint.timeout or 0)
         self._arrivals.put((request, outcome))
 
     def _receive(self, timeout: float | None) -> None:
@@ -135,18 +158,18 @@ class Dispatcher:
                 arrived.append(self._arrivals.get_nowait())
         self._store.update({sent.key: got for sent, got in arrived if isinstance(got, Reply)})
         for request, outcome in arrived:
-            request.is_sent = False
             billed = outcome if isinstance(outcome, Reply) else outcome.billed
-            cost = cost_of(self._prices, request.call.size, billed) if billed else 0
-            is_counted = bool(billed and None not in (billed.tokens_in, billed.tokens_out))
-            self._budget.settle(request.worst_cost, cost, is_counted)
+            self._budget.settle(request.reserved or 0, self._prices, request.call.size, billed)
+            request.reserved = None
             if isinstance(outcome, Failure):
                 self._after_failure(request, outcome)
-            else:
-                del self._open[request.key]
-                self._answers += 1
-                self._streak = 0
-                self._budget.answers += 1
+                continue
+            del self._open[request.key]
+            self._answers += 1
+            self._streak = 0
+            self._budget.answers += 1
+            if outcome.is_answer:
+                self._last_answered = max(self._last_answered, request.place)
 
     def _after_failure(self, request: _Request, failure: Failure) -> None:
         wait, now = failure.wait or 0, time.monotonic()
@@ -164,28 +187,42 @@ class Dispatcher:
                 request.due = now + backoff * random.uniform(0.75, 1)
                 return
         del self._open[request.key]
-        self._given_up[request.key] = request.call, failure
+        self._given_up[request.key] = request, failure
+        if request.is_last_try or self._is_its_own(request, failure):
+            return
         self._streak += 1
-        if failure.kind is FailureKind.EVERY_REQUEST or self._streak >= FAILURES_IN_A_ROW:
+        may_be_its_own = failure.finish or failure.kind is FailureKind.BLANK
+        is_tolerable = may_be_its_own and (self._last_answered or not failure.billed)
+        most = REFUSALS_IN_A_ROW if is_tolerable else FAILURES_IN_A_ROW
+        if failure.kind is FailureKind.EVERY_REQUEST or self._streak >= most:
             self._stop = self._stop or failure
 
-    def _only_a_few_are_blank(self) -> bool:
-        kinds = {failure.kind for _, failure in self._given_up.values()}
-        few = min(max(MAX_BLANK_SHARE * self._asked, 1), self._asked - 1)
-        return not self._stop and kinds == {FailureKind.BLANK} and len(self._given_up) <= few
+    def _is_its_own(self, request: _Request, failure: Failure) -> bool:
+        """Whether a failure is shown to lie in this request, and will not pass."""
+        if not self._keeps_refusals:
+            return False
+        if failure.kind is FailureKind.TOO_LONG:
+            return bool(self._last_answered) or self._is_known_to_work
+        if failure.kind is FailureKind.BLANK:
+            return request.is_last_try
+        return bool(failure.finish) and request.place < self._last_answered
+
+    def _store_refusals(self) -> None:
+        own = {key: each[1] for key, each in self._given_up.items() if self._is_its_own(*each)}
+        self._store.update({key: failure.as_reply() for key, failure in own.items()})
+        for key, failure in own.items():
+            del self._given_up[key]
+            if failure.finish == FILTERED:
+                self._budget.last_refusal = failure.as_reply().text
 
     def _retry_blanks(self) -> None:
         """Asks once more, in case of an outage. What is still blank is the model's own answer."""
-        blanks, self._given_up = self._given_up, {}
-        for key, (call, _) in blanks.items():
-            worst_cost = cost_of(self._prices, call.size, Reply())
-            self._open[key] = _Request(key, call, worst_cost, tries=self._endpoint.retries)
-            self._streak = 0
-            self._send_all(iter(()))
-        for key, (_, failure) in list(self._given_up.items()):
-            if failure.kind is FailureKind.BLANK and failure.billed:
-                self._store.update({key: failure.billed})
+        for key, (request, failure) in list(self._given_up.items()):
+            is_blank = failure.kind is FailureKind.BLANK and request.place < self._last_answered
+            if is_blank and not self._stop:
                 del self._given_up[key]
+                self._open[key] = replace(request, is_last_try=True)
+                self._send_all(iter(()))
 
     def _unanswered(self) -> Unanswered:
         failures = [failure for _, failure in self._given_up.values()]
@@ -197,6 +234,15 @@ class Dispatcher:
         lead = f"{len(failures):,} of {self._asked:,} requests got no answer"
         if self._stop:
             lead = "stopped early, as request after request failed"
-        return Unanswered(
-            f"{lead}: {cause}", affects_all_tasks and cause.kind is not FailureKind.TOO_LONG
-        )
+        # Another task's prompts may be shorter, or pass a filter.
+        return Unanswered(f"{lead}: {cause}", affects_all_tasks and not cause.finish)
+
+
+def _outcome(call: Call) -> Reply | Failure:
+    start = time.monotonic()
+    try:
+        return replace(call.send(), seconds=time.monotonic() - start)
+    except Failure as failure:
+        return failure
+    except Exception as error:  # noqa: BLE001  Unreported, it would leave the run waiting.
+        return Failure(FailureKind.THIS_REQUEST, described(error))

@@ -11,11 +11,9 @@ from lm_eval.models.api_models import TemplateAPI
 
 from textclf_tasks.backends.hosted.calls import Call, Endpoint, TokenCounts
 from textclf_tasks.errors import TextclfError, described
+from textclf_tasks.harness.failures import Failure, FailureKind, failure_in
 from textclf_tasks.harness.models import backend_of, without_progress_bar
 from textclf_tasks.harness.responses import (
-    Failure,
-    FailureKind,
-    error_reply,
     has_known_shape,
     parse_reply,
     parse_usage,
@@ -42,6 +40,7 @@ class TemplateEndpoint:
         self._lm, self._own_seed = lm, lm._seed
         self.concurrency = min(max(lm._concurrent, 1) * lm._batch_size, MAX_CONCURRENT)
         self.retries = max(lm.max_retries - 1, 0)  # It counts the first try too.
+        self.timeout: float | None = lm.timeout
         lm._batch_size = 1
 
     def call(self, context: Any, ending: Any, seed: int | None = None) -> Call:
@@ -77,8 +76,6 @@ class TemplateEndpoint:
 
     def _generate(self, context: Any, settings: Any, body: Mapping[str, Any]) -> Reply:
         response = self._exchange(body, messages=[context], generate=True, gen_kwargs=settings)
-        if isinstance(response, Reply):
-            return response
         if has_known_shape(response):
             return read_generation(self._lm, response, body)
         try:
@@ -90,9 +87,7 @@ class TemplateEndpoint:
     def _score(self, tokens: Any, starts: Any, body: Mapping[str, Any]) -> Reply:
         response = self._exchange(body, messages=tokens, generate=False)
         if isinstance(response, Mapping) and response.get("error"):
-            response = error_reply(200, response, {}, body)
-        if isinstance(response, Reply):
-            raise Failure(FailureKind.THIS_REQUEST, f"the server refused to score: {response.text}")
+            raise failure_in(200, response, {}, body)
         try:
             score, _ = self._lm.parse_logprobs(outputs=[response], tokens=tokens, ctxlens=starts)[0]
         except (LookupError, TypeError):
@@ -105,7 +100,7 @@ class TemplateEndpoint:
         return Reply(score=score, **parse_usage(response) if isinstance(response, Mapping) else {})
 
     def _exchange(self, body: Mapping[str, Any], **arguments: Any) -> Any:
-        """Sends a request, and returns the response's JSON or the reply of a content filter."""
+        """Sends a request, and returns the response's JSON."""
         try:
             return self._lm.model_call(**arguments)
         except requests.HTTPError as error:
@@ -114,18 +109,19 @@ class TemplateEndpoint:
                 said = response.json()
             except ValueError:
                 said = response.text
-            return error_reply(response.status_code, said, response.headers, body)
+            raise failure_in(response.status_code, said, response.headers, body) from None
         except requests.RequestException as error:
             billed = Reply() if isinstance(error, requests.ReadTimeout) else None
             raise Failure(FailureKind.TRANSIENT, described(error), billed=billed) from None
         except Exception as error:  # noqa: BLE001  Raised again, unless it has a status.
-            return _client_error_reply(error, body)
+            raise _as_failure(error, body) from None
 
 
 class OpaqueEndpoint:
     """A backend that shows nothing of its requests, and retries them itself."""
 
     concurrency, retries = 1, 0
+    timeout: float | None = None
 
     def __init__(self, lm: Any) -> None:
         self._lm = lm
@@ -144,7 +140,7 @@ class OpaqueEndpoint:
         try:
             (response,) = without_progress_bar(getattr(self._lm, kind), [request])
         except Exception as error:  # noqa: BLE001  Raised again, unless it has a status.
-            return _client_error_reply(error, {})
+            raise _as_failure(error, {}) from None
         if response in (None, ""):
             raise Failure(
                 FailureKind.BLANK, "the server sent an answer with nothing in it", billed=Reply()
@@ -152,9 +148,9 @@ class OpaqueEndpoint:
         return Reply(response) if isinstance(response, str) else Reply(score=response[0])
 
 
-def _client_error_reply(error: Exception, sent: Mapping[str, Any]) -> Reply:
-    """Handles an error that carries a status, as LiteLLM's and Anthropic's do; raises others."""
+def _as_failure(error: Exception, sent: Mapping[str, Any]) -> Exception:
+    """Returns the meaning of an error with a status, as LiteLLM's and Anthropic's have."""
     if not isinstance(status := getattr(error, "status_code", None), int):
-        raise error
+        return error
     headers = getattr(getattr(error, "response", None), "headers", {})
-    return error_reply(status, described(error), headers, sent)
+    return failure_in(status, described(error), headers, sent)

@@ -1,6 +1,7 @@
 """`--model textclf_api`: any OpenAI-compatible chat endpoint, through the `openai` package."""
 
 from textclf_tasks.errors import TextclfError, require_extra
+from textclf_tasks.harness.failures import failure_in
 
 require_extra("api", "--model textclf_api", "openai")
 
@@ -16,16 +17,11 @@ from lm_eval.models.api_models import JsonChatStr
 from tqdm import tqdm
 
 from textclf_tasks.backends.hosted.calls import Call, TokenCounts
-from textclf_tasks.backends.hosted.dispatch import Dispatcher
+from textclf_tasks.backends.hosted.dispatch import Dispatcher, timed_out
 from textclf_tasks.backends.hosted.settings import ServerSettings
+from textclf_tasks.harness.failures import UNAUTHORISED, Failure, FailureKind
 from textclf_tasks.harness.models import CHAT_ONLY
-from textclf_tasks.harness.responses import (
-    UNAUTHORISED,
-    Failure,
-    FailureKind,
-    error_reply,
-    parse_reply,
-)
+from textclf_tasks.harness.responses import parse_reply
 from textclf_tasks.prompting import generation
 from textclf_tasks.prompting.replies import Reply, ReplyText
 from textclf_tasks.spec.credentials import scrubbed
@@ -36,6 +32,7 @@ class OpenAICompatible(LM):
         super().__init__()
         self._server = server = ServerSettings.of(arguments)
         self.concurrency, self.retries = server.num_concurrent, server.max_retries
+        self.timeout: float | None = server.timeout
         self._key = os.environ.get(server.key_env, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise TextclfError(f"{server.key_env} holds a character that no key has; set it again")
@@ -85,17 +82,16 @@ class OpenAICompatible(LM):
             if message == UNAUTHORISED:
                 name = self._server.key_env
                 message += f"; check {name}" if self._key else f"; set {name} to your key"
-            raise Failure(failure.kind, message, failure.wait, failure.billed) from None
+            raise failure.reworded(message) from None
 
     def _exchange(self, body: Mapping[str, Any]) -> Reply:
         try:
             # Not `chat.completions.create`, whose checks of the body take longer than sending it.
             response = self._client.post("/chat/completions", body=body, cast_to=object)
         except openai.APIStatusError as error:
-            return error_reply(error.status_code, error.body, error.response.headers, body)
+            raise failure_in(error.status_code, error.body, error.response.headers, body) from None
         except openai.APITimeoutError:
-            late = f"no answer came in {self._server.timeout:g} seconds; raise timeout if need be"
-            raise Failure(FailureKind.TRANSIENT, late, billed=Reply()) from None
+            raise timed_out(self._server.timeout) from None
         except openai.APIConnectionError as error:
             lost = f"the connection to {self._server.host} failed: {error.__cause__ or error}"
             raise Failure(FailureKind.TRANSIENT, lost) from None
@@ -109,10 +105,10 @@ class _Answers:
 
     def __init__(self, requests: Sequence[Any], cache: Any, bar: Any) -> None:
         self._requests, self._cache, self._bar = requests, cache, bar
-        self.texts: dict[int, str] = {}
+        self.texts: dict[int, ReplyText] = {}
 
-    def __contains__(self, index: int) -> bool:
-        return index in self.texts
+    def get(self, index: int) -> Reply | None:
+        return self.texts[index].reply if index in self.texts else None
 
     def update(self, replies: Mapping[int, Reply]) -> None:
         for index, reply in replies.items():

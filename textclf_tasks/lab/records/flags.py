@@ -26,6 +26,8 @@ class FlagKind(Enum):
     INVALID = "{share} invalid"
     CUT_OFF = "{share} cut off: raise {limit}"
     REFUSED = "{share} refused"
+    TOO_LONG = "{share} too long for the server"
+    EMPTY = "{share} empty"
     UNLISTED = "{share} of labels unlisted"
     ROUGH = "{rough}"
     ONE_SHOT_SET = "one shot set for all blocks"
@@ -78,6 +80,8 @@ def flags_of(runs: Sequence[Run]) -> list[Flag]:
         FlagKind.INVALID: fmean(map(_share_invalid, runs)),
         FlagKind.CUT_OFF: cut_off if cut_off > CUT_OFF_ABOVE else 0,
         FlagKind.REFUSED: fmean(_share_for(run, Reason.REFUSED) for run in runs),
+        FlagKind.TOO_LONG: fmean(_share_for(run, Reason.TOO_LONG) for run in runs),
+        FlagKind.EMPTY: fmean(_share_for(run, Reason.EMPTY) for run in runs),
         FlagKind.UNLISTED: fmean(map(_share_unlisted, runs)),
         FlagKind.ROUGH: float(bool(blocks and rough_error(count, unreached))),
         FlagKind.ONE_SHOT_SET: fmean(run.signature.shots_per == PER_RUN for run in runs),

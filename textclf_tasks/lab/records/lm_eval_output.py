@@ -53,7 +53,10 @@ def read_results(path: Path, notes: list[str]) -> Iterator[Run]:
         by_backend = results["config"].get("textclf_prompts_cut", {}).get(task)
         header = {"shots_fit": truncation.get("shots_fit")}
         if description.signature.mode_info.model_writes:
-            header["gen_kwargs"] = storable(results["config"].get("gen_kwargs") or {})
+            given = results["config"].get("gen_kwargs") or {}
+            sent = results["configs"][task]["metadata"].get("generation", {})
+            restored = {key: "none" for key in given if sent.get(key) == "none"}
+            header["gen_kwargs"] = storable(given | restored)
         details: dict[str, Any] = {
             "share_cut": by_backend if truncation.get("share") is None else truncation["share"],
             "details": {key: value for key, value in header.items() if value},

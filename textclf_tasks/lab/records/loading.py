@@ -10,7 +10,7 @@ import numpy as np
 
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.answers import ANSWERS_FILE
+from textclf_tasks.lab.records.answer_store import ANSWERS_FILE
 from textclf_tasks.lab.records.lm_eval_output import read_results
 from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.record import DAMAGE, read_run, why_damaged

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.identity import BASELINE
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.prompting.framing import CORRECTED
+from textclf_tasks.prompting.replies import parser_version
 from textclf_tasks.spec.checkpoints import LOCAL
 from textclf_tasks.spec.labels import LabelSpace, one_starts_another
 from textclf_tasks.spec.options import DEFAULTS, OPTIONS
@@ -112,8 +114,11 @@ def _reads(run: Run) -> str:
 
 
 def _parser(run: Run) -> str:
-    model_writes = run.signature.mode_info.model_writes
-    return f"parser {run.signature.as_dict().get('parser', 1)}" if model_writes else ""
+    """Returns the parser's version, if a later one reads the run's answers differently."""
+    mode, version = run.signature.mode_info, run.signature.as_dict().get("parser", 1)
+    words = chain(run.description.words, *(own for _, own in run.description.templates))
+    is_outdated = mode.model_writes and version < parser_version(words, mode.lists_tokens)
+    return f"parser {version}" if is_outdated else ""
 
 
 def _generation(run: Run) -> str:

@@ -19,9 +19,8 @@ class Spending(NamedTuple):
 
     def worded(self) -> tuple[str, str]:
         cost, seconds = self[:2]
-        return "" if cost is None else format_money(
-            cost
-        ), "" if seconds is None else f"{seconds:.2f}"
+        waited = "" if seconds is None else f"{seconds:.2f}"
+        return "" if cost is None else format_money(cost), waited
 
 
 def spending_of(runs: Sequence[Run]) -> Spending:
@@ -38,9 +37,12 @@ def spending_headings(rows: Sequence[Spending]) -> dict[int, str]:
 
 
 def _of_one(run: Run) -> Spending:
-    tokens = [_known(run, name, np.mean) for name in ("tokens_in", "tokens_out")]
+    tokens: list[Any] = [_known(run, name, np.mean) for name in ("tokens_in", "tokens_out")]
+    # An item with no such count had no cached tokens.
+    columns = map(run.reply_column, ("tokens_cached", "tokens_to_cache"))
+    cached = [0 if each is None else float(np.nan_to_num(each).mean()) for each in columns]
     is_priced = "prices" in run.details and None not in tokens
-    cost = 1000 * Prices.parse(run.details["prices"]).of(*tokens) if is_priced else None
+    cost = 1000 * Prices.parse(run.details["prices"]).of(*tokens, *cached) if is_priced else None
     return Spending(cost, _known(run, "seconds", np.median), *tokens)
 
 

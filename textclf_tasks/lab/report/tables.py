@@ -33,6 +33,8 @@ _FOOTNOTE_LEADS = {
     FlagKind.INVALID: "Invalid answers, counted as wrong",
     FlagKind.CUT_OFF: "Of those, answers that reached the token limit before a label",
     FlagKind.REFUSED: "Of those, answers that the server refused",
+    FlagKind.TOO_LONG: "Of those, prompts that were too long for the server",
+    FlagKind.EMPTY: "Of those, answers with nothing in them",
     FlagKind.UNLISTED: "Some labels were not among the server's likeliest tokens, so their scores "
     "are upper bounds",
     FlagKind.ONE_SHOT_SET: "Trained on one set of shots for all the blocks, so that only several "

@@ -10,9 +10,10 @@ from pathlib import Path
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
+from textclf_tasks.harness.models import MODE_CHOSEN
 from textclf_tasks.lab.records.identity import scores_stem
 from textclf_tasks.lab.sweeps.cell import Cell
-from textclf_tasks.lab.sweeps.configs.system import Axes, SystemConfig
+from textclf_tasks.lab.sweeps.configs.system import SystemConfig
 from textclf_tasks.lab.sweeps.store import RecordStore
 from textclf_tasks.lab.sweeps.study import Study
 from textclf_tasks.lab.systems.interface import Billed, Prompted, Quote, System
@@ -72,6 +73,8 @@ class Grid:
         for cell in (cell for cell in self.cells if cell.options.chosen_by_model):
             if (shots := cell.job().shots) and not self.cells[cell].has_file(cell):
                 found += filter(None, [shots.cost_warning(cell.examples)])
+        if any(self.configs[cell.system].chosen_options(cell.task) for cell in self.cells):
+            found.append(MODE_CHOSEN)
         has_encoder = any(cell.options.is_set("shot_encoder") for cell in asked)
         if has_encoder and not any(SAMPLERS.get(cell.options.sampler).embeds for cell in asked):
             found.append("No cell uses shot_encoder; add --samplers embedding.")
@@ -86,7 +89,7 @@ def build_grid(study: Study) -> Grid:
     """Returns a study's grid. Every cell is checked, so a bad one fails before any model loads."""
     left_out = dict.fromkeys(each for config in study.configs for each in config.left_out)
     options = {
-        (config, task.name): list(_options(config.axes, task, left_out))
+        (config, task.name): list(_options(config, task, left_out))
         for config, task in product(study.configs, study.tasks)
     }
     size = len(study.seeds) * sum(len(key[0].shots) * len(each) for key, each in options.items())
@@ -115,7 +118,9 @@ def build_grid(study: Study) -> Grid:
     return Grid(dict(cells.values()), list(left_out), configs)
 
 
-def _options(axes: Axes, task: TaskSpec, left_out: dict[str, None]) -> Iterator[Options]:
+def _options(config: SystemConfig, task: TaskSpec, left_out: dict[str, None]) -> Iterator[Options]:
+    chosen = config.chosen_options(task)
+    axes = {**config.axes, **{name: (value,) for name, value in chosen.items()}}
     if [str(name).casefold() for name in axes.get("template", ())] == [ALL]:
         axes = {**axes, "template": tuple(task.templates)}
     if math.prod(map(len, axes.values())) > MAX_CELLS:
@@ -130,4 +135,4 @@ def _options(axes: Axes, task: TaskSpec, left_out: dict[str, None]) -> Iterator[
             conflicts.append(conflict)
             left_out[str(conflict)] = None
     if len(conflicts) == len(combinations):
-        raise conflicts[0]
+        raise OptionConflict(f"{conflicts[0]}. {MODE_CHOSEN}") if chosen else conflicts[0]

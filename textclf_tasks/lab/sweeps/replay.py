@@ -23,10 +23,12 @@ from textclf_tasks.lab.sweeps.configs.models import language_models
 from textclf_tasks.lab.systems.baselines.baseline import BASELINES, Baseline
 from textclf_tasks.lab.systems.interface import System
 from textclf_tasks.prompting.framing import Framing
+from textclf_tasks.prompting.generation import HAS_A_NONE, LIMITS, for_the_api
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.spec.checkpoints import CHECKPOINT_FILES, LOCAL
 from textclf_tasks.spec.credentials import is_plain
+from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.options import DEFAULT_SEED, DEFAULTS, Options, options_signed_in
 from textclf_tasks.spec.plugins import unversioned
 from textclf_tasks.spec.seams import IMPORTED, SAMPLERS
@@ -44,6 +46,12 @@ class Overrides:
     model: Mapping[str, Any] = field(default_factory=dict)  # by a study's keys
     settings: Mapping[str, str] = field(default_factory=dict)  # --set, for a baseline
     budget: Budget = field(default_factory=Budget)
+
+    @property
+    def generation(self) -> dict[str, Any]:
+        from textclf_tasks.lab.systems.language_models.loading import parse_arguments
+
+        return parse_arguments("gen_kwargs", self.model.get("gen_kwargs", ""))
 
     def check(self, runs: Iterable[Run]) -> None:
         """Refuses a --set that none of these runs takes."""
@@ -132,10 +140,26 @@ class Replay:
             )
         if not str(arguments.get("attn_implementation", "eager")).isidentifier():
             del arguments["attn_implementation"]  # It would fetch a kernel's code from the Hub.
-        generation = {} if "gen_kwargs" in given else _harmless(recorded.get("gen_kwargs", {}))
-        recorded |= {"model_args": arguments, "gen_kwargs": generation}
+        recorded |= {"model_args": arguments, "gen_kwargs": self._kept_generation(overrides)}
         (config,) = language_models(recorded, given, "the command", overrides.budget)
         return config.system()
+
+    def _kept_generation(self, overrides: Overrides) -> dict[str, Any]:
+        """Returns the record's generation settings, unless the user gives more than a limit."""
+        given, recorded = overrides.generation, _harmless(self.system.get("gen_kwargs", {}))
+        if given.keys() - set(LIMITS):
+            return {}
+        return {key: value for key, value in recorded.items() if not (given and key in LIMITS)}
+
+    def only_adds_a_limit(self, overrides: Overrides) -> bool:
+        """Whether the user's generation settings are the run's, with a limit where it had none."""
+        from textclf_tasks.lab.systems.language_models.loading import parse_arguments
+
+        given = (
+            parse_arguments("gen_kwargs", self._kept_generation(overrides)) | overrides.generation
+        )
+        others = {key: value for key, value in given.items() if key not in LIMITS}
+        return others != given and digest(for_the_api(others)) == self.run.signature.generation
 
     def _arguments(self) -> dict[str, str]:
         """Returns the arguments that the record holds whole, and lists the others as missing."""
@@ -164,7 +188,11 @@ class Replay:
             named["revision"] = model.revision
         if model.dtype:
             named["dtype"] = model.dtype
-        generation = dict(self.run.details.get("gen_kwargs", {}))
+        generation = {
+            key: value
+            for key, value in self.run.details.get("gen_kwargs", {}).items()
+            if value != "None" or not HAS_A_NONE.fullmatch(key)  # That one was not sent.
+        }
         for key in [key for key, value in generation.items() if _DIGEST.search(str(value))]:
             self.missing.append(f"the value of {key} in --gen_kwargs")
             del generation[key]

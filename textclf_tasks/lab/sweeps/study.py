@@ -16,10 +16,10 @@ from textclf_tasks.spec.options import DEFAULT_SEED, PLUGIN_KEY
 from textclf_tasks.spec.task import TaskSpec
 
 STUDY_FORMAT = 1
-SPENDING_KEYS = ("prices", "max_requests", "max_cost")
+SPENDING_KEYS = ("prices", "max_requests", "max_cost", "retry_refused")
 STUDY_KEYS = (
     *("format", "models", "baselines", "tasks", "include_path", "output", "limit"),
-    *("shots", "seeds", "max_requests", "max_cost", *AXES, *MODEL_KEYS),
+    *("shots", "seeds", "max_requests", "max_cost", "retry_refused", *AXES, *MODEL_KEYS),
 )
 
 
@@ -62,6 +62,7 @@ def parse_budget(fields: Fields) -> Budget:
     return Budget(
         fields.integer("max_requests") if "max_requests" in fields else None,
         as_amount("max_cost", fields.get("max_cost")) if "max_cost" in fields else None,
+        fields.flag("retry_refused", False),
     )
 
 

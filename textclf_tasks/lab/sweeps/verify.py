@@ -111,7 +111,7 @@ class Rescorer:
     def _predict(self, cell: Cell, rows: list[int]) -> Predictions:
         if not isinstance(cell.system, Baseline):
             job = cell.job()
-            return cell.predict(replace(job, items=[job.items[row] for row in rows]))
+            return cell.predict(replace(job, items=[job.items[row] for row in rows], is_part=True))
         # A baseline may look at all of a fold's texts, so it gets them all.
         place = self._scratch / "folds"
         whole = predict_by_fold(cell, cell.system, place)

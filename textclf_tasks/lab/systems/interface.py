@@ -50,6 +50,7 @@ class Job:
     seed: int
     shots: Shots | None = None  # None stands for all the training data
     probes_only: bool = False  # The items' scores are saved, and only their prior is wanted.
+    is_part: bool = False  # The items are some of those of a system that is known to work.
     # A system that learns gets a job for each fold, with these in place of `shots`.
     train: LabelledTexts = field(default_factory=LabelledTexts)
     dev: LabelledTexts = field(default_factory=LabelledTexts)  # for stopping early; often empty

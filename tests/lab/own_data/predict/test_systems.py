@@ -87,6 +87,7 @@ def test_a_hosted_model_gives_them_and_only_a_server_that_the_user_names_is_aske
             status, printed = predict(run, *given)
             assert (status, api.bodies) == (2, [])
             assert "not trusted to name a server" in printed
+        run.path.with_name("answers.sqlite").unlink()
         assert predict(run, *flags, "--max_requests=2")[0] == 2
         assert predict(run, *flags)[0] == predict(run, *flags, "--force")[0] == 0
     assert len(api.bodies) == run.pred.size

@@ -8,11 +8,17 @@ from typing import Any
 
 from textclf_tasks.corpora.tables.table import normalise_name
 from textclf_tasks.lab.own_data.predict.unlabelled import Cells, InputRow
+from textclf_tasks.prompting.replies import Reason
 from textclf_tasks.spec.table_source import TableSource
 from textclf_tasks.spec.task import TaskSpec
 
 AUTOMATIC, REVIEW = "automatic", "review"
 NO_ANSWER = "the model gave no valid answer"
+_REASONS: dict[int, str] = {
+    Reason.CUT_OFF: "the answer was cut off at the limit on tokens",
+    Reason.REFUSED: "the server refused it",
+    Reason.TOO_LONG: "the prompt is too long for the server",
+}
 
 
 class Columns:
@@ -35,11 +41,11 @@ class Columns:
         return {name + ending: kind for name, kind in self.kinds.items()}
 
     def rows(
-        self, lines: Iterable[InputRow], predictions: Iterable[tuple[Any, float]]
+        self, lines: Iterable[InputRow], predictions: Iterable[tuple[Any, float, int]]
     ) -> Iterator[tuple[Cells, list[Any]]]:
-        for line, (pred, confidence) in zip(lines, predictions, strict=True):
+        for line, (pred, confidence, why) in zip(lines, predictions, strict=True):
             row: list[Any] = [self._named(pred)]
-            reason = line.reason or (NO_ANSWER if row[0] is None else "")
+            reason = line.reason or (_REASONS.get(why, NO_ANSWER) if row[0] is None else "")
             if self._has_scores:
                 row.append(round(confidence, 6) if math.isfinite(confidence) else None)
             if self._threshold is not None:

@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
@@ -17,15 +17,19 @@ from textclf_tasks.lab.own_data.predict.columns import Columns
 from textclf_tasks.lab.own_data.predict.labeller import Labeller
 from textclf_tasks.lab.own_data.predict.unlabelled import InputFile, InputRow
 from textclf_tasks.lab.own_data.predict.writers import LabelledTable, Writer
+from textclf_tasks.lab.records.answer_store import ANSWERS_FILE, AnswerStore
+from textclf_tasks.lab.records.identity import folder_name
 from textclf_tasks.lab.records.run import Run, package_versions
 from textclf_tasks.lab.sweeps.cell import Cell
+from textclf_tasks.lab.systems.interface import Quote
 from textclf_tasks.prompting.replies import INVALID
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.table_source import TableSource, file_and_part
 from textclf_tasks.spec.task import TaskSpec
 
-JOURNAL_FORMAT = 1
+JOURNAL_FORMAT = 2
+_FIELDS = "pred", "confidence", "reason"
 _ROWS_AT_ONCE = 10_000
 _FIRST_ROWS, _MAX_ROWS, _MAX_CHARS = 32, 10_000, 5_000_000  # of a batch
 _BATCH_SECONDS = 5  # A batch grows until it takes about this long.
@@ -34,6 +38,18 @@ _RETRAINING_SCALE = 10  # times as large a batch, for a system that trains for e
 
 def work_folder(output: Path) -> Path:
     return output.with_name(f".{output.name}.unfinished")
+
+
+def answers_folder(run: Run, output: Path) -> Path:
+    """Returns the folder of runs under which a server's answers are kept: the run's own."""
+    assert run.path
+    own, name = run.path.absolute().parent, folder_name(run.model)
+    folder = own.parent if own.name == name else own
+    # An earlier release kept them under the output's name.
+    if (earlier := output.with_suffix(".answers") / name / ANSWERS_FILE).is_file():
+        with closing(AnswerStore(folder / name)) as store:
+            store.copy_from(earlier)
+    return folder
 
 
 @contextmanager
@@ -60,7 +76,7 @@ class Journal:
 
     def __init__(self, output: Path, key: object, labels: LabelSpace) -> None:
         shape = (len(labels),) if labels.multilabel else ()
-        self._row = np.dtype([("pred", "<i2", shape), ("confidence", "<f8")])
+        self._row = np.dtype([("pred", "<i2", shape), ("confidence", "<f8"), ("reason", "i1")])
         self._path = work_folder(output) / f"{digest([JOURNAL_FORMAT, key], 24)}.rows"
         self.has_others = any(path != self._path for path in self._path.parent.glob("*.rows"))
         with self._path.open("ab") as file:
@@ -68,17 +84,17 @@ class Journal:
             file.truncate(self.count * self._row.itemsize)  # A kill may leave half a row.
 
     def blank(self, count: int) -> np.ndarray:
-        return np.full(count, np.array((INVALID, np.nan), dtype=self._row))
+        return np.full(count, np.array((INVALID, np.nan, 0), dtype=self._row))
 
     def append(self, rows: np.ndarray) -> None:
         with self._path.open("ab") as file:
             file.write(rows.tobytes())
         self.count += len(rows)
 
-    def __iter__(self) -> Iterator[tuple[int | list[int], float]]:
+    def __iter__(self) -> Iterator[tuple[int | list[int], float, int]]:
         with self._path.open("rb") as file:
             while len(rows := np.fromfile(file, self._row, _ROWS_AT_ONCE)):
-                yield from zip(rows["pred"].tolist(), rows["confidence"].tolist(), strict=True)
+                yield from zip(*(rows[name].tolist() for name in _FIELDS), strict=True)
 
 
 def check_output(output: Path, file: Path, run: Run, task: TaskSpec, replacing: bool) -> None:
@@ -115,7 +131,8 @@ def predict_batches(
         rows, start = journal.blank(len(texts)), time.monotonic()
         if filled := [number for number, text in enumerate(texts) if text]:
             predictions = labeller([texts[number] for number in filled])
-            rows["pred"][filled], rows["confidence"][filled] = predictions
+            for name, values in zip(_FIELDS, predictions, strict=True):
+                rows[name][filled] = values
             if not is_checked:
                 check()
                 is_checked = True
@@ -123,6 +140,14 @@ def predict_batches(
                 size = min(2 * size, scale * _MAX_ROWS)
         journal.append(rows)
         yield len(texts)
+
+
+def quote_for(source: InputFile, labeller: Labeller) -> Quote:
+    """Returns what a server would still be asked for the file."""
+    lines, total = iter(source), Quote()
+    while texts := list(_batch(lines, _MAX_ROWS, _MAX_CHARS)):
+        total = total.plus(labeller.quote(list(filter(None, texts))))
+    return total
 
 
 def _batch(lines: Iterator[InputRow], max_rows: int, max_chars: int) -> Iterator[str]:

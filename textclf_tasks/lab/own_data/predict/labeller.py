@@ -11,7 +11,7 @@ from textclf_tasks.lab.records.run import Run, confidence
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.systems.baselines.baseline import Baseline
 from textclf_tasks.lab.systems.baselines.training_data import as_in_a_prompt
-from textclf_tasks.lab.systems.interface import Predictions
+from textclf_tasks.lab.systems.interface import Billed, Predictions, Quote
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.spec.digest import digest
 
@@ -21,7 +21,8 @@ _MODELS_KEPT = 12
 
 class Labeller:
     def __init__(self, run: Run, cell: Cell) -> None:
-        self._cell, self._job = cell, cell.job()
+        self._cell, self._job = cell, replace(cell.job(), is_part=True)
+        self._is_prompted = run.signature.mode_info.prompted
         self._is_probability = run.states_probabilities
         self._decision = Decision.of(cell.planned).frozen_at(run.scores, run.prior)
         self._fitted: dict[Hashable, Callable[[Sequence[str]], Predictions]] = {}
@@ -39,22 +40,31 @@ class Labeller:
         system = self._cell.system
         return isinstance(system, Baseline) and not system.plugin.fits and self._cell.shots != 0
 
-    def __call__(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Returns each text's prediction and confidence, which is NaN without scores."""
-        examples = {text: self._known.get(text) or self._new(text) for text in texts}
+    def quote(self, texts: Sequence[str]) -> Quote:
+        """Returns what a server would still be asked for these texts."""
+        system, items = self._cell.system, [self._example(text).unlabelled for text in texts]
+        job = replace(self._job, items=items)
+        return system.quote(job) if isinstance(system, Billed) else Quote()
+
+    def __call__(self, texts: Sequence[str]) -> list[np.ndarray]:
+        """Returns each text's prediction, confidence (NaN without scores) and `Reason` for none."""
+        examples = {text: self._example(text) for text in texts}
         distinct = list({example.id: example for example in examples.values()}.values())
         ids, parts = [], []
         for own, predictions in self._predictions(distinct):
             ids += [example.id for example in own]
-            parts.append(self._decided(predictions))
+            reasons = predictions.columns.get("invalid") if self._is_prompted else None
+            parts.append(
+                (*self._decided(predictions), np.zeros(len(own)) if reasons is None else reasons)
+            )
         self._cell.check_weights()
         row_of = {item: row for row, item in enumerate(ids)}
         rows = [row_of[examples[text].id] for text in texts]
-        pred, sure = (np.concatenate(each)[rows] for each in zip(*parts, strict=True))
-        return pred, sure
+        return [np.concatenate(each)[rows] for each in zip(*parts, strict=True)]
 
-    def _new(self, text: str) -> Example:
-        return Example(f"new-{digest(text, 24)}", text, (), text, self._fold)
+    def _example(self, text: str) -> Example:
+        known = self._known.get(text)
+        return known or Example(f"new-{digest(text, 24)}", text, (), text, self._fold)
 
     def _predictions(self, examples: list[Example]) -> Iterator[tuple[list[Example], Predictions]]:
         cell, system, shots = self._cell, self._cell.system, self._job.shots

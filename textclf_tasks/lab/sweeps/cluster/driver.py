@@ -13,7 +13,7 @@ from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.corpora.corpus import Corpus
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.answers import AnswerStore
+from textclf_tasks.lab.records.answer_store import AnswerStore
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.sweeps.cluster.payloads import (
     PluginSources,

@@ -12,7 +12,8 @@ import ray
 
 from textclf_tasks.corpora.corpus import Corpus
 from textclf_tasks.errors import described
-from textclf_tasks.lab.records.answers import ANSWER_COLUMN, AnswerStore
+from textclf_tasks.lab.records.answer_store import AnswerStore
+from textclf_tasks.lab.records.answers import ANSWER_COLUMN
 from textclf_tasks.lab.records.record import read_run
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.sweeps.cluster.payloads import WorkerSetup, WorkRequest, WorkResult

@@ -19,6 +19,7 @@ from textclf_tasks.lab.sweeps.configs.system import (
     resources_of,
 )
 from textclf_tasks.lab.systems.interface import System
+from textclf_tasks.prompting.generation import as_typed
 from textclf_tasks.spec.fields import Fields, as_integer
 from textclf_tasks.spec.options import OPTIONS
 
@@ -101,7 +102,7 @@ def language_models(
             raw_arguments=raw | more,
             batch_size=batch_size,
             device=fields.text("device", ""),
-            generation=generation,
+            generation=as_typed(generation),
             chat=fields.flag("apply_chat_template", False) or backend.chat_only,
             multiturn=fields.flag("fewshot_as_multiturn", True),
             system=fields.text("system_instruction", "") or None,
@@ -115,8 +116,9 @@ def language_models(
             system = partial(in_memory.InMemoryModel, settings, loaded, label)
         details: dict[str, Any] = {}
         if is_hosted and settings.prices:
-            details["prices"] = list(settings.prices)
+            details["prices"] = settings.prices.stored
         if known := stage or training_stage_of(settings.arguments):
             details["stage"] = known._asdict()
         name = "" if stage else fields.text("name", "")  # which then names the series
-        yield SystemConfig(system, name, (), {}, settings.system, is_hosted, bool(loaded), details)
+        kinds = is_hosted, bool(loaded)
+        yield SystemConfig(system, name, (), {}, settings.system, *kinds, details, backend=backend)

@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from textclf_tasks.harness.models import Backend
 from textclf_tasks.lab.systems.interface import System
 from textclf_tasks.spec.fields import Fields, as_amount, counted, listed
 from textclf_tasks.spec.options import OPTIONS, UNSET, Form
+from textclf_tasks.spec.task import TaskSpec
 
 RESOURCES = ("gpus", "cpus")  # of a worker on a cluster
 AXES = {option.axis or name: name for name, option in OPTIONS.items()}
@@ -28,6 +30,12 @@ class SystemConfig:
     details: Mapping[str, Any] = field(default_factory=dict)  # for its records' headers
     resources: Mapping[str, float] = field(default_factory=dict)
     left_out: tuple[str, ...] = ()  # what was asked of it, and does not apply to it
+    backend: Backend | None = None  # of a language model
+
+    def chosen_options(self, task: TaskSpec) -> dict[str, str]:
+        """Returns the options that its backend needs, where the user has given none."""
+        needed = self.backend.default_options(task) if self.backend else {}
+        return {name: value for name, value in needed.items() if self.axes[name] == (None,)}
 
 
 def axis_of(fields: Fields, axis: str) -> tuple[Any, ...]:

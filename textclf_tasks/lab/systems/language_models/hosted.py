@@ -2,19 +2,24 @@
 
 from array import array
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from textclf_tasks.backends.hosted.calls import Call, Endpoint
 from textclf_tasks.backends.hosted.dispatch import Dispatcher, Unanswered
 from textclf_tasks.backends.hosted.settings import ServerSettings
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.harness.failures import Failure
 from textclf_tasks.harness.request_builder import RequestBuilder
-from textclf_tasks.harness.truncation import Truncation, count_truncation
-from textclf_tasks.lab.records.answers import answer_key
+from textclf_tasks.harness.truncation import Truncation
+from textclf_tasks.lab.records.answer_store import AnswerStore, answer_key
+from textclf_tasks.lab.records.answers import ANSWER_COLUMN
+from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.systems.interface import Job, Quote
 from textclf_tasks.lab.systems.language_models.local import (
     LanguageModel,
@@ -22,10 +27,12 @@ from textclf_tasks.lab.systems.language_models.local import (
     Responses,
     with_answer_keys,
 )
+from textclf_tasks.prompting.first_token import begins_reasoning
 from textclf_tasks.prompting.generation import token_limit
 from textclf_tasks.prompting.plan import PromptPlan
-from textclf_tasks.prompting.replies import Reply
-from textclf_tasks.spec.credentials import HIDDEN, long_keys
+from textclf_tasks.prompting.replies import Reason, Reply
+from textclf_tasks.scoring.diagnostics import check_some_were_answered
+from textclf_tasks.spec.credentials import HIDDEN, long_keys, scrubbed
 
 
 class HostedModel(LanguageModel):
@@ -43,6 +50,7 @@ class HostedModel(LanguageModel):
         self._api_keys = long_keys(settings.arguments)
         self._halted: dict[object, str] = {}
         self._quoted: set[int] = set()
+        self._asked_again: set[int] = set()
 
     def signed(self, job: Job) -> dict[str, Any]:
         signed = super().signed(job)
@@ -63,10 +71,30 @@ class HostedModel(LanguageModel):
             builder = RequestBuilder(plan, job.probes_only, lm)
             for item in job.items:
                 for key, call in self._calls(lm, plan, builder.arguments(item)):
-                    if key not in self._quoted and key not in store:
+                    if key not in self._quoted and not self._usable(key, store.get(key)):
                         self._quoted.add(key)
                         quote = quote.plus(Quote(1, call.size.prompt, call.size.max_answer))
         return quote
+
+    def is_current(self, run: Run, job: Job) -> bool:
+        reasons, keys = run.reply_column("invalid"), run.reply_column(ANSWER_COLUMN)
+        if reasons is not None:
+            is_refused = np.isin(reasons, (Reason.REFUSED, Reason.TOO_LONG))
+            has_gaps = (is_refused | (reasons == Reason.EMPTY)).any()
+            if is_refused.all() or (has_gaps and self._budget.retry_refused):
+                return False
+        if keys is not None and run.signature.mode_info.lists_tokens:
+            # An earlier release scored the first token of a model's reasoning.
+            with closing(self._store(job)) as store, suppress(TextclfError):
+                if (first := store.get(int(keys.flat[0]))) and begins_reasoning(first):
+                    return False
+        return super().is_current(run, job)
+
+    def _usable(self, key: int, stored: Reply | None) -> bool:
+        """Whether a stored reply stands, or must be asked for again."""
+        if stored is None or begins_reasoning(stored):
+            return False
+        return stored.is_answer or not self._budget.retry_refused or key in self._asked_again
 
     def release(self) -> None:
         self._endpoint = None
@@ -83,29 +111,47 @@ class HostedModel(LanguageModel):
                 arguments = builder.arguments(item)
                 counts.append(len(arguments))
                 for key, call in self._calls(lm, plan, arguments):
+                    if (stored := store.get(key)) and not self._usable(key, stored):
+                        store.forget(key)
+                    if self._budget.retry_refused:
+                        self._asked_again.add(key)
                     keys.append(key)
                     warnings.update(_temperature_warning(plan, call))
                     yield key, call
                 self._budget.on_progress(1)
 
-        with closing(self._store(job)) as store:
-            self._send_missing(lm, plan, calls(), store)
+        # Jobs that may share a request wait for one another, so that it is bought once.
+        seed = plan.seed if plan.is_random else plan.shots.signed_seed
+        work = [self.identity.key, plan.corpus.digest, plan.options.mode, plan.shots.count, seed]
+        with closing(self._store(job)) as store, store.locked(work):
+            self._send_missing(lm, plan, calls(), store, job.is_part)
             rows, remaining = {}, iter(keys)
             for item, count in zip(items, counts, strict=True):
                 own = list(islice(remaining, count))
                 row = builder.row(item, [store.get(key) for key in own])  # type: ignore[misc]
                 rows[item.id] = with_answer_keys(row, own, plan)
-        truncation = Truncation() if job.probes_only else count_truncation(lm, plan, job.items)
+        if plan.options.mode_info.model_writes and not (job.probes_only or job.is_part):
+            check_some_were_answered(np.array([row["invalid"] for row in rows.values()]))
+        truncation = Truncation() if job.probes_only else builder.truncation(job.items)
         return Responses([rows[item.id] for item in job.items], truncation, [*warnings])
 
-    def _send_missing(self, lm: Any, plan: PromptPlan, calls: Iterator[Any], store: Any) -> None:
+    def _send_missing(
+        self, lm: Any, plan: PromptPlan, calls: Iterator[Any], store: AnswerStore, is_part: bool
+    ) -> None:
         kind = plan.options.mode, plan.options.constrain
         if kind in self._halted:
-            if any(key not in store for key, _ in calls):
+            if any(not store.get(key) for key, _ in calls):
                 raise TextclfError(self._halted[kind])
             return
         try:
-            Dispatcher(self._connected(lm), store, self._budget, self.prices).run(calls)
+            Dispatcher(
+                self._connected(lm),
+                store,
+                self._budget,
+                self.prices,
+                keeps_refusals=plan.options.mode_info.model_writes,  # A score cannot be invalid.
+                is_known_to_work=is_part,
+            ).run(calls)
         except Unanswered as error:
             if error.affects_all_tasks:
                 self._halted[kind] = str(error)
@@ -126,7 +172,10 @@ class HostedModel(LanguageModel):
 
     def _send_redacted(self, call: Call) -> Reply:
         """Sends a call, and hides API keys in its reply: a proxy may answer with its error."""
-        reply = call.send()
+        try:
+            reply = call.send()
+        except Failure as failure:  # Its message may be stored.
+            raise failure.reworded(scrubbed(str(failure), self._settings.arguments)) from None
         for key in self._api_keys:
             text, reasoning = (each.replace(key, HIDDEN) for each in (reply.text, reply.reasoning))
             reply = replace(reply, text=text, reasoning=reasoning)

@@ -12,6 +12,7 @@ from lm_eval.utils import handle_arg_string, simple_parse_args_string
 from textclf_tasks.errors import TextclfError, require_extra, unknown
 from textclf_tasks.harness.models import BACKENDS, Backend, backend_of
 from textclf_tasks.harness.patches import add_backends
+from textclf_tasks.prompting.generation import HAS_A_NONE
 from textclf_tasks.spec.credentials import scrubbed
 
 
@@ -43,7 +44,11 @@ def load_model(name: str, arguments: Mapping[str, Any], batch_size: str, device:
 def parse_arguments(name: str, given: object) -> dict[str, Any]:
     """Parses arguments from `a=1,b=true`, from JSON, or from a mapping whose values are text."""
     if isinstance(given, Mapping):
-        return {key: _typed(key, value) for key, value in given.items()}
+        # A real None leaves a setting out, though lm-eval's parser makes one of `none` too.
+        kept = (
+            key for key in given if given[key] is not None or not HAS_A_NONE.fullmatch(str(key))
+        )
+        return {key: _typed(key, given[key]) for key in kept}
     text = str(given).strip()
     try:
         if text.startswith("{"):

@@ -20,7 +20,8 @@ from textclf_tasks.harness.models import (
 )
 from textclf_tasks.harness.patches import HF_BACKEND, scrubbed_logs
 from textclf_tasks.harness.truncation import ShotsFit, Truncation, count_truncation
-from textclf_tasks.lab.records.answers import ANSWER_COLUMN, AnswerStore, answer_key, reply_columns
+from textclf_tasks.lab.records.answer_store import AnswerStore, answer_key
+from textclf_tasks.lab.records.answers import ANSWER_COLUMN, reply_columns
 from textclf_tasks.lab.records.identity import Model, Weights, folder_name, identify
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.systems.interface import Job, Predictions
@@ -70,9 +71,12 @@ class LanguageModel:
         self._settings = settings
         self.checkpoints: Sequence[Checkpoint] = ()
         self.identity = self._identify()
-        as_given = settings.backend.sends_as_given
         self._framing_before_loading = Framing(
-            None, settings.multiturn, settings.system, settings.chat, sends_as_given=as_given
+            multiturn=settings.multiturn,
+            system=settings.system,
+            awaits_template=settings.chat,
+            sends_as_given=settings.backend.sends_as_given,
+            takes_seeds=settings.backend.takes_seeds,
         )
         self._loaded: _Loaded | None = None
         self._tokenizer_only: _Loaded | None = None

@@ -1,0 +1,199 @@
+"""What a server refuses, cuts or delays: an item's own trouble, or the whole run's."""
+
+import multiprocessing
+import random
+import socket
+import sqlite3
+import threading
+import time
+import zlib
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.api import completion, prompt_of
+from support.harness import simple_evaluate
+
+from textclf_tasks import TextclfError, read_run, sweep
+from textclf_tasks.lab.report.contents import build_report
+from textclf_tasks.prompting.replies import Reason
+
+BACKENDS = ("textclf_api", "local-chat-completions")
+RISK = 400, {"error": {"message": "Content Exists Risk", "code": "invalid_request_error"}}
+TOO_LONG = 400, {"error": {"message": "the request exceeds the available context size"}}
+NOT_SET_UP = 400, {"error": {"message": "the moderation service is not configured for this key"}}
+OWN_TROUBLES = [
+    (RISK, Reason.REFUSED),
+    ((403, {"error": "Content violates usage guidelines."}), Reason.REFUSED),
+    (completion("", "sensitive"), Reason.REFUSED),
+    (TOO_LONG, Reason.TOO_LONG),
+    (completion(None), Reason.EMPTY),
+    ((400, {"error": {"message": "model output limit was reached"}}), Reason.CUT_OFF),
+]
+
+
+def number_of(body):
+    return zlib.crc32(prompt_of(body).encode()) // 4
+
+
+@pytest.mark.parametrize("model", BACKENDS)
+@pytest.mark.parametrize(("response", "reason"), OWN_TROUBLES)
+def test_a_request_that_fails_while_others_succeed_is_an_invalid_item(
+    api, cells, textclf, model, response, reason
+):
+    api.fault = lambda body, _: None if number_of(body) % 3 else response
+    run = read_run(cells(model, limit=100)[0].path)
+    failed = 100 - api.bought.total()
+    assert (run.columns["invalid"] == reason).sum() == (run.pred < 0).sum() == failed > 25
+    assert f"{failed}% {reason}" in textclf("summary", "runs")[1]
+    api.fault, api.bodies = lambda *_: None, []
+    assert (cells(model, limit=100)[0].status, api.bodies) == ("kept", [])
+    if reason is not Reason.CUT_OFF:
+        mended = read_run(cells(model, limit=100, retry_refused=True)[0].path)
+        assert (len(api.bodies), mended.pred.min()) == (failed, 0)
+
+
+def test_the_last_item_may_be_the_refused_one_under_lm_eval_too(api, flags, textclf):
+    api.fault = lambda *_: RISK if len(api.bodies) % 20 == 0 else None
+    status, output = textclf(*flags(arguments="num_concurrent=1"))
+    assert (status, "Content Exists Risk" in output, "--retry_refused" in output) == (0, 1, 1)
+    results = simple_evaluate(**api.settings(more="num_concurrent=1"), limit=20)
+    assert results["results"]["textclf_demo"]["invalid_rate,none"] == 0.05
+
+
+@pytest.mark.parametrize("model", BACKENDS)
+@pytest.mark.parametrize(("limit", "good"), [(3, 0), (100, 0), (100, 30), (40, 30)])
+def test_an_account_that_refuses_everything_gives_no_score_and_stores_no_refusal(
+    api, cells, model, limit, good
+):
+    api.fault = lambda *_: NOT_SET_UP if len(api.bodies) > good else None
+    (cell,) = cells(model, "num_concurrent=1", limit=limit)
+    assert ("is not configured" in cell.error, cell.path.exists()) == (True, False)
+    api.fault = lambda *_: None
+    assert read_run(cells(model, limit=limit)[0].path).pred.min() == 0
+    assert api.bought.total() == limit
+
+
+@pytest.mark.parametrize("model", BACKENDS)
+def test_a_model_that_refuses_everything_gives_no_score(api, cells, model):
+    api.fault = lambda *_: completion(None, refusal="No.")
+    assert "refused every request" in cells(model)[0].error
+    with pytest.raises(TextclfError, match="refused every request"):
+        simple_evaluate(**api.settings(model), limit=2, apply_chat_template=True)
+
+
+@pytest.mark.parametrize(("counted", "is_cut"), [(256, True), (1000, False), (40, False)])
+def test_a_server_that_reads_a_part_of_the_prompt_is_flagged(api, cells, caplog, counted, is_cut):
+    usage = {"prompt_tokens": counted, "completion_tokens": 1}
+    api.fault = lambda *_: completion("food", usage=usage)
+    run = read_run(cells(shots=32, limit=4)[0].path)
+    assert run.share_cut == (1 if is_cut else None)
+    assert build_report(["runs"]).boards[0].entries[0].is_ranked != is_cut
+    simple_evaluate(**api.settings(), limit=4, num_fewshot=32)
+    assert ("read only a part of 100%" in caplog.text) == is_cut
+
+
+@pytest.mark.parametrize("model", BACKENDS)
+def test_timeout_limits_a_reply_that_trickles_in(tmp_path, model):
+    done = threading.Event()
+
+    def trickle(server):
+        with suppress(OSError), server.accept()[0] as client:
+            client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 200\r\n\r\n")
+            for _ in range(200):
+                client.sendall(b" ")
+                done.wait(0.05)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=trickle, args=(server,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/v1"
+        arguments = f"model=m,base_url={url},timeout=1,max_retries={int(model != 'textclf_api')}"
+        settings = {"tasks": "textclf_demo", "mode": "generate", "limit": 1, "output": tmp_path}
+        (cell,) = sweep(model=model, model_args=arguments, **settings)
+        done.set()
+    assert "no answer came in 1 seconds" in cell.error
+
+
+@pytest.mark.parametrize("damage", ["page", "end", "header", "row"])
+def test_a_damaged_store_keeps_what_can_be_read(api, cells, damage):
+    api.fault = lambda *_: completion("food", reasoning="Hm. " * 100)
+    store = cells(limit=99)[0].path.with_name("answers.sqlite")
+    data = store.read_bytes()
+    if damage == "row":
+        with closing(sqlite3.connect(store)) as database, database:
+            database.execute("UPDATE answers SET reply = '{' WHERE key % 10 = 0")
+    else:
+        at = {"page": 4096 * 4, "end": len(data) - 8192, "header": 0}[damage]
+        store.write_bytes(data[:at] + (b"" if damage == "end" else b"?" * 99 + data[at + 99 :]))
+    damaged, api.bodies = store.read_bytes(), []
+    assert "that could be read are kept" in cells(limit=100)[0].error
+    assert next(store.parent.glob("answers.sqlite.damaged-*")).read_bytes() == damaged
+    assert cells(limit=100)[0].status == "ran"
+    assert 1 < len(api.bodies) <= (100 if damage == "header" else 30)
+
+
+def forked(target):
+    process = multiprocessing.get_context("fork").Process(target=target)
+    process.start()
+    return process
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_two_equal_sweeps_at_once_buy_each_answer_once(api, cells):
+    api.latency = 0.01
+    for process in [forked(lambda limit=limit: cells(limit=limit)) for limit in (100, 100, 90)]:
+        process.join()
+    assert (len(api.bodies), len(list(Path("runs").rglob("*.parquet")))) == (100, 2)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+@pytest.mark.parametrize("seed", range(6))
+def test_faults_kills_and_reruns_buy_nothing_twice_and_keep_to_the_budget(api, cells, seed):
+    rng, model, spent = random.Random(seed), BACKENDS[seed % 2], []
+    troubles = rng.sample([response for response, _ in OWN_TROUBLES[:5]], 3)
+    clean = read_run(cells(model, limit=60, gen_kwargs="max_tokens=200", output="clean")[0].path)
+    api.tries.clear()
+    api.bought.clear()
+    is_set_up = True
+
+    def fault(body, tries):
+        own = random.Random(number_of(body) + seed)
+        if not is_set_up:
+            return NOT_SET_UP
+        if tries <= own.randrange(3):
+            return own.choice([(500, {}), (429, {}), (200, {"error": "overloaded"})])
+        if own.random() < 0.2:
+            response = own.choice(troubles)
+            spent.append(40 + 2 * 4 if response[0] == 200 else 0)
+            return response
+        # Reasoning lies outside `completion_tokens`, and the cache has its own prices.
+        thought, read, written = own.randrange(199), own.randrange(20), own.randrange(20)
+        spent.append(40 - read - written + (1 + thought) * 4 + read * 0.1 + written * 3)
+        cached = {"cached_tokens": read, "cache_write_tokens": written}
+        usage = {"prompt_tokens": 40, "completion_tokens": 1, "total_tokens": 41 + thought}
+        api.bill(usage | {"prompt_tokens_details": cached})
+        return None
+
+    def run(**more):
+        settings = {"limit": 60, "gen_kwargs": "max_tokens=200", "prices": "1e6,4e6,1e5,3e6"}
+        return cells(model, "num_concurrent=3", **settings, **more)[0]
+
+    api.fault, api.latency, lost = fault, 0.003, 0
+    for step in range(8):
+        spent.clear()
+        most, is_set_up = rng.uniform(2000, 6000), step > 0 or seed % 3 > 0
+        process, stop = forked(lambda most=most: run(max_cost=most)), rng.randrange(3, 25)
+        while process.is_alive() and len(spent) < stop:
+            time.sleep(0.002)
+        lost += 3 * process.is_alive()  # Those in flight die with it.
+        process.kill()
+        process.join()
+        time.sleep(0.03)
+        assert sum(spent) <= most
+    final = read_run(run().path)
+    answered = final.pred >= 0
+    assert 35 < answered.sum() == len(api.bought_once()) < 60
+    np.testing.assert_array_equal(final.pred[answered], clean.pred[answered])
+    assert api.bought.total() - answered.sum() <= lost
