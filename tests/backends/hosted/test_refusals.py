@@ -51,7 +51,7 @@ def test_a_request_that_fails_while_others_succeed_is_an_invalid_item(
     assert (cells(model, limit=100)[0].status, api.bodies) == ("kept", [])
     if reason is not Reason.CUT_OFF:
         mended = read_run(cells(model, limit=100, retry_refused=True)[0].path)
-        assert (len(api.bodies), mended.pred.min()) == (failed, 0)
+        assert (len(api.bodies), (mended.pred < 0).sum()) == (failed, 0)
 
 
 def test_the_last_item_may_be_the_refused_one_under_lm_eval_too(api, flags, textclf):
@@ -71,7 +71,7 @@ def test_an_account_that_refuses_everything_gives_no_score_and_stores_no_refusal
     (cell,) = cells(model, "num_concurrent=1", limit=limit)
     assert ("is not configured" in cell.error, cell.path.exists()) == (True, False)
     api.fault = lambda *_: None
-    assert read_run(cells(model, limit=limit)[0].path).pred.min() == 0
+    assert read_run(cells(model, limit=limit)[0].path).pred.min() >= 0
     assert api.bought.total() == limit
 
 

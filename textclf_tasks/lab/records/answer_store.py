@@ -78,9 +78,8 @@ class AnswerStore:
     @contextmanager
     def locked(self, work: object) -> Iterator[None]:
         """Waits until no other process is asking for the answers that `work` stands for."""
-        folder = self.path.with_name(".locks")
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / digest(work))
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path.with_name(f".{digest(work)}.lock"))
         try:
             lock.acquire(timeout=0)
         except Timeout:
