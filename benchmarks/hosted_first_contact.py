@@ -16,7 +16,13 @@ SHORT = {"gen_kwargs": "max_tokens=4"}
 CASES = {
     "no flags": {"limit": 4},
     "6 shots": {"shots": 6, "limit": 40, **SHORT},
-    "20NG, some prompts too long": {"tasks": "textclf_20ng", "shots": 4, "limit": 20, **SHORT},
+    "20NG, some prompts too long": {
+        "tasks": "textclf_20ng",
+        "shots": 2,
+        "limit": 20,
+        "max_words": 170,
+        **SHORT,
+    },
     "32 shots, every prompt too long": {"shots": 32, "limit": 40, **SHORT},
 }
 

@@ -120,7 +120,7 @@ def run_predict(arguments: argparse.Namespace) -> None:
             _fill(journal, source, Labeller(run, cell), partial(check, is_loaded=True))
         finally:
             if budget.requests:
-                echo(f"{budget.worded()} The answers are kept under {cell.output}.")
+                echo(f"{budget.worded()} The answers are kept under {cell.output}, for any rerun.")
         added = write_output(output, writer, source, journal, columns)
     echo(f"Wrote {output}. Rows: {source.count:,}. Added: {', '.join(added)}.")
     for reason, count in columns.reasons.most_common():

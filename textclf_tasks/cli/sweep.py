@@ -33,6 +33,7 @@ from textclf_tasks.lab.sweeps.runner import run_grid
 from textclf_tasks.lab.sweeps.study import STUDY_KEYS, Study, read_study
 from textclf_tasks.lab.systems.baselines.baseline import BASELINES
 from textclf_tasks.lab.systems.baselines.catalog import SETTINGS
+from textclf_tasks.prompting.replies import Reason
 from textclf_tasks.scoring.diagnostics import one_draw_warning
 from textclf_tasks.spec.catalog import YAML_SUFFIXES
 from textclf_tasks.spec.fields import listed
@@ -131,6 +132,9 @@ def _run_study(study: Study, arguments: argparse.Namespace) -> int:
         )
     if any((run.pred < 0).any() and run.signature.mode_info.model_writes for run in runs):
         folder = shlex.quote(str(study.output))
+        reasons = (run.columns.get("invalid", ()) for run in runs)
+        if budget.requests and any(Reason.CUT_OFF in each for each in reasons):
+            warn("If reasoning used up the limit, --gen_kwargs reasoning_effort=none turns it off.")
         warn(f"To read the invalid answers: textclf answers {folder} --invalid")
     warn(*dict.fromkeys(each for result in results for each in result.warnings))
     one_draw = [

@@ -20,7 +20,7 @@ _SHOWN = 400  # characters of a server's message
 _NO_CREDIT = re.compile(r"insufficient.(quota|balance|credit)|credit balance", re.I)
 _TOO_LONG = re.compile(
     r"context[_ ](length|size|window)|maximum (model )?length|(prompt|input) is too long"
-    r"|input tokens? exceed",
+    r"|input tokens? exceed|inputs?\W+tokens.{0,40}must",
     re.I,
 )
 _FIX_BY_SETTING = {

@@ -43,7 +43,7 @@ def test_a_request_that_fails_while_others_succeed_is_an_invalid_item(
     api, cells, textclf, model, response, reason
 ):
     api.fault = lambda body, _: None if number_of(body) % 3 else response
-    run = read_run(cells(model, limit=100)[0].path)
+    run = read_run(cells(model, limit=100, prices="1,2")[0].path)
     failed = 100 - api.bought.total()
     assert (run.columns["invalid"] == reason).sum() == (run.pred < 0).sum() == failed > 25
     assert f"{failed}% {reason}" in textclf("summary", "runs")[1]
@@ -52,6 +52,7 @@ def test_a_request_that_fails_while_others_succeed_is_an_invalid_item(
     if reason is not Reason.CUT_OFF:
         mended = read_run(cells(model, limit=100, retry_refused=True)[0].path)
         assert (len(api.bodies), (mended.pred < 0).sum()) == (failed, 0)
+        assert mended.details["prices"] == [1, 2]
 
 
 def test_the_last_item_may_be_the_refused_one_under_lm_eval_too(api, flags, textclf):

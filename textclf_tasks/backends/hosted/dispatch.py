@@ -167,8 +167,8 @@ class Dispatcher:
             del self._open[request.key]
             self._answers += 1
             self._streak = 0
-            self._budget.answers += 1
             if outcome.is_answer:
+                self._budget.answers += 1
                 self._last_answered = max(self._last_answered, request.place)
 
     def _after_failure(self, request: _Request, failure: Failure) -> None:

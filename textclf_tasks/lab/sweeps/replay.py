@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from textclf_tasks.backends.hosted.budget import Budget
 from textclf_tasks.corpora.corpus import Corpus
 from textclf_tasks.corpora.registry import load_corpus
@@ -23,9 +25,10 @@ from textclf_tasks.lab.sweeps.configs.models import language_models
 from textclf_tasks.lab.systems.baselines.baseline import BASELINES, Baseline
 from textclf_tasks.lab.systems.interface import System
 from textclf_tasks.prompting.framing import Framing
-from textclf_tasks.prompting.generation import HAS_A_NONE, LIMITS, for_the_api
+from textclf_tasks.prompting.generation import HAS_A_NONE, LIMITS, for_the_api, token_limit
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.shots import Shots
+from textclf_tasks.scoring.diagnostics import CUT_OFF_ABOVE
 from textclf_tasks.spec.checkpoints import CHECKPOINT_FILES, LOCAL
 from textclf_tasks.spec.credentials import is_plain
 from textclf_tasks.spec.digest import digest
@@ -159,7 +162,16 @@ class Replay:
             parse_arguments("gen_kwargs", self._kept_generation(overrides)) | overrides.generation
         )
         others = {key: value for key, value in given.items() if key not in LIMITS}
-        return others != given and digest(for_the_api(others)) == self.run.signature.generation
+        if others == given or digest(for_the_api(others)) != self.run.signature.generation:
+            return False
+        lengths, limit = self.run.reply_column("tokens_out"), token_limit(for_the_api(given))
+        requests = self.run.pred[:1].size  # of an item
+        if lengths is not None and limit and (lengths >= limit * requests).mean() > CUT_OFF_ABOVE:
+            raise TextclfError(
+                f"a limit of {limit:,} tokens would cut off answers like the run's, of which the "
+                f"longest had {np.nanmax(lengths) / requests:,.0f}; raise it"
+            )
+        return True
 
     def _arguments(self) -> dict[str, str]:
         """Returns the arguments that the record holds whole, and lists the others as missing."""

@@ -14,7 +14,7 @@ import numpy as np
 from textclf_tasks.errors import LimitReached, TextclfError, described, require_extra
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.identity import Model
-from textclf_tasks.lab.records.record import write_run
+from textclf_tasks.lab.records.record import read_run_or_none, write_run
 from textclf_tasks.lab.records.run import Run, now, validated
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.sweeps.grid import Grid, build_grid
@@ -117,6 +117,8 @@ def _find_or_run(cell: Cell, store: RecordStore) -> CellResult:
         scored = None if isinstance(cell.system, Baseline) else store.with_scores(cell)
         status, predictions = _predict(cell, path, scored)
         run, warned = _build_run(cell, predictions, scored), predictions.warnings
+        if (before := read_run_or_none(path)) and "prices" in before.details:
+            run = replace(run, details={"prices": before.details["prices"], **run.details})
         write_run(run, path)
         delete_folds(path)
     edits = (

@@ -48,6 +48,7 @@ def test_the_limit_that_max_cost_needs_is_no_change_of_system(api, predict):
     capped = "--output=a.csv", "--prices=1,1", "--max_cost=1"
     assert "max_tokens=N" in predict(*capped)[1]
     assert "changed since the run" in predict(*capped, "--gen_kwargs=max_tokens=9,top_p=0.5")[1]
+    assert "the longest had 2; raise it" in predict(*capped, "--gen_kwargs=max_tokens=2")[1]
     assert predict(*capped, "--gen_kwargs=max_tokens=9")[0] == 0
     assert {(body["reasoning_effort"], body["max_tokens"]) for body in api.bodies} == {("low", 9)}
 
@@ -59,3 +60,13 @@ def test_an_overlong_row_gets_a_reason(api, predict, row):
     assert predict("--output=a.csv")[0] == 0
     reasons = pd.read_csv("a.csv").reason.dropna().to_dict()
     assert reasons == {row: "the prompt is too long for the server"}
+
+
+def test_a_limit_that_the_stored_answers_fit_buys_none_again(api, predict):
+    predict("--output=a.csv")
+    assert (predict("--output=b.csv", "--gen_kwargs=max_tokens=9")[0], len(api.bodies)) == (0, 33)
+
+
+def test_it_counts_the_texts_that_it_read_only_in_part(predict):
+    pd.DataFrame({"text": ["short", "word " * 500]}).to_csv("texts.csv", index=False)
+    assert "only the start was read, as in the run: 1." in predict("--output=a.csv")[1]

@@ -12,6 +12,7 @@ from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.systems.baselines.baseline import Baseline
 from textclf_tasks.lab.systems.baselines.training_data import as_in_a_prompt
 from textclf_tasks.lab.systems.interface import Billed, Predictions, Quote
+from textclf_tasks.prompting.wording import shorten
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.spec.digest import digest
 
@@ -27,7 +28,8 @@ class Labeller:
         self._decision = Decision.of(cell.planned).frozen_at(run.scores, run.prior)
         self._fitted: dict[Hashable, Callable[[Sequence[str]], Predictions]] = {}
         self._fold = NEW_FOLD if cell.corpus.cross_validated else None
-        self.warnings: dict[str, None] = {}
+        self._warnings: dict[str, None] = {}
+        self._shortened = self._cut = 0  # texts, by the task's limits and by the model's context
         items = cell.corpus.items(cell.options.split)
         # A text of the run keeps its fold, so that it is never among its own training data.
         self._known = {text: item for item in items[::-1] for text in (item.text, item.original)}
@@ -40,6 +42,14 @@ class Labeller:
         system = self._cell.system
         return isinstance(system, Baseline) and not system.plugin.fits and self._cell.shots != 0
 
+    @property
+    def warnings(self) -> list[str]:
+        counts = {
+            "Long texts of which only the start was read, as in the run": self._shortened,
+            "Prompts that were too long for the model, and lost their start": self._cut,
+        }
+        return [*self._warnings, *(f"{what}: {n:,}." for what, n in counts.items() if n)]
+
     def quote(self, texts: Sequence[str]) -> Quote:
         """Returns what a server would still be asked for these texts."""
         system, items = self._cell.system, [self._example(text).unlabelled for text in texts]
@@ -50,9 +60,13 @@ class Labeller:
         """Returns each text's prediction, confidence (NaN without scores) and `Reason` for none."""
         examples = {text: self._example(text) for text in texts}
         distinct = list({example.id: example for example in examples.values()}.values())
+        if self._job.shots:
+            limits = self._cell.options.limits(self._cell.task)
+            self._shortened += sum(shorten(text, limits) != text for text in texts)
         ids, parts = [], []
         for own, predictions in self._predictions(distinct):
             ids += [example.id for example in own]
+            self._cut += round((predictions.share_cut or 0) * len(own))
             reasons = predictions.columns.get("invalid") if self._is_prompted else None
             parts.append(
                 (*self._decided(predictions), np.zeros(len(own)) if reasons is None else reasons)
@@ -84,9 +98,7 @@ class Labeller:
             yield own, classify([example.original for example in read])
 
     def _decided(self, predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
-        self.warnings |= dict.fromkeys(predictions.warnings)
-        if predictions.share_cut:
-            self.warnings["Some prompts were cut to fit the model, and lost their start."] = None
+        self._warnings |= dict.fromkeys(predictions.warnings)
         if predictions.scores is None:
             return predictions.answers, np.full(len(predictions.answers), np.nan)
         scores, prior = predictions.as_recorded()

@@ -28,9 +28,9 @@ from textclf_tasks.lab.systems.language_models.local import (
     with_answer_keys,
 )
 from textclf_tasks.prompting.first_token import begins_reasoning
-from textclf_tasks.prompting.generation import token_limit
+from textclf_tasks.prompting.generation import LIMITS, token_limit
 from textclf_tasks.prompting.plan import PromptPlan
-from textclf_tasks.prompting.replies import Reason, Reply
+from textclf_tasks.prompting.replies import FINISHED, Reason, Reply
 from textclf_tasks.scoring.diagnostics import check_some_were_answered
 from textclf_tasks.spec.credentials import HIDDEN, long_keys, scrubbed
 
@@ -70,7 +70,7 @@ class HostedModel(LanguageModel):
             plan = self._plan(job, framing)
             builder = RequestBuilder(plan, job.probes_only, lm)
             for item in job.items:
-                for key, call in self._calls(lm, plan, builder.arguments(item)):
+                for key, call in self._calls(lm, plan, builder.arguments(item), store):
                     if key not in self._quoted and not self._usable(key, store.get(key)):
                         self._quoted.add(key)
                         quote = quote.plus(Quote(1, call.size.prompt, call.size.max_answer))
@@ -110,7 +110,7 @@ class HostedModel(LanguageModel):
             for item in items:
                 arguments = builder.arguments(item)
                 counts.append(len(arguments))
-                for key, call in self._calls(lm, plan, arguments):
+                for key, call in self._calls(lm, plan, arguments, store):
                     if (stored := store.get(key)) and not self._usable(key, stored):
                         store.forget(key)
                     if self._budget.retry_refused:
@@ -163,11 +163,19 @@ class HostedModel(LanguageModel):
         self._endpoint = self._endpoint or endpoint_of(lm)
         return self._endpoint
 
-    def _calls(self, lm: Any, plan: PromptPlan, arguments: Any) -> Iterator[tuple[int, Call]]:
+    def _calls(
+        self, lm: Any, plan: PromptPlan, arguments: Any, store: AnswerStore
+    ) -> Iterator[tuple[int, Call]]:
         seed = plan.seed if plan.is_random else None
         for context, ending in arguments:
             call = self._connected(lm).call(context, ending, seed)
             key = answer_key(self.identity.key, call.body, seed)
+            if call.size.max_answer and not store.get(key):
+                # An answer that came with no limit, and ended within this one, is the same answer.
+                unlimited = {name: each for name, each in call.body.items() if name not in LIMITS}
+                earlier = store.get(other := answer_key(self.identity.key, unlimited, seed))
+                if earlier and earlier.finish == FINISHED:
+                    key = other if 0 < (earlier.tokens_out or 0) < call.size.max_answer else key
             yield key, call._replace(send=partial(self._send_redacted, call))
 
     def _send_redacted(self, call: Call) -> Reply:
