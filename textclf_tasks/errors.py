@@ -44,6 +44,15 @@ def choose(kind: str, value: object, choices: Iterable[str], where: str = "") ->
     raise unknown(kind, value, names, where)
 
 
+def refuse_table(value: object, place: str) -> None:
+    """Refuses a DataFrame or a Dataset where a name or a path belongs."""
+    if hasattr(value, "columns") or hasattr(value, "column_names"):
+        raise TextclfError(
+            f"{place} takes a name or a path, not a {type(value).__name__}. Save it with "
+            '.to_csv("data.csv"), and make a task with: textclf new NAME --train data.csv'
+        )
+
+
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
     for module in modules:
         if importlib.util.find_spec(module) is None:

@@ -43,10 +43,27 @@ _MODULES = {
 }
 
 
+class _StoreOnce(argparse._StoreAction):
+    """Refuses a second value for a flag, where argparse would drop the first."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, flag: Any = None) -> None:
+        first = vars(self).setdefault("first", values)
+        if first != values:
+            raise TextclfError(
+                f"{flag} is given twice, with different values; give it once, and where it takes "
+                "several, separate them with commas"
+            )
+        super().__call__(parser, namespace, values, flag)
+
+
 class _Command(argparse.ArgumentParser):
     """A command's parser. It imports the command's module only once the command is chosen."""
 
     name = ""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.register("action", None, _StoreOnce)
 
     def parse_known_args(self, *arguments: Any, **named: Any) -> Any:
         if not self.get_default("run"):
@@ -80,11 +97,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A Windows console may lack a character.
         sys.stdout.reconfigure(errors="backslashreplace")
     parser = build_parser()
-    parsed = parser.parse_args(arguments)
-    if parsed.command is None:
-        parser.print_help()
-        return 2
+    parsed = argparse.Namespace()
     try:
+        if parser.parse_args(arguments, parsed).command is None:
+            parser.print_help()
+            return 2
         load_plugins(vars(parsed).get("plugin"))
         status = parsed.run(parsed) or 0
         sys.stdout.flush()

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import shlex
+from collections import Counter
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from textclf_tasks.cli.terminal import echo, print_table, warn
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.own_data.audit import (
+    IMBALANCE,
     audit_data,
     audit_labels,
     audit_tokens,
@@ -27,21 +29,26 @@ from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.spec.catalog import load_task
 from textclf_tasks.spec.fields import as_integer
 from textclf_tasks.spec.options import Options
-from textclf_tasks.spec.table_source import TableSource
+from textclf_tasks.spec.table_source import TableSource, as_share
 from textclf_tasks.spec.task import TaskSpec
 
+_MOST_CLASSES_LISTED = 30
 _MOST_ROWS_AUDITED_AT_ONCE = 30_000  # beyond it, duplicates wait for `check`
 
 
 def declare_new(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name")
-    formats = "CSV, JSON, Parquet, .xlsx or fastText; FILE#PART for a sheet or a split"
-    add_flag(parser, "train", "data", metavar="FILE", help=formats)
-    add_flag(parser, "test", default="", metavar="FILE", help="default: 20%% of --train")
-    add_flag(parser, "dev", default="", metavar="FILE", help="default: 10%% of --train")
+    formats = "CSV, JSON, Parquet, .xlsx, fastText or a folder; FILE#PART for a sheet or a split"
+    add_flag(
+        parser, "train", "data", action="append", metavar="FILE", help=f"{formats}; may be repeated"
+    )
+    for split, share in (("test", TableSource.test_share), ("dev", TableSource.dev_share)):
+        add_flag(parser, split, action="append", metavar="FILE", help="default: a share of --train")
+        add_flag(parser, f"{split}_share", metavar="0.3", help=f"that share; default: {share}")
     repeated = "may be repeated; default: text"
     add_flag(parser, "text", action="append", metavar="COLUMN", help=repeated)
-    add_flag(parser, "label", default="label", metavar="COLUMN", help="default: label")
+    flags = "default: label; repeat it for a column of 0 and 1 for each label"
+    add_flag(parser, "label", action="append", metavar="COLUMN", help=flags)
     add_flag(parser, "split_column", default="", metavar="COLUMN", help="it names each row's split")
     numbered = "for labels that are numbers; or 0=NAME,1=NAME; or a file of them"
     add_flag(parser, "class_names", default="", metavar="NAME,...", help=numbered)
@@ -76,12 +83,26 @@ def run_new(arguments: argparse.Namespace) -> None:
     if not arguments.train and not arguments.hub:
         raise TextclfError("name the data with --train FILE, or --hub NAME")
     given: dict[str, Any] = vars(arguments) | {
-        "train": arguments.train or "train",
+        "train": tuple(arguments.train or ["train"]),
+        "dev": tuple(arguments.dev or ()),
+        "test": tuple(arguments.test or ()),
+        "label": tuple(arguments.label or ["label"]),
         "text": tuple(arguments.text or ["text"]),
         "label_separator": arguments.multilabel,
         "split_seed": as_integer("--seed", arguments.seed),
         "class_names": (),
     }
+    for split in ("test", "dev"):
+        if (share := given.pop(key := f"{split}_share")) is not None:
+            if given[split]:
+                raise TextclfError(f"--{key} divides --train, so it cannot go with --{split}")
+            given[key] = as_share(f"--{key}", share)
+    if os.path.isfile(labels := given["label"][0]) and Path(labels).suffix:
+        raise TextclfError(
+            f"--label names a column, and {labels} is a file. If it has a label on each line, join "
+            f"the two files with:\n  paste {shlex.join([given['train'][0], labels])} > data.tsv\n"
+            "and then use --train data.tsv --no_header --plain_quotes --text 1 --label 2"
+        )
     source = TableSource(**{f.name: given[f.name] for f in fields(TableSource) if f.name in given})
     warnings: list[str] = []
     folder = Path(arguments.output)
@@ -110,13 +131,23 @@ def run_new(arguments: argparse.Namespace) -> None:
 def _print_classes(task: TaskSpec) -> None:
     corpus = load_corpus(task)
     counts = class_counts(corpus)
-    words = task.templates[task.default_template].words
-    rows = [
-        (name, word, *(f"{each[name]:,}" for each in counts.values()))
-        for name, word in zip(task.labels.names, words, strict=True)
-    ]
+    words = dict(zip(task.labels.names, task.templates[task.default_template].words, strict=True))
+    totals, shown = sum(counts.values(), Counter()), list(words)
+    echo(f"{task.name}: {len(words)} classes, {task.metric}, data {corpus.digest}\n")
+    if len(words) > _MOST_CLASSES_LISTED:
+        ordered = sorted(totals[name] for name in words)
+        median = ordered[len(ordered) // 2]
+        is_small = {
+            n: totals[n] < median / IMBALANCE or not all(c[n] for c in counts.values())
+            for n in words
+        }
+        shown = sorted(filter(is_small.get, words), key=totals.__getitem__)[:_MOST_CLASSES_LISTED]
+        echo(
+            f"A class has {ordered[0]:,} to {ordered[-1]:,} items, and the median one {median:,}. "
+            f"Classes that are rare, or missing from a split: {sum(is_small.values()):,}.\n"
+        )
+    rows = [(n, words[n], *(f"{each[n]:,}" for each in counts.values())) for n in shown]
     sizes = (f"{len(examples):,}" for examples in splits_of(corpus).values())
-    echo(f"{task.name}: {len(rows)} classes, {task.metric}, data {corpus.digest}\n")
     print_table(("Class", "Word", *map(str.capitalize, counts)), [*rows, ("(items)", "", *sizes)])
 
 

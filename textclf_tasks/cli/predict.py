@@ -90,11 +90,11 @@ def run_predict(arguments: argparse.Namespace) -> None:
     task = lookup.task_of(run)
     query = _query(arguments, task)
     check_output(output, query.path, run, task, arguments.force)
-    found = None
+    found, copies = None, 0
     if arguments.target_accuracy is not None:
         target = as_target(arguments.target_accuracy)
         run = find_dev_run(run, arguments.dev_run, lookup)
-        found = threshold_of(run, target)
+        found, copies = threshold_of(run, target, lookup)
     elif arguments.dev_run:
         raise TextclfError("--dev_run is for --target_accuracy; add that, such as 0.95")
     replay, overrides = Replay(run, task), _overrides(arguments)
@@ -128,9 +128,15 @@ def run_predict(arguments: argparse.Namespace) -> None:
     if found:
         print_wrapped(
             f"Automatic: {columns.automatic:,} rows ({columns.automatic / source.count:.1%}). Of "
-            f"{len(run.ids):,} dev items, {found.taken:,} were as sure, and {found.wrong:,} of "
+            f"{len(run.ids) - copies:,} dev items, {found.taken:,} were as sure, and "
+            f"{found.wrong:,} of "
             f"those were wrong. So at 95% confidence their accuracy is {target:g} or more, if your "
             "texts are like the dev items. The labels are from the dev run's own system."
+            + (
+                f" {copies:,} other dev items copy training rows, and were left out."
+                if copies
+                else ""
+            )
         )
 
 

@@ -75,7 +75,7 @@ def _add_run_flags(parser: argparse.ArgumentParser, *affects: Affects) -> Any:
     add_flag(
         cluster, "ray", metavar="local|auto|ADDRESS", help="this machine, or a running cluster"
     )
-    add_flag(cluster, "gpus", metavar="N", help="for each worker; default: 1 for a language model")
+    add_flag(cluster, "gpus", metavar="N", help="for each worker; default: 1 for a neural model")
     add_flag(cluster, "cpus", metavar="N", help="for each worker; default: 1")
     add_switch(parser, "dry_run", "list the cells and run nothing")
     return grid

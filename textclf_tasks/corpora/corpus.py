@@ -1,13 +1,17 @@
 """Labelled examples, and the splits that hold them."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
 FOLDS = 10
-_NOT_WORD = re.compile(r"\W+")
-_ASCII_NOT_WORD = bytes(code for code in range(128) if _NOT_WORD.match(chr(code)))
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese, which put no space between words.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+BY_TEXT = "text-"  # starts the ids of training examples that are named and sorted by their texts
+NOT_WORD = re.compile(r"\W+")
+_ASCII_NOT_WORD = bytes(code for code in range(128) if NOT_WORD.match(chr(code)))
 
 
 class MultiColumnText(str):
@@ -59,7 +63,19 @@ def normalise(text: str) -> str:
     """Returns the text without case, spacing or punctuation, so that duplicates compare equal."""
     if text.isascii():  # the same, many times faster
         return text.encode().lower().translate(None, _ASCII_NOT_WORD).decode() or text.strip()
-    return _NOT_WORD.sub("", text.casefold()) or text.strip()
+    return _not_spelling().sub("", text.casefold()) or text.strip()
+
+
+@cache
+def _not_spelling() -> re.Pattern[str]:
+    """Matches what is no letter, digit, vowel sign or accent.
+
+    The points of Hebrew and Arabic are optional, and lower-casing a Turkish I adds a dot.
+    """
+    blocks = (0x300, 0x307), (0x308, 0x370), (0x780, 0x7C0), (0x900, 0x1DC0), (0x3099, 0x309B)
+    codes = (chr(code) for block in (*blocks, (0xA800, 0xAC00)) for code in range(*block))
+    marks = "".join(each for each in codes if unicodedata.category(each)[0] == "M")
+    return re.compile(rf"[^\w{marks}]+")
 
 
 class Corpus:

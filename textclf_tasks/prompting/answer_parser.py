@@ -7,11 +7,10 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from textclf_tasks.corpora.corpus import UNSPACED
 from textclf_tasks.prompting.replies import AT_THE_LIMIT, INVALID, Reason, Reply
 
-# Thai, Lao, Burmese, Khmer, Japanese and Chinese, which put no space between words.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-_LETTER = rf"[^\W{_UNSPACED}]"
+_LETTER = rf"[^\W{UNSPACED}]"
 _CLAUSE_END = re.compile(
     r"[.,;:!?\n(\u2014\u3001\u3002\uff01\uff0c\uff1a\uff1b\uff1f]| - "
     r"|\b(?:but|however|so|because|therefore)\b"
@@ -27,7 +26,7 @@ _NO_AS_A_DETERMINER = re.compile(r"no (?!(?:it|this|that|the|i|because|since|as|
 _DENIED_AFTER = re.compile(
     r"['\u2019]?[?\uff1f]| (?:is|would be) (?:wrong|incorrect)\b"
     r"| (?:is|would|does|do)(?: not|n't) (?:be )?(?:the|right|correct|apply|fit)\b"
-    rf"|[{_UNSPACED}]{{0,8}}?(?:{_UNSPACED_NEGATION}|[吗嗎])"
+    rf"|[{UNSPACED}]{{0,8}}?(?:{_UNSPACED_NEGATION}|[吗嗎])"
 )
 _HEDGE = re.compile(r"\b(?:could|might|maybe|perhaps|possibly|leaning|some) (?:\w+ ){0,2}$")
 _NEGATION_REACH = 120  # characters
@@ -60,7 +59,7 @@ def denies(text: str) -> bool:
 def _whole_word(word: str) -> str:
     """Returns a regex for the whole word, which skips the 2 of -2 and 2.5, and the C of C#."""
     before = rf"(?<!{_LETTER})" if re.match(_LETTER, word) else ""
-    after = rf"(?!{_LETTER}|[#+])" if not re.match(f"[{_UNSPACED}]", word[-1]) else ""
+    after = rf"(?!{_LETTER}|[#+])" if not re.match(f"[{UNSPACED}]", word[-1]) else ""
     if word[0].isdigit():
         before += r"(?<![-+])(?<!\d[.,/])"
     if word[-1].isdigit():

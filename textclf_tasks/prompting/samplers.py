@@ -10,7 +10,7 @@ from itertools import islice
 from textclf_tasks.corpora.corpus import Example, Item
 from textclf_tasks.corpora.splits import stable_fraction
 from textclf_tasks.prompting.pool import Pool
-from textclf_tasks.prompting.shuffles import Rng, shuffled
+from textclf_tasks.prompting.shuffles import Rng, drawn
 from textclf_tasks.spec.seams import register_sampler
 
 
@@ -19,7 +19,7 @@ def balanced(pool: Pool, item: None, k: int, rng: Rng) -> list[Example]:
     """The examples in the prompt were taken from each class in turn."""
     classes = pool.training.by_class
     turns = deque(
-        pool.allowed(shuffled(classes[label], f"{rng.key}/{label}"))
+        pool.allowed(drawn(classes[label], f"{rng.key}/{label}"))
         for label in sorted(classes, key=lambda label: stable_fraction(f"{rng.key}/{label}"))
     )
     chosen: dict[str, Example] = {}
@@ -35,7 +35,7 @@ def balanced(pool: Pool, item: None, k: int, rng: Rng) -> list[Example]:
 @register_sampler("random", shared=True)
 def uniform(pool: Pool, item: None, k: int, rng: Rng) -> list[Example]:
     """The examples in the prompt were drawn whatever their classes."""
-    return _mixed(islice(pool.allowed(shuffled(pool.training.examples, rng.key)), k), rng)
+    return _mixed(islice(pool.allowed(drawn(pool.training.examples, rng.key)), k), rng)
 
 
 @register_sampler("per_item", balanced=True)

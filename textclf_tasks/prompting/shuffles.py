@@ -1,12 +1,15 @@
 """Random choices that depend on a key alone, in every Python version."""
 
 import random
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import count
+from operator import attrgetter
 from typing import TypeVar
 
-from textclf_tasks.corpora.corpus import Item
+from textclf_tasks.corpora.corpus import BY_TEXT, Example, Item
+from textclf_tasks.spec.digest import digest
 
 Value = TypeVar("Value")
 
@@ -39,6 +42,25 @@ def _permutation(size: int, number: int) -> tuple[int, ...]:
     while len(found) <= number:
         found[tuple(shuffled(range(size), f"order/{next(attempts)}"))] = None
     return next(reversed(found))
+
+
+def drawn(examples: Sequence[Example], key: str) -> Iterator[Example]:
+    """Yields training examples in a random order.
+
+    Where they are sorted by a digest of their texts, each draw takes the next one after a random
+    digest. Changing, adding or removing the other examples then leaves the draw as it was.
+    """
+    if not examples or not examples[0].id.startswith(BY_TEXT):
+        yield from shuffled(examples, key)
+        return
+    after: dict[int, int] = {}  # for each place that is taken, a later one to try
+    for number in range(len(examples)):
+        place = bisect(examples, BY_TEXT + digest([key, number], 14), key=attrgetter("id"))
+        passed = [place % len(examples)]
+        while passed[-1] in after:
+            passed.append(after[passed[-1]])
+        after |= dict.fromkeys(passed, (passed[-1] + 1) % len(examples))
+        yield examples[passed[-1]]
 
 
 def shuffled(examples: Sequence[Value], key: str) -> Iterator[Value]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from textclf_tasks.errors import TextclfError, choose
+from textclf_tasks.errors import TextclfError, choose, refuse_table
 from textclf_tasks.spec.fields import Fields, read_yaml
 from textclf_tasks.spec.task import HARNESS_KEYS, OWN_KEYS, TASK_CLASS, TaskSpec, parse_task
 from textclf_tasks.spec.template import TEMPLATE_KEYS
@@ -34,6 +34,8 @@ def suite(group: str = GROUP) -> list[str]:
 
 def load_task(name_or_path: str | Path, include_path: str | Path | None = None) -> TaskSpec:
     """Loads a task by its name, built in or under `include_path`, or by its YAML file's path."""
+    refuse_table(name_or_path, "load_task")
+    refuse_table(include_path, "include_path")
     path = Path(name_or_path)
     if path.suffix.lower() not in YAML_SUFFIXES:
         paths = builtin_paths() | (_user_paths(Path(include_path)) if include_path else {})

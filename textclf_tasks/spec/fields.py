@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from textclf_tasks.errors import TextclfError, choose
+from textclf_tasks.errors import TextclfError, choose, refuse_table
 
 MAX_YAML_BYTES = 1_000_000
 MAX_YAML_DEPTH = 20
@@ -106,6 +106,8 @@ class Fields:
             name = choose("key", str(key).replace("-", "_"), known, f"in {where}")
             if name in self.values:
                 raise TextclfError(f"{where} gives {name!r} twice")
+            for each in value if isinstance(value, list) else [value]:
+                refuse_table(each, f"{name!r} in {where}")
             self.values[name] = value
 
     def __contains__(self, key: str) -> bool:

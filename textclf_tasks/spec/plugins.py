@@ -61,14 +61,14 @@ class Plugin:
         try:
             result = function(*arguments)
             return list(result) if isinstance(result, Iterator) else result
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if self.is_builtin:
                 raise
             code = getattr(function, "__code__", None)
             raised = _error_text(error, code and code.co_filename)
             raise TextclfError(f"{self} {raised}{self.hint(error)}") from error
 
-    def hint(self, error: Exception) -> str:
+    def hint(self, error: BaseException) -> str:
         """Returns the likely cause of an error in its code, to end a message with."""
         return ""
 
@@ -204,7 +204,7 @@ def _load_installed() -> tuple[str, ...]:
     for entry in entry_points(group=ENTRY_POINTS):
         try:
             entry.load()
-        except Exception as error:  # noqa: BLE001  One broken package must not hide the others.
+        except (Exception, SystemExit) as error:  # noqa: BLE001  It must not hide the others.
             failures.append(f"The installed plug-in {entry.name!r} {_error_text(error, None)}")
     return tuple(failures)
 

@@ -19,7 +19,7 @@ class Sampler(Plugin):
     embeds: bool
     needs_model: bool
 
-    def hint(self, error: Exception) -> str:
+    def hint(self, error: BaseException) -> str:
         if isinstance(error, TypeError) and "positional argument" in str(error):
             return "; a sampler takes (pool, item, k, rng), and `score` too with needs_model=True"
         lacks_item = self.shared and "'NoneType'" in str(error)

@@ -26,6 +26,7 @@ DERIVED_FIELDS = {
     "head": "the precision of the output head",
     "parser": "the parser of answers",
     "shots_per": "what has its own shots",
+    "copies": "which texts count as copies",
     "reads": "the texts that the baseline reads",
 }
 MODEL_FIELDS = ("chat", "head")  # the fields that are known only once it has loaded

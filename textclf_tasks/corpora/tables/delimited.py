@@ -56,15 +56,18 @@ def _sample(lines: list[str], delimiter: str, query: TableQuery) -> list[list[st
 
 
 def _find_header(lines: list[str], query: TableQuery) -> tuple[int, str, list[str]]:
-    """Returns the header's line number, delimiter and names. A title may stand above it."""
+    """Returns the header's last line number, delimiter and names. A title may stand above it."""
     seen = []
-    for number, line in enumerate(lines, 1):
-        present = [each for each in _USUAL_DELIMITERS if each in line]
+    for start, line in enumerate(lines):
+        # A quoted first name may run on, and hide the delimiter from its own line.
+        present = [each for each in _USUAL_DELIMITERS if each in line or line.count('"') % 2]
         for delimiter in query.layout.separator or present or NO_DELIMITER:
-            for names in _sample([line], delimiter, query):
-                if is_header(names, query):
-                    return number, delimiter, names
-                seen.append(names)
+            reader = _reader(lines[start:], delimiter, query, False)
+            with suppress(csv.Error):
+                names, above = next(reader), _sample(lines[:start], delimiter, query)
+                if is_header(names, above, query):
+                    return start + reader.line_num, delimiter, names
+                seen += _sample([line], delimiter, query)
     raise header_error(seen, query, "; or else check --delimiter and --encoding")
 
 
@@ -110,8 +113,8 @@ def _rows(
                     raise csv.Error(f"it has more than the header's {named} columns")
                 row = (row + [""] * width)[:width]
             values, end = pick(row), above + reader.line_num
-            if end > line and any(_holds_rows(cell, delimiter, named) for cell in row):
-                if delimiter == "\t" and _holds_rows(values[0], delimiter, named):
+            if end > line and (joined := _cells_of_rows(row, delimiter, named)):
+                if delimiter == "\t" and values[0] in joined:
                     raise csv.Error("an opening quotation mark swallows the rows below it")
                 suspects.append(f"{line} to {end}")
             if is_whole or (values != header and "".join(row).strip()):
@@ -131,6 +134,16 @@ def _rows(
             f"{query.path.name}: lines {suspects[0]} look like rows, but a quotation mark makes "
             f"them one text{more}. If it is a stray one, remove it."
         )
+
+
+def _cells_of_rows(row: list[str], delimiter: str, width: int) -> list[str]:
+    """Returns the cells that look like rows, whose last line has the columns before their own."""
+    return [
+        cell
+        for column, cell in enumerate(row)
+        if _holds_rows(cell, delimiter, width)
+        and cell.rpartition("\n")[2].count(delimiter) >= column
+    ]
 
 
 def _holds_rows(cell: str, delimiter: str, width: int) -> bool:

@@ -1,6 +1,7 @@
 """Opens a user's file with the reader of its kind."""
 
 import gzip
+import shlex
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,11 @@ from textclf_tasks.spec.table_source import FileLayout, file_and_part
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _UNSUPPORTED = (".xls", ".ods", ".zip", ".bz2", ".xz", ".tar", ".tgz")
+_FROM_ARFF = (
+    'pip install liac-arff && python -c "import sys, arff, pandas; '
+    "d = arff.load(open(sys.argv[1], encoding='utf-8')); pandas.DataFrame(d['data'], "
+    "columns=[a[0] for a in d['attributes']]).to_csv('data.csv', index=False)\""
+)
 
 
 def table_query(
@@ -24,6 +30,11 @@ def table_query(
 
 @contextmanager
 def open_table(query: TableQuery) -> Iterator[Table]:
+    if query.path.is_dir() and not query.whole:
+        from textclf_tasks.corpora.tables.folders import read_folder
+
+        yield read_folder(query, _explained_text)
+        return
     kind = _kind(query.path)
     if query.part and kind not in (".xlsx", *_JSON):
         raise TextclfError(
@@ -54,10 +65,13 @@ def open_table(query: TableQuery) -> Iterator[Table]:
 
 
 def parts_of(query: TableQuery) -> list[str]:
-    """Returns the names of a workbook's sheets, or of a JSON file's lists."""
+    """Returns the names of a workbook's sheets, or of a JSON file's lists or a folder's folders."""
+    from textclf_tasks.corpora.tables.folders import subfolders
     from textclf_tasks.corpora.tables.json_files import parts_of_json
     from textclf_tasks.corpora.tables.workbook import opened_workbook, sheets_with_the_columns
 
+    if query.path.is_dir():
+        return subfolders(query.path)
     with _explaining_errors(query):
         if _kind(query.path) == ".xlsx":
             with opened_workbook(query.path) as book:
@@ -70,9 +84,20 @@ def parts_of(query: TableQuery) -> list[str]:
 
 def _kind(path: Path) -> str:
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
+    kind = ".xlsx" if kind == ".xlsm" else kind  # Its macros are not run.
+    if kind == ".arff":
+        raise TextclfError(
+            f"{path} is in Weka's ARFF format; convert it with:\n  {_FROM_ARFF} {shlex.quote(str(path))}"
+        )
     if kind in _UNSUPPORTED or (kind in (".xlsx", ".parquet") and path.suffix.lower() == ".gz"):
         raise TextclfError(f"cannot read {path}; unpack it, or save it as CSV, JSON or .xlsx")
     return kind
+
+
+@contextmanager
+def _explained_text(query: TableQuery) -> Iterator[TextIO]:
+    with _explaining_errors(query), _open_text(query) as stream:
+        yield stream
 
 
 def _open_text(query: TableQuery) -> TextIO:

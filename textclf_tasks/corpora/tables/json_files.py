@@ -6,10 +6,11 @@ from itertools import islice
 from typing import Any, TextIO
 
 from textclf_tasks.corpora.tables.nested_rows import nested_table
-from textclf_tasks.corpora.tables.table import Table, TableQuery, normalise_name
+from textclf_tasks.corpora.tables.table import ExactNumber, Table, TableQuery, normalise_name
 from textclf_tasks.errors import TextclfError, choose
 
 _AS_TYPED = json.JSONDecoder(parse_int=str, parse_float=str)  # so that 1.10 is not the label 1.1
+_AS_WRITTEN = json.JSONDecoder(parse_float=ExactNumber.of)
 
 
 def read_json(stream: TextIO, query: TableQuery) -> Table:
@@ -17,7 +18,7 @@ def read_json(stream: TextIO, query: TableQuery) -> Table:
         lines = ((number, line) for number, line in enumerate(stream, 1) if line.strip())
         rows = ((number, _decoded(line, query, number)) for number, line in lines)
         return _table(rows, query, "line")
-    document = _document(stream, query)
+    document = _from_pandas(_document(stream, query), query)
     lists = _lists_in(document, query)
     if len(lists) > 1 and not query.part:
         raise TextclfError(
@@ -31,11 +32,36 @@ def read_json(stream: TextIO, query: TableQuery) -> Table:
 
 
 def parts_of_json(stream: TextIO, query: TableQuery) -> list[str]:
-    return [] if _is_json_lines(stream) else list(_lists_in(_document(stream, query), query))
+    if _is_json_lines(stream):
+        return []
+    return list(_lists_in(_from_pandas(_document(stream, query), query), query))
 
 
 def _document(stream: TextIO, query: TableQuery) -> Any:
     return _decoded(stream.read().rstrip() or "[]", query)
+
+
+def _from_pandas(document: Any, query: TableQuery) -> Any:
+    """Returns the rows of a table that is stored by column or by index, or else the document."""
+    if not isinstance(document, dict) or not document:
+        return document
+    first = normalise_name(query.wanted[0])
+    kinds = set(map(type, document.values()))
+    if kinds == {list} and {"columns", "data"} <= document.keys():
+        frame: dict[str, Any] = {"data": document["data"], "columns": document["columns"]}
+    elif kinds in ({dict}, {list}) and first in map(normalise_name, document):
+        frame = {"data": document}
+    elif kinds == {dict} and first in map(normalise_name, next(iter(document.values()))):
+        return list(document.values())
+    else:
+        return document
+    import pandas as pd
+
+    try:
+        table = pd.DataFrame(**frame, dtype=object)
+    except (ValueError, TypeError) as error:
+        raise TextclfError(f"the columns of {query.path} make no table: {error}") from error
+    return table.where(table.notna(), None).to_dict("records")
 
 
 def _is_json_lines(stream: TextIO) -> bool:
@@ -62,7 +88,7 @@ def _lists_in(document: Any, query: TableQuery) -> dict[str, Any]:
 
 def _decoded(text: str, query: TableQuery, line: int = 0) -> Any:
     try:
-        return json.loads(text) if query.whole else _AS_TYPED.decode(text)
+        return (_AS_WRITTEN if query.whole else _AS_TYPED).decode(text)
     except (ValueError, RecursionError) as error:
         raise TextclfError(
             f"{query.path}, line {line or getattr(error, 'lineno', 1)}: "

@@ -8,7 +8,12 @@ from typing import Any
 
 from textclf_tasks.corpora.corpus import MultiColumnText
 from textclf_tasks.corpora.tables.files import open_table, parts_of, table_query
-from textclf_tasks.corpora.tables.labels import cell_text, labels_in, without_zero_decimals
+from textclf_tasks.corpora.tables.labels import (
+    cell_text,
+    labels_in,
+    labels_turned_on,
+    without_zero_decimals,
+)
 from textclf_tasks.corpora.tables.table import (
     MAX_TEXT_CHARS,
     Table,
@@ -20,7 +25,12 @@ from textclf_tasks.corpora.tables.table import (
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.table_source import TableSource, file_and_part
 
+_SKIP = "leave such rows out with --skip_incomplete (`skip_incomplete: true`)"
 _HIDDEN = -1  # the label of a row whose class `datasets` withholds
+
+
+class HalfCharacter(TextclfError):
+    """A text that was cut inside an emoji, or another pair of surrogates."""
 
 
 def text_of(cells: Sequence[Any]) -> str:
@@ -40,7 +50,7 @@ def _checked_text(cell: Any) -> str:
         try:
             cell.encode()
         except UnicodeError:
-            raise TextclfError("the text spells half a character") from None
+            raise HalfCharacter("the text spells half a character") from None
     return cell.replace("\r\n", "\n").strip()
 
 
@@ -64,14 +74,23 @@ class LabelledRows:
             self._unit = table.unit
             labels_of = lru_cache(maxsize=100_000, typed=True)(partial(self._labels, table.classes))
             for self._number, values, _ in table.rows:
-                if source.split_column and normalise_name(values[-2]) != part:
+                if source.split_column and normalise_name(values[columns]) != part:
                     continue
                 count += 1
                 check_row_count(count, self._place)
                 try:
                     text = _checked_text(values[0]) if columns == 1 else text_of(values[:columns])
                     label = values[-1]
-                    labels = labels_of(label if isinstance(label, str) else self._hashable(label))
+                    if source.label[1:] or isinstance(label, dict):
+                        labels = self._flagged(values[-len(source.label) :])
+                    else:
+                        labels = labels_of(
+                            label if isinstance(label, str) else self._hashable(label)
+                        )
+                except HalfCharacter as error:
+                    if not source.skip_incomplete:
+                        raise TextclfError(f"{self.where}: {error}. Mend it, or {_SKIP}") from None
+                    text, labels = "", None
                 except TextclfError as error:
                     raise TextclfError(f"{self.where}: {error}") from None
                 if text and labels is not None:
@@ -88,6 +107,15 @@ class LabelledRows:
             )
         if count == len(incomplete):
             raise TextclfError(f"{self._place} has no rows of data")
+
+    def _flagged(self, cells: Sequence[Any]) -> tuple[str, ...] | None:
+        """Returns the labels of a row with a column, or a nested field, of 0 and 1 for each."""
+        source = self._source
+        pairs = zip(source.label, cells, strict=True) if cells[1:] else cells[0].items()
+        labels = labels_turned_on(pairs)
+        if labels[1:] and not source.label_separator:
+            raise TextclfError("it has several labels; make the task with --multilabel")
+        return labels if labels or source.label_separator else None
 
     def _hashable(self, label: Any) -> Any:
         if isinstance(label, list) and not self._source.label_separator:
@@ -110,38 +138,34 @@ class LabelledRows:
         labels = labels_in(self._source.label_separator, cell)
         flags = set(map(without_zero_decimals, labels))
         if len(labels) > len(flags) and flags <= {"0", "1", "True", "False"}:
-            raise TextclfError("list the labels that apply, not a 0 or 1 for each")
+            raise TextclfError("list the labels that apply, or give each its own column of 0 and 1")
         return labels if labels or self._source.label_separator else None
 
     def _incomplete(self, text: str, is_hidden: bool) -> TextclfError:
         if text and is_hidden:
             return TextclfError(
-                f"{self.where}: its label is hidden. Use a split that has labels, or leave such "
-                "rows out with --skip_incomplete (`skip_incomplete: true`)"
+                f"{self.where}: its label is hidden. Use a split that has labels, or {_SKIP}"
             )
-        column = self._source.label if text else self._source.text[0]
-        return TextclfError(
-            f"{self.where}: {column!r} is empty. Fill it in, or leave such rows out with "
-            "--skip_incomplete (`skip_incomplete: true`)"
-        )
+        column = ", ".join(self._source.label) if text else self._source.text[0]
+        return TextclfError(f"{self.where}: {column!r} is empty. Fill it in, or {_SKIP}")
 
 
 def splits_in(source: TableSource) -> list[str]:
     """Returns the training file's parts: its sheets, its lists or its split column's values."""
     if not source.split_column:
-        return parts_of(_query(source, source.train))
-    with _opened(source, source.train) as table:
-        names = {cell_text(values[-2]): None for _, values, _ in table.rows}
+        return parts_of(_query(source, source.train[0]))
+    with _opened(source, source.train[0]) as table:
+        names = {cell_text(values[len(source.text)]): None for _, values, _ in table.rows}
     return list({normalise_name(name): name for name in names}.values())
 
 
 def column_names(source: TableSource) -> list[str]:
-    with _opened(source, source.train) as table:
+    with _opened(source, source.train[0]) as table:
         return table.names
 
 
 def _query(source: TableSource, place: str) -> TableQuery:
-    wanted = [*source.text, *filter(None, [source.split_column]), source.label]
+    wanted = [*source.text, *filter(None, [source.split_column]), *source.label]
     if source.hub:
         return TableQuery(Path(source.hub), place, wanted, source, len(source.text))
     query = table_query(place, wanted, source, optional=len(source.text))

@@ -9,6 +9,7 @@ from textclf_tasks.corpora.tables.table import normalise_name
 from textclf_tasks.errors import TextclfError
 
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)[.,](?!000$)0+$")
+_ON, _OFF = ("1", "true", "yes", "x"), ("0", "false", "no", "")
 _THOUSANDS = re.compile(r"(-?\d+)[.,]000")  # or three decimals
 _LIST_ITEM = re.compile(
     r"""'([^']*)'|"([^"]*)"|([\d.]+(?= [\d.]+[ \]])|[^\s,'"\[\](){}][^,\])}]*)"""
@@ -29,6 +30,18 @@ def without_zero_decimals(label: str) -> str:
 
 def label_key(label: str) -> str:
     return normalise_name(without_zero_decimals(cell_text(label)))
+
+
+def labels_turned_on(flags: Iterable[tuple[Any, Any]]) -> tuple[str, ...]:
+    """Returns the labels whose value is 1, of pairs of a label and its value."""
+    labels = []
+    for label, value in flags:
+        flag = without_zero_decimals(cell_text(value)).casefold()
+        if flag not in (*_ON, *_OFF):
+            raise TextclfError(f"the label {label!r} is {flag[:40]!r}, and must be 0 or 1")
+        if flag in _ON:
+            labels.append(cell_text(label))
+    return tuple(labels)
 
 
 def labels_in(separators: str, cell: Any) -> tuple[str, ...]:

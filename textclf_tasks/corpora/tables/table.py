@@ -3,6 +3,7 @@
 import logging
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from operator import itemgetter
 from pathlib import Path
@@ -17,6 +18,8 @@ MAX_ROWS = 2_000_000
 MAX_TEXT_CHARS = 1_000_000
 HEADER_WITHIN = 50  # rows
 
+_TITLE_LINES = 2  # above a header of one column
+
 Pick = Callable[[Any], tuple[Any, ...]]
 Row = tuple[int, tuple[Any, ...], Any]  # its number, the wanted values, and a list or dict of all
 
@@ -28,6 +31,20 @@ class TableQuery(NamedTuple):
     layout: FileLayout
     optional: int = 1  # how many of the first wanted columns a row may lack
     whole: bool = False  # Every column is read, and every row, even an empty one.
+
+
+@dataclass(frozen=True)
+class ExactNumber:
+    """A JSON number that a float would round or spell otherwise."""
+
+    text: str
+
+    @classmethod
+    def of(cls, text: str) -> "float | ExactNumber":
+        return number if repr(number := float(text)) == text else cls(text)
+
+    def __str__(self) -> str:
+        return self.text
 
 
 class Table(NamedTuple):
@@ -77,8 +94,18 @@ def picker(names: Sequence[str], query: TableQuery) -> Pick:
     return itemgetter(first, *others) if others else lambda row: (row[first],)
 
 
-def is_header(names: Sequence[str], query: TableQuery) -> bool:
-    return set(map(normalise_name, query.wanted)) <= set(map(normalise_name, names))
+def is_header(names: Sequence[str], above: Sequence[Sequence[str]], query: TableQuery) -> bool:
+    """Whether a row names the wanted columns. It raises if that may be a cell's text by chance."""
+    if not set(map(normalise_name, query.wanted)) <= set(map(normalise_name, names)):
+        return False
+    width = sum(bool(name.strip()) for name in names)
+    as_wide = [row for row in above if sum(bool(cell.strip()) for cell in row) >= width]
+    if len(query.wanted) == 1 and len(as_wide) > (0 if width > 1 else _TITLE_LINES):
+        raise TextclfError(
+            f"{header_error(as_wide[:1], query)}. A later row holds {query.wanted[0]!r}, but the "
+            "lines above it look like rows; if it is the header, delete them"
+        )
+    return True
 
 
 def header_error(rows: Iterable[Sequence[str]], query: TableQuery, hint: str = "") -> TextclfError:

@@ -2,12 +2,12 @@
 
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
 
 from textclf_tasks.corpora.tables.table import (
     HEADER_WITHIN,
@@ -25,6 +25,7 @@ from textclf_tasks.corpora.tables.table import (
 from textclf_tasks.errors import TextclfError, choose, require_extra
 
 Header = tuple[int, list[str]]  # the header's row, and its names
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, SyntaxError  # The last is any XML parser's.
 _UNCALCULATED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(<v ?/>|<v></v>)?</c>')
 
 
@@ -43,10 +44,17 @@ def opened_workbook(path: Path) -> Iterator[Any]:
                     "open it in a spreadsheet program, and save it."
                 )
         book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, ParseError) as error:
-        raise TextclfError(f"{path} is not a readable .xlsx file: {error}") from error
-    with closing(book):
-        yield book
+    except (*_DAMAGE, KeyError, ValueError) as error:
+        raise error if isinstance(error, TextclfError) else _damaged(path, error) from None
+    try:
+        with closing(book):
+            yield book
+    except _DAMAGE as error:  # Sheets are read only as they are used.
+        raise _damaged(path, error) from error
+
+
+def _damaged(path: Path, error: Exception) -> TextclfError:
+    return TextclfError(f"{path} is not a readable .xlsx file, and may be damaged: {error}")
 
 
 def _has_uncalculated_formulas(archive: zipfile.ZipFile) -> bool:
@@ -78,12 +86,14 @@ def sheets_with_the_columns(book: Any, query: TableQuery) -> dict[str, Header]:
     seen = []
     for title in titles:
         book[title].reset_dimensions()  # Some programs state them wrongly.
-        top = [list(map(_text, row)) for row in islice(book[title].values, HEADER_WITHIN)]
+        top = [list(map(_text, row)) for row in islice(_values(book[title]), HEADER_WITHIN)]
         seen += top
         if query.layout.no_header and any(map(any, top)):
             found[title] = 0, numbered(max(map(len, top)))
-        elif headers := [pair for pair in enumerate(top, 1) if is_header(pair[1], query)]:
-            found[title] = headers[0]
+            continue
+        headers = ((n + 1, row) for n, row in enumerate(top) if is_header(row, top[:n], query))
+        if header := next(headers, None):
+            found[title] = header
     if not found:
         raise header_error(seen, query)
     return found
@@ -91,10 +101,18 @@ def sheets_with_the_columns(book: Any, query: TableQuery) -> dict[str, Header]:
 
 def _rows(sheet: Any, above: int, names: list[str], pick: Pick, query: TableQuery) -> Iterator[Row]:
     header = None if query.layout.no_header else pick(names)
-    for number, cells in enumerate(islice(sheet.values, above, None), above + 1):
+    for number, cells in enumerate(islice(_values(sheet), above, None), above + 1):
         row = [*cells, *[None] * (len(names) - len(cells))]
         if query.whole or (pick(row) != header and "".join(map(_text, row)).strip()):
             yield number, pick(row), row
+
+
+def _values(sheet: Any) -> Iterator[list[Any]]:
+    """Yields the rows, with Excel's escapes undone: it saves a carriage return as _x000D_."""
+    from openpyxl.utils.escape import unescape
+
+    for row in sheet.values:
+        yield [unescape(cell) if isinstance(cell, str) else cell for cell in row]
 
 
 def _text(cell: Any) -> str:

@@ -6,7 +6,9 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
+from itertools import chain
 from pathlib import Path
 
 import jinja2
@@ -16,6 +18,8 @@ from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.corpora.tables.labelled_rows import LabelledRows, column_names, splits_in
 from textclf_tasks.corpora.tables.labels import label_key, without_zero_decimals
+from textclf_tasks.corpora.tables.load import read_splits
+from textclf_tasks.corpora.tables.stable_split import pins_for
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
 from textclf_tasks.spec.catalog import GROUPS, builtin_paths, task_from_config
@@ -45,9 +49,13 @@ def write_task(
         raise TextclfError(f"{path} exists; choose another name, or replace it with --force")
     source = _detect_splits(source, warnings)
     names = _detect_classes(source, warnings)
-    renamed = _parse_class_names(class_names, names) if class_names else {}
+    renamed = _parse_class_names(class_names, names, source.encoding) if class_names else {}
     names = list(dict.fromkeys(renamed.values())) or names
-    source = replace(source, keep_copies_together=len(source.parts) < 3)
+    source = replace(source, stable_split=True, class_names=tuple(renamed.items()))
+    pins = {}
+    if source.held_out:
+        splits = read_splits(source, tuple(names))
+        pins = pins_for({split: splits[split] for split in ("train", *source.held_out)})
     words = {label: label.replace("_", " ").strip() for label in names}
     if len({word.casefold() for word in words.values() if word}) < len(names):
         words = {label: label for label in names}
@@ -56,7 +64,8 @@ def write_task(
     text = environment.from_string(Path(__file__).with_name("task.yaml.jinja").read_text()).render(
         name=name,
         task_class=TASK_CLASS,
-        dataset=_dataset_block(source, path.parent),
+        dataset=_dataset_block(replace(source, class_names=()), path.parent),
+        pinned=grouped(pins, pins.__getitem__),
         class_names=renamed,
         words=words,
         shown=_item_prompt(source.text),
@@ -75,14 +84,19 @@ def _dataset_block(source: TableSource, folder: Path) -> dict[str, object]:
         for field in fields(source)
         if getattr(source, field.name) != field.default
     }
-    local = source.parts
-    if source.hub:
-        local = {"hub": source.hub} if os.path.isdir(source.hub) else {}
-    for key, place in local.items():
+
+    def relative(place: str) -> str:
         file, part = file_and_part(place)
-        relative = Path(os.path.relpath(file.resolve(), folder)).as_posix()
-        block[key] = f"{relative}#{part}" if part else relative
-    block["text"] = list(source.text) if source.text[1:] else source.text[0]
+        path = Path(os.path.relpath(file.resolve(), folder)).as_posix()
+        return f"{path}#{part}" if part else path
+
+    if os.path.isdir(source.hub):
+        block["hub"] = relative(source.hub)
+    places = {
+        key: own if source.hub else list(map(relative, own)) for key, own in source.parts.items()
+    }
+    for key, values in (places | {"text": source.text, "label": source.label}).items():
+        block[key] = list(values) if values[1:] else values[0]
     if source.delimiter:
         block["delimiter"] = "tab" if source.separator == "\t" else source.delimiter
     block = {"train": ""} | block
@@ -111,7 +125,8 @@ def _quoted(value: object) -> str:
 
 def _detect_splits(source: TableSource, warnings: list[str]) -> TableSource:
     """Fills in the splits that the user did not name, from those that the training file holds."""
-    if source.hub or file_and_part(source.train)[1]:
+    train, *others = source.train
+    if source.hub or any(file_and_part(place)[1] for place in source.train):
         return source
     parts = splits_in(source)
     found = grouped(parts, lambda part: _SPLITS.get(part.casefold()))
@@ -119,7 +134,7 @@ def _detect_splits(source: TableSource, warnings: list[str]) -> TableSource:
         if source.split_column:
             raise TextclfError(
                 f"{source.split_column!r} holds {', '.join(parts[:8])}; name the training rows, "
-                f"as in --train {source.train}#{parts[0] if parts else 'train'}, and the test rows"
+                f"as in --train {train}#{parts[0] if parts else 'train'}, and the test rows"
             )
         if not source.test and (column := _likely_split_column(source)):
             warnings.append(
@@ -131,15 +146,15 @@ def _detect_splits(source: TableSource, warnings: list[str]) -> TableSource:
         for split, own in found.items()
         if split and len(own) == 1 and (split == "train" or split not in source.parts)
     }
-    places = {split: f"{source.train}#{part}" for split, part in chosen.items()}
-    named = {file_and_part(place)[1].casefold() for place in (source.parts | places).values()}
+    places = {s: tuple(f"{e}#{part}" for e in (train, *others)) for s, part in chosen.items()}
+    named = {file_and_part(own[0])[1].casefold() for own in (source.parts | places).values()}
     if unused := [repr(part) for part in parts if part.casefold() not in named]:
-        warnings.append(f"parts of {source.train} that no split uses: {', '.join(unused[:8])}")
+        warnings.append(f"parts of {train} that no split uses: {', '.join(unused[:8])}")
     return replace(source, **places)  # type: ignore[arg-type]
 
 
 def _likely_split_column(source: TableSource) -> str:
-    unused = set(column_names(source)) - {*source.text, source.label}
+    unused = set(column_names(source)) - {*source.text, *source.label}
     return min((name for name in unused if name.strip().casefold() in _SPLIT_COLUMNS), default="")
 
 
@@ -147,7 +162,8 @@ def _detect_classes(source: TableSource, warnings: list[str]) -> list[str]:
     """Returns the classes in the data, each in its commonest spelling, with numbers in order."""
     counts: Counter[str] = Counter()
     spellings: dict[str, list[str]] = {}
-    for place in source.parts.values():
+    column = ", ".join(source.label)
+    for place in chain(*source.parts.values()):
         rows = LabelledRows(source, place)
         for _, labels in rows:
             for label in labels:
@@ -156,11 +172,11 @@ def _detect_classes(source: TableSource, warnings: list[str]) -> list[str]:
                 counts[label] += 1
             if len(spellings) > MAX_CLASSES:
                 raise TextclfError(
-                    f"{rows.where}: {source.label!r} is over the limit of {MAX_CLASSES:,} classes; "
+                    f"{rows.where}: {column!r} is over the limit of {MAX_CLASSES:,} classes; "
                     "is it the label column?"
                 )
     if len(spellings) < 2:
-        raise TextclfError(f"{source.label!r} needs two classes or more, and has {list(counts)}")
+        raise TextclfError(f"{column!r} needs two classes or more, and has {list(counts)}")
     if merged := [" and ".join(map(repr, own)) for own in spellings.values() if len(own) > 1]:
         warnings.append(
             f"spellings that count as one class: {'; '.join(merged[:8])}. To keep them apart, "
@@ -175,14 +191,24 @@ def _as_number(label: str) -> float:
     return float(label) if label.removeprefix("-").isdecimal() else math.inf
 
 
-def _parse_class_names(given: str, labels: Sequence[str]) -> dict[str, str]:
+def _lines_of(path: Path, encoding: str) -> list[str]:
+    # UTF-8 first: it refuses other text, where the data's own encoding might garble it.
+    for each in ("utf-8-sig", encoding):
+        with suppress(UnicodeError):
+            return path.read_text(each).splitlines()
+    raise TextclfError(
+        f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding and the data's, "
+        "such as cp1252, with --encoding"
+    )
+
+
+def _parse_class_names(given: str, labels: Sequence[str], encoding: str) -> dict[str, str]:
     """Maps labels to names, from `0=bad,1=good` or names in order, typed or in a file's lines."""
     try:
         is_file = Path(given).is_file()
     except OSError:  # too long for a path
         is_file = False
-    lines = Path(given).read_text("utf-8-sig", "replace").splitlines() if is_file else None
-    entries = listed(given if lines is None else lines)
+    entries = listed(_lines_of(Path(given), encoding) if is_file else given)
     pairs = [entry.partition("=") for entry in entries]
     by_value = {label_key(value): name.strip() for value, _, name in pairs if name.strip()}
     if len(by_value) == len(entries) and by_value.keys() == set(map(label_key, labels)):

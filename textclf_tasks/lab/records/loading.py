@@ -60,7 +60,9 @@ def newest_of_each(runs: Iterable[Run], notes: list[str] | None = None) -> list[
     """Returns the newest run of each model and signature, oldest first."""
     newest: dict[tuple[object, ...], Run] = {}
     for run in sorted(runs, key=lambda run: run.created, reverse=True):
-        kept = newest.setdefault((run.signature, run.model.key), run)
+        # A run with corrected copies replaces the one before it.
+        signed = (each for each in run.signature.as_dict().items() if each[0] != "copies")
+        kept = newest.setdefault((*signed, run.model.key), run)
         if kept is not run and notes is not None:
             notes.append(
                 f"{run.model.name} ran {run.signature.task} twice with one signature; "

@@ -26,6 +26,7 @@ class TaskLookup:
         self._include_path = include_path
         self._found: dict[tuple[object, ...], TaskData | None] = {}
         self._gold: dict[tuple[object, ...], np.ndarray] = {}
+        self._changed: set[str] = set()  # digests of data that a task no longer has
         self.missing: dict[str, str] = {}  # why, by task
 
     def of(self, run: Run) -> TaskData | None:
@@ -39,6 +40,9 @@ class TaskLookup:
                 self._found[key] = None
                 self.missing[run.original_task] = str(error).partition("\n")[0]
         return self._found[key]
+
+    def has_older_data(self, run: Run) -> bool:
+        return not self.of(run) and run.signature.data in self._changed
 
     def task_at_hand(self, run: Run) -> TaskSpec | None:
         return data.task if (data := self.of(run)) else None
@@ -71,5 +75,6 @@ class TaskLookup:
         task = self.task_of(run)
         corpus = load_corpus(task)
         if corpus.digest != run.signature.data:
+            self._changed.add(run.signature.data)
             raise TextclfError("its data has changed since the run")
         return TaskData(task, corpus, {item.id: item for item in corpus.items(run.signature.split)})

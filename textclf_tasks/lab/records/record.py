@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from textclf_tasks.atomic_write import write_atomically
-from textclf_tasks.errors import TextclfError
+from textclf_tasks.errors import TextclfError, refuse_table
 from textclf_tasks.lab.records import format_1
 from textclf_tasks.lab.records.identity import Model
 from textclf_tasks.lab.records.run import COLUMNS, Run, validated
@@ -57,6 +57,7 @@ def write_run(run: Run, path: Path) -> None:
 
 def read_run(path: str | Path) -> Run:
     """Reads the record in a file. A damaged, foreign or newer one raises `TextclfError`."""
+    refuse_table(path, "read_run")
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
             header = _header(file)

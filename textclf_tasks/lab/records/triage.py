@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from textclf_tasks.corpora.corpus import normalise
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.run import Run
 
 RISK = 0.05  # that the automatic rows' true accuracy is under the target
@@ -72,6 +74,21 @@ def _sizes(allowed: np.ndarray) -> np.ndarray:
     sizes = np.append(np.flatnonzero(np.diff(allowed, prepend=-1)) + 1, count)
     start = max(count / 10, min(count / 5, sizes[: _FEWEST_MISTAKES + 1][-1]))
     return sizes[max(int(np.searchsorted(sizes, start, side="right")) - 1, 0) :]
+
+
+def fair_confidences(run: Run, lookup: TaskLookup) -> tuple[np.ndarray | None, int]:
+    """Returns the run's confidences, with NaN for copies of what it trained on, and their number.
+
+    A system is sure of those and right on them, which says nothing of new texts.
+    """
+    confidences, data = run.confidences(), lookup.of(run)
+    if confidences is None or run.signature.shots is not None or not data:
+        return confidences, 0  # No item is ever among its own shots.
+    items = [data.items[each] for each in run.ids]
+    folds = {item.fold for item in items}
+    seen = {fold: {normalise(e.text) for e in data.corpus.training(fold)} for fold in folds}
+    is_copy = np.array([normalise(item.text) in seen[item.fold] for item in items])
+    return np.where(is_copy, np.nan, confidences), int(is_copy.sum())
 
 
 def setup_key(run: Run) -> Hashable:

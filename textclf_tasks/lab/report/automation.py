@@ -7,9 +7,16 @@ from typing import NamedTuple
 
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.formatting import points
+from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.naming import Names, system_key
 from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.records.triage import fewest_items, largest_run, setup_key, triage
+from textclf_tasks.lab.records.triage import (
+    fair_confidences,
+    fewest_items,
+    largest_run,
+    setup_key,
+    triage,
+)
 from textclf_tasks.lab.report.tables import ReportTable, Section, TableCell
 
 _HEADER = ["Runs", "Share of dev", "Share of test", "Items taken", "Their accuracy", "Note"]
@@ -26,13 +33,17 @@ class Automation(NamedTuple):
     test_accuracy: float | None = None
 
 
-def automation(runs: Sequence[Run], names: Names, target: float) -> list[Automation]:
+def automation(
+    runs: Sequence[Run], names: Names, target: float, lookup: TaskLookup
+) -> list[Automation]:
     """Returns the share of items that needs no review, for each system and seed."""
     same_setup = grouped((run for run in runs if run.has_items), setup_key).values()
-    return [_of_setup(own, names, target) for own in same_setup]
+    return [_of_setup(own, names, target, lookup) for own in same_setup]
 
 
-def _of_setup(same_setup: Sequence[Run], names: Names, target: float) -> Automation:
+def _of_setup(
+    same_setup: Sequence[Run], names: Names, target: float, lookup: TaskLookup
+) -> Automation:
     first, dev, test = (
         same_setup[0],
         largest_run(same_setup, "dev"),
@@ -43,19 +54,26 @@ def _of_setup(same_setup: Sequence[Run], names: Names, target: float) -> Automat
     row = Automation(first.description.title, name, target)
     if first.scores is None:
         return row._replace(note="written answers have no confidence")
-    if not dev or (confidences := dev.confidences()) is None:
+    confidences, copies = fair_confidences(dev, lookup) if dev else (None, 0)
+    if not dev or confidences is None:
         return row._replace(note="needs a run with --split dev")
+    left_out = f"copies of training rows left out of dev: {copies:,}" if copies else ""
     if not (found := triage(confidences, dev.is_right, target)):
-        return row._replace(note=f"needs {fewest_items(target):,} dev items or more")
-    row = row._replace(dev_share=float((confidences > found.threshold).mean()))
+        note = f"needs {fewest_items(target):,} dev items or more"
+        return row._replace(note=f"{note}; {left_out}" if copies else note)
+    share = (confidences > found.threshold).sum() / (len(confidences) - copies)
+    row = row._replace(dev_share=float(share), note=left_out)
     if not found.is_met:
         row = row._replace(note="no threshold passes")
-    if not test or (on_test := test.confidences()) is None:
+    on_test, copies = fair_confidences(test, lookup) if test else (None, 0)
+    if not test or on_test is None:
         return row
     taken = on_test > found.threshold
     accuracy = float(test.is_right[taken].mean()) if taken.any() else None
     return row._replace(
-        test_share=float(taken.mean()), test_items=int(taken.sum()), test_accuracy=accuracy
+        test_share=float(taken.sum() / max(len(taken) - copies, 1)),
+        test_items=int(taken.sum()),
+        test_accuracy=accuracy,
     )
 
 

@@ -62,7 +62,7 @@ def build_report(
     shares = []
     if target_accuracy:  # From whole runs, as `predict` takes its thresholds.
         whole = tag_wordings(runs, lookup, [])
-        shares = automation(whole, system_names(whole), target_accuracy)
+        shares = automation(whole, system_names(whole), target_accuracy, lookup)
     if limit:
         runs = limit_runs(runs, limit, notes)
     runs = tag_wordings(runs, lookup, notes)

@@ -29,6 +29,7 @@ class BoardKey(NamedTuple):
     generated: bool
     chosen_on_dev: bool = False  # Then each row has its own shots and mode.
     items_per_block: int = 0
+    older_data: bool = False  # than the task has today
 
     @classmethod
     def of(cls, run: Run) -> "BoardKey":
@@ -51,6 +52,8 @@ class BoardKey(NamedTuple):
             parts.append("by generation")
         if self.split == "dev":
             parts.append("dev split")
+        if self.older_data:
+            parts.append("older data")
         return ", ".join(parts)
 
 
@@ -88,7 +91,9 @@ def build_boards(
 ) -> list[Board]:
     suites = {group: suite(group) for group in GROUPS}
     trained = [run for run in runs if run.signature.shots is None]
-    groups = grouped(runs, lambda run: (setting_of(run), ItemSet.of(run)))
+    groups = grouped(
+        runs, lambda r: (setting_of(r)._replace(older_data=lookup.has_older_data(r)), ItemSet.of(r))
+    )
     boards: list[Board] = []
     for (setting, items), alike in sorted(groups.items(), key=lambda pair: -pair[0][1].n):
         baselines = baselines_on_items(alike, trained) if setting.shots is not None else []
@@ -117,7 +122,13 @@ def build_boards(
 
 
 def _position(key: BoardKey) -> tuple[object, ...]:
-    return key.split != "test", key.generated, -key.items_per_block, shots_order(key.shots)
+    return (
+        key.older_data,
+        key.split != "test",
+        key.generated,
+        -key.items_per_block,
+        shots_order(key.shots),
+    )
 
 
 def _entries(runs: Sequence[Run], names: Names) -> list[Entry]:

@@ -54,7 +54,7 @@ def _opening_priority(board: Board) -> tuple[Any, ...]:
     setting = board.setting
     ranked = sum(len(column.tested) for column in board.tasks.values())
     is_prompted = setting.shots is not None
-    kind = setting.chosen_on_dev, setting.split == "test", is_prompted
+    kind = not setting.older_data, setting.chosen_on_dev, setting.split == "test", is_prompted
     return *kind, ranked, setting.items_per_block > 0, setting.shots or 0
 
 

@@ -53,6 +53,10 @@ class EvaluationCallback(TrainerCallback):
         self._is_training = False
 
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any, **_: Any) -> None:
+        # The Trainer calls this for each of several evaluation sets, and the last is enough.
+        sets = self._trainer.eval_dataset
+        if isinstance(sets, dict) and any(f"eval_{e}_runtime" in metrics for e in list(sets)[:-1]):
+            return
         # After training, the best checkpoint may have been loaded in place of the last.
         is_reloaded = not self._is_training and args.load_best_model_at_end and state.global_step
         settings = self._settings | {"step": None if is_reloaded else state.global_step}

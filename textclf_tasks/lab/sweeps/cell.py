@@ -12,7 +12,11 @@ from textclf_tasks.corpora.corpus import Corpus, Example, Item
 from textclf_tasks.lab.records.identity import signature_before_loading
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.systems.baselines.baseline import Baseline
-from textclf_tasks.lab.systems.baselines.training_data import full_folds, shot_folds
+from textclf_tasks.lab.systems.baselines.training_data import (
+    full_folds,
+    has_unspaced_script,
+    shot_folds,
+)
 from textclf_tasks.lab.systems.code_digest import code_digest
 from textclf_tasks.lab.systems.interface import (
     Job,
@@ -92,6 +96,9 @@ class Cell:
     def describe(self) -> Description:
         job = self.job()
         signed = self.system.signed(job)
+        counts_words = isinstance(self.system, Baseline) and self.system.plugin.counts_words
+        if counts_words and has_unspaced_script(self.corpus):
+            signed["features"] = "characters"
         return describe_run(self.task, self.corpus, self.options, job.items, signed)
 
     @cached_property

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from textclf_tasks.backends.hosted.budget import Budget
-from textclf_tasks.errors import TextclfError
+from textclf_tasks.errors import TextclfError, refuse_table
 from textclf_tasks.lab.sweeps.configs.baselines import baseline_blocks, baseline_config
 from textclf_tasks.lab.sweeps.configs.checkpoints import pattern_beside
 from textclf_tasks.lab.sweeps.configs.models import MODEL_KEYS, model_blocks, model_configs
@@ -35,6 +35,7 @@ class Study:
 
 def read_study(path: str | Path | None = None, **settings: Any) -> Study:
     """Returns the study in a YAML file, if any, with `settings` on top."""
+    refuse_table(path, "sweep")
     values = _read_file(Path(path)) if path else {}
     given = {key: value for key, value in settings.items() if value is not None}
     fields = Fields(values | given, STUDY_KEYS, str(path or "the sweep"))

@@ -46,7 +46,23 @@ def _numbers(values: Any) -> np.ndarray | None:
     return array if array.dtype.kind in "biuf" else None
 
 
+def _in_class_order(frame: Any, labels: LabelSpace, fault: Fault) -> np.ndarray:
+    """Returns a DataFrame's values, given columns named by the classes or by their indices."""
+    given = list(frame.columns)
+    indices = list(range(len(labels)))
+    folded = [str(each).strip().casefold() for each in given], list(map(str.casefold, labels.names))
+    for own, wanted in ((given, list(labels.names)), (given, indices), folded):
+        if len(own) == len(wanted) and set(own) == set(wanted):
+            return np.asarray(frame)[:, [own.index(each) for each in wanted]]
+    raise fault(
+        f"scores in the columns {', '.join(map(str, given[:30]))}; name them "
+        f"{', '.join(labels.names[:30])}, or return .to_numpy() if they are in that order"
+    )
+
+
 def _scores(given: Any, count: int, labels: LabelSpace, kind: str, fault: Fault) -> np.ndarray:
+    if hasattr(given, "columns"):
+        given = _in_class_order(given, labels, fault)
     numbers, shape = _numbers(given), (count, len(labels))
     if numbers is None or numbers.shape != shape:
         found = "that are no table of numbers"

@@ -3,6 +3,8 @@
 import shlex
 from pathlib import Path
 
+import numpy as np
+
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.formatting import points
@@ -10,7 +12,14 @@ from textclf_tasks.lab.records.loading import load_runs
 from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.naming import system_key, system_names
 from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.records.triage import Triage, fewest_items, largest_run, setup_key, triage
+from textclf_tasks.lab.records.triage import (
+    Triage,
+    fair_confidences,
+    fewest_items,
+    largest_run,
+    setup_key,
+    triage,
+)
 from textclf_tasks.lab.sweeps.rerun import Rerun, rerun_command
 from textclf_tasks.spec.catalog import ROBUST, builtin_paths
 
@@ -22,14 +31,20 @@ def find_run(place: Path, lookup: TaskLookup) -> Run:
     runs, _ = load_runs([place], lookup, check_all=True)
     runs = [run for run in runs if lookup.of(run)] or runs  # those on today's data
     setups = grouped(runs, setup_key).values()
-    found = (largest_run(own, "test") or largest_run(own, "dev") for own in setups)
-    distinct = sorted(filter(None, found), key=lambda run: (run.signature.task, -run.headline[0]))
-    if len(distinct) == 1:
-        return distinct[0]
+    if len(setups) == 1:
+        return largest_run(runs, "test") or largest_run(runs, "dev") or runs[0]
+    # By dev where there is one, so that the test scores do not make the choice.
+    shown = [largest_run(own, "dev") or largest_run(own, "test") or own[0] for own in setups]
+    shown.sort(key=lambda r: (r.signature.task, r.signature.split != "dev", -r.headline[0]))
     names = system_names(runs)
-    lines = [f"  {_describe(run, names[system_key(run)])}\n    {run.path}" for run in distinct]
+    lines = [f"  {_describe(run, names[system_key(run)])}\n    {run.path}" for run in shown]
     more = ["  ..."] if len(lines) > _RUNS_LISTED else []
-    lead = f"{place} holds {len(lines):,} different runs; name one record:"
+    order = "by their dev scores"
+    if any(run.signature.split != "dev" for run in shown):
+        order += (
+            ", or by test where they have none (choose by --split dev, or test will flatter it)"
+        )
+    lead = f"{place} holds {len(lines):,} different runs, here {order}; name one record:"
     raise TextclfError("\n".join([lead, *lines[:_RUNS_LISTED], *more]))
 
 
@@ -73,29 +88,31 @@ def find_dev_run(run: Run, place: Path | None, lookup: TaskLookup) -> Run:
     )
 
 
-def threshold_of(dev: Run, target: float) -> Triage:
-    """Returns the confidence threshold at which the dev run meets a target accuracy, or raises."""
-    confidences = dev.confidences()
+def threshold_of(dev: Run, target: float, lookup: TaskLookup) -> tuple[Triage, int]:
+    """Returns the threshold at which the dev run meets a target, and how many copies it omits."""
+    if dev.signature.shots is None and not lookup.of(dev):
+        raise TextclfError("the task's data has changed since the dev run; make that run again")
+    confidences, copies = fair_confidences(dev, lookup)
     found = None if confidences is None else triage(confidences, dev.is_right, target)
-    if found is None:
+    if confidences is None or found is None:
+        besides = f" besides {copies:,} copies of training rows" if copies else ""
         raise TextclfError(
-            f"the dev run has too few items, {len(dev.ids):,}: an accuracy of {target:g} can be "
-            f"shown only with {fewest_items(target):,} valid answers or more. Score or label more, "
-            "or lower the target"
+            f"the dev run has too few items, {len(dev.ids) - copies:,}{besides}: an accuracy of "
+            f"{target:g} can be shown only with {fewest_items(target):,} valid answers or more. "
+            "Score or label more, give `new` a larger --dev_share, or lower the target"
         )
     if not found.is_met:
         raise TextclfError(
             f"no threshold can be shown to give an accuracy of {target:g}: of the "
             f"{found.taken:,} surest dev items, this system gets {found.wrong:,} wrong. Lower the "
-            f"target{_lower_target_hint(dev, target)}, give `new` a larger --dev file, "
-            "or use another system"
+            f"target{_lower_target_hint(confidences, dev, target)}, give `new` a larger "
+            "--dev_share, or use another system"
+            + (f". {copies:,} copies of training rows were left out" if copies else "")
         )
-    return found
+    return found, copies
 
 
-def _lower_target_hint(dev: Run, target: float) -> str:
-    confidences = dev.confidences()
-    assert confidences is not None
+def _lower_target_hint(confidences: np.ndarray, dev: Run, target: float) -> str:
     for lower in (each for each in (0.95, 0.9, 0.85, 0.8, 0.7, 0.6) if each < target):
         if (found := triage(confidences, dev.is_right, lower)) and found.is_met:
             return f" ({lower:g} can be shown)"

@@ -25,7 +25,7 @@ from textclf_tasks.lab.systems.interface import Quote
 from textclf_tasks.prompting.replies import INVALID
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.labels import LabelSpace
-from textclf_tasks.spec.table_source import TableSource, file_and_part
+from textclf_tasks.spec.table_source import TableSource
 from textclf_tasks.spec.task import TaskSpec
 
 JOURNAL_FORMAT = 2
@@ -101,8 +101,8 @@ def check_output(output: Path, file: Path, run: Run, task: TaskSpec, replacing: 
     """Raises if `output` is an input or a folder, or exists and may not be replaced."""
     if not output.exists():
         return
-    data = task.dataset.parts.values() if isinstance(task.dataset, TableSource) else ()
-    inputs = [file, run.path, task.path, *(file_and_part(place)[0] for place in data)]
+    data = task.dataset.paths if isinstance(task.dataset, TableSource) else ()
+    inputs = [file, run.path, task.path, *data]
     if any(each and each.exists() and output.samefile(each) for each in inputs):
         raise TextclfError(f"{output} is an input of this command; name another --output")
     if output.is_dir():

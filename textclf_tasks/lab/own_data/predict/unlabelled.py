@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+import xxhash
+
 from textclf_tasks.corpora.tables.files import open_table
 from textclf_tasks.corpora.tables.labelled_rows import text_of
-from textclf_tasks.corpora.tables.table import TableQuery, numbered
+from textclf_tasks.corpora.tables.table import MAX_FILE_BYTES, TableQuery, numbered
 from textclf_tasks.errors import TextclfError
 
 MAX_COLUMNS = 16_384  # as in a spreadsheet
@@ -69,6 +71,11 @@ class InputFile:
         return cells + [None] * (len(self.names) - len(cells))
 
 
-def _stamp(query: TableQuery) -> list[int]:
-    path = query.path
-    return [path.stat().st_size, path.stat().st_mtime_ns] if path.is_file() else []
+def _stamp(query: TableQuery) -> str:
+    """Returns a digest of the file, since an edit may keep its size and its time."""
+    total = xxhash.xxh3_128()
+    if query.path.is_file() and query.path.stat().st_size <= MAX_FILE_BYTES:
+        with query.path.open("rb") as file:
+            while chunk := file.read(1 << 20):
+                total.update(chunk)
+    return total.hexdigest()

@@ -4,12 +4,15 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
+from decimal import Decimal
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from textclf_tasks.corpora.tables.table import ExactNumber
 from textclf_tasks.errors import TextclfError, choose, require_extra
 from textclf_tasks.lab.own_data.predict.unlabelled import Cells, InputFile
 from textclf_tasks.lab.records.formatting import escape_formula
@@ -45,7 +48,21 @@ def _flat(value: Any) -> Any:
 
 
 def _as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+    """Returns valid JSON, with the user's numbers as they were written, and null for NaN."""
+    with suppress(ValueError):
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_unless_exact)
+    if isinstance(value, dict):
+        pairs = (f"{_as_json(str(key))}: {_as_json(each)}" for key, each in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_as_json, value))}]"
+    return str(value) if isinstance(value, ExactNumber) else "null"
+
+
+def _unless_exact(value: Any) -> str:
+    if isinstance(value, ExactNumber):
+        raise ValueError("json cannot write a number from its text")
+    return str(value)
 
 
 def _as_text(value: Any) -> Any:
@@ -58,7 +75,9 @@ def _as_text(value: Any) -> Any:
 
 def _write_delimited(delimiter: str, path: Path, table: LabelledTable) -> None:
     """Writes CSV or TSV. Cells from such a file stay as they were; no others become formulas."""
-    source, was_delimited = table.source, bool(table.source.delimiter)
+    source, query = table.source, table.source.query
+    is_a_table = {".csv", ".tsv"} & set(Path(query.path.name.lower()).suffixes)
+    was_delimited = is_a_table and query.layout.separator != NO_DELIMITER
     if delimiter == "," and source.delimiter not in ("", "\t", NO_DELIMITER):
         delimiter = source.delimiter
     # Excel needs the mark to read UTF-8, and other programs may trip on it.
@@ -121,6 +140,9 @@ def _write_workbook(path: Path, table: LabelledTable) -> None:
     sheet = book.create_sheet()
 
     def cell(value: Any) -> Any:
+        if isinstance(value, ExactNumber):
+            is_kept = Decimal(value.text) == Decimal(f"{float(value.text):.15g}")
+            value = float(value.text) if is_kept else value.text
         has_a_zone = isinstance(value, datetime) and value.tzinfo
         is_too_long = isinstance(value, int) and abs(value) >= 10**15  # Excel would round it.
         if not (isinstance(value, str | bytes | list | dict) or has_a_zone or is_too_long):

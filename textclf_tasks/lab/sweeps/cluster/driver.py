@@ -24,7 +24,7 @@ from textclf_tasks.lab.sweeps.cluster.payloads import (
 from textclf_tasks.lab.sweeps.configs.system import SystemConfig
 from textclf_tasks.lab.sweeps.grid import Grid
 from textclf_tasks.lab.sweeps.runner import CellResult, run_cells
-from textclf_tasks.lab.systems.interface import Billed, Prompted, System, release
+from textclf_tasks.lab.systems.interface import Billed, System, release
 
 LOCAL = "local"
 RETRIES = 3  # of a cell whose worker dies
@@ -78,9 +78,11 @@ def _connected(address: str) -> Iterator[Any]:
 def _resources(
     system: System, config: SystemConfig, nodes: list[dict[str, float]]
 ) -> dict[str, float]:
-    """Returns a worker's resources, by Ray's names. A language model gets a GPU if there is one."""
+    """Returns a worker's resources, by Ray's names. One that can use a GPU gets one, if it can."""
     has_gpus = any(node.get("GPU") for node in nodes)
-    gpus = config.resources.get("gpus", int(has_gpus and isinstance(system, Prompted)))
+    gpus = config.resources.get(
+        "gpus", int(has_gpus and config.uses_gpu and config.device != "cpu")
+    )
     needs = {"GPU": gpus, "CPU": config.resources.get("cpus", 1)}
     if not any(needs.values()) or any(each > 1 and each % 1 for each in needs.values()):
         raise TextclfError("gpus and cpus are whole numbers or fractions under 1, and not both 0")
@@ -153,7 +155,8 @@ class _Cluster:
             for system in alike:
                 own, wanted = by_system[system], needs[system]
                 release(system)
-                setup = WorkerSetup(code, ray.cloudpickle.dumps(system), os.getcwd())
+                hides_gpus = not wanted["GPU"] and not self._grid.configs[system].device
+                setup = WorkerSetup(code, ray.cloudpickle.dumps(system), os.getcwd(), hides_gpus)
                 placed = actor.options(num_gpus=wanted["GPU"], num_cpus=wanted["CPU"])
                 pool = _WorkerPool(own[::-1], partial(placed.remote, setup))
                 share = math.ceil(_max_workers(wanted, nodes) * len(own) / total)

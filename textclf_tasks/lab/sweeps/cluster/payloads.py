@@ -44,6 +44,7 @@ class WorkerSetup(NamedTuple):
     code: PluginSources
     system: bytes
     folder: str  # the driver's, against which paths were typed
+    hides_gpus: bool
 
 
 class WorkRequest(NamedTuple):

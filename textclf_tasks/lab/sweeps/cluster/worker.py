@@ -34,6 +34,8 @@ class Worker:
             self._failure = f"a worker could not start: {described(error)}"
 
     def _set_up(self, setup: WorkerSetup) -> None:
+        if setup.hides_gpus:  # Ray shows them all to a worker that asked for none.
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         with suppress(OSError):
             os.chdir(setup.folder)
         for name, source in setup.code.sources.items():

@@ -83,7 +83,14 @@ def baseline_config(
         ]
     resources |= resources_of(fields)
     return SystemConfig(
-        system, name, usable, own_axes, resources=resources, left_out=tuple(left_out)
+        system,
+        name,
+        usable,
+        own_axes,
+        resources=resources,
+        left_out=tuple(left_out),
+        device=device,
+        uses_gpu=plugin.uses_gpu,
     )
 
 

@@ -121,4 +121,14 @@ def language_models(
             details["stage"] = known._asdict()
         name = "" if stage else fields.text("name", "")  # which then names the series
         kinds = is_hosted, bool(loaded)
-        yield SystemConfig(system, name, (), {}, settings.system, *kinds, details, backend=backend)
+        yield SystemConfig(
+            system,
+            name,
+            (),
+            {},
+            settings.system,
+            *kinds,
+            details,
+            device=settings.device,
+            backend=backend,
+        )

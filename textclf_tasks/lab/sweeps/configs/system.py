@@ -30,6 +30,8 @@ class SystemConfig:
     details: Mapping[str, Any] = field(default_factory=dict)  # for its records' headers
     resources: Mapping[str, float] = field(default_factory=dict)
     left_out: tuple[str, ...] = ()  # what was asked of it, and does not apply to it
+    device: str = ""  # as the user gave it
+    uses_gpu: bool = True
     backend: Backend | None = None  # of a language model
 
     def chosen_options(self, task: TaskSpec) -> dict[str, str]:

@@ -42,6 +42,7 @@ class BaselinePlugin(Plugin):
     fits: bool
     reads_text: bool
     per_block: bool
+    uses_gpu: bool
     version_for: Callable[[Mapping[str, Any]], int] | None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -53,6 +54,10 @@ class BaselinePlugin(Plugin):
         if shots is None:
             return ALL in self.learns_from or ALL_IF_ASKED in self.learns_from
         return SHOTS in self.learns_from if shots else self.zero_shot
+
+    @property
+    def counts_words(self) -> bool:
+        return self.is_builtin and "ngrams" in self.declared
 
     @property
     def default_shots(self) -> str:
@@ -113,6 +118,7 @@ def register_system(
     fits: bool = False,
     reads_text: bool = True,
     per_block: bool = True,
+    uses_gpu: bool = False,
     version_for: Callable[[Mapping[str, Any]], int] | None = None,
 ) -> Callable[[Function], Function]:
     """Registers `function(job)`, which learns from `job.train` and classifies `job.test`.
@@ -123,6 +129,7 @@ def register_system(
     Those named in `checkpoints` are a file or a model, whose contents are part of the identity.
     `check(settings, given, tasks)` may refuse or complete the settings, before anything runs.
     `per_block=False` gives one that is slow to train a single set of shots for all the blocks.
+    One that `uses_gpu` is given one on a cluster.
     `version_for(settings)` gives an older version to the settings that a change left as they were.
     """
     declared = dict(settings or {})
@@ -138,7 +145,7 @@ def register_system(
     kind = choose("kind of scores", scores, SCORE_KINDS, f"for the system {name!r}")
     sources = tuple(choose("value", each, _SOURCES, "in learns_from") for each in learns_from)
     traits = declared, files, check, kind, zero_shot, seeded, needs_dev, sources, fits, reads_text
-    return BASELINES.decorator(name, version, *traits, per_block, version_for)
+    return BASELINES.decorator(name, version, *traits, per_block, uses_gpu, version_for)
 
 
 class Baseline:

@@ -100,6 +100,7 @@ def _register(name: str, function: str, settings: Settings, **traits: Any) -> No
     """Registers a function by its path, to import when it runs: its libraries take seconds."""
     module, _, attribute = function.rpartition(".")
     traits.setdefault("scores", LOG_PROBABILITIES)
+    traits.setdefault("uses_gpu", True)
 
     @register_system(name, settings=settings, **traits)
     def train(job: Job) -> Any:
@@ -107,7 +108,8 @@ def _register(name: str, function: str, settings: Settings, **traits: Any) -> No
 
 
 def _classical(name: str, settings: Settings, **traits: Any) -> None:
-    _register(name, f"classical.{name}", settings, check=_check, seeded=False, fits=True, **traits)
+    traits |= {"seeded": False, "fits": True, "uses_gpu": False}
+    _register(name, f"classical.{name}", settings, check=_check, **traits)
 
 
 _LINEAR = {"class_weights": False, "chains": False, "ngrams": 2}

@@ -12,11 +12,15 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
 
+from textclf_tasks.corpora.corpus import UNSPACED
 from textclf_tasks.lab.systems.interface import Classify, Job
 
 UNSEEN_CLASS = -1e4  # the score of a class with no training example
 NBSVM_INTERPOLATION = 0.25  # the paper's beta
 TOKEN = re.compile(r"\w+(?:'\w+)?|'\w+|[^\w\s]")
+# Where a script has no spaces, each character is a token, and so n-grams are of characters.
+_LETTER = rf"[^\W{UNSPACED}]"
+_COUNTED = rf"{_LETTER}+(?:'{_LETTER}+)?|'{_LETTER}+|\S"
 
 Score = Callable[[Any], np.ndarray]  # from features to a column for each class that it has seen
 Fit = Callable[[Any, np.ndarray, np.ndarray | None], Score]  # from features, classes and weights
@@ -90,7 +94,7 @@ def _per_class(margins: np.ndarray) -> np.ndarray:
 
 def _features(job: Job, kind: Any, **settings: Any) -> tuple[Any, Classify]:
     ngrams = 1, job.settings["ngrams"]
-    vectorizer = kind(token_pattern=TOKEN.pattern, ngram_range=ngrams, **settings)
+    vectorizer = kind(token_pattern=_COUNTED, ngram_range=ngrams, **settings)
     return vectorizer.fit_transform(job.train.texts), vectorizer.transform
 
 

@@ -1,10 +1,11 @@
 """The training, dev and test examples of each fold."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from textclf_tasks.corpora.corpus import FOLDS, Corpus, Example
+from textclf_tasks.corpora.corpus import FOLDS, UNSPACED, Corpus, Example
 from textclf_tasks.corpora.splits import hold_out
 from textclf_tasks.grouping import grouped
 from textclf_tasks.prompting.shots import Shots
@@ -54,3 +55,10 @@ def prompts_alter_texts(corpus: Corpus, limits: Limits) -> bool:
     splits = (name for name in ("test", "dev", "train") if name in corpus.names)
     examples = (example for split in splits for example in corpus.items(split))
     return any(shorten(each.text, limits) != each.original for each in examples)
+
+
+@lru_cache(maxsize=32)
+def has_unspaced_script(corpus: Corpus) -> bool:
+    texts = (each.original for split in corpus.names for each in corpus.items(split))
+    search = re.compile(f"[{UNSPACED}]").search
+    return any(search(text) for text in texts if not text.isascii())

@@ -23,6 +23,7 @@ from textclf_tasks.spec.digest import digest
 
 # What changes with how a model was loaded or is being trained, and changes no score.
 _IGNORED_CONFIG = {"_name_or_path", "transformers_version", "use_cache", "architectures", "dtype"}
+_LIBRARIES = ("torch", "transformers", "peft", "accelerate")
 _HFLM_SETTINGS = (
     *("max_length", "add_bos_token", "custom_prefix_token_id", "truncation", "softmax_dtype"),
     *("mixed_precision_dtype", "think_end_token", "chat_template_args"),
@@ -90,6 +91,8 @@ class LoadedModel:
             [getattr(self.lm, name, None) for name in _HFLM_SETTINGS],
         ]
         total.update(digest(_plain(settings), 32).encode())
+        if _has_users_hooks(module):  # Nothing shows what they do, so the model is like no other.
+            total.update(uuid.uuid4().bytes)
         return total.hexdigest()
 
     def as_lm(self, arguments: Mapping[str, Any], batch_size: str) -> Any:
@@ -133,6 +136,19 @@ def _unwrapped(model: Any) -> Any:
     from accelerate.utils import extract_model_from_parallel
 
     return extract_model_from_parallel(model, keep_torch_compile=False)
+
+
+def _has_users_hooks(model: Any) -> bool:
+    """Whether code from outside the libraries hooks into the forward pass, or replaces it."""
+    from torch.nn.modules import module as shared
+
+    hooks = [*shared._global_forward_hooks.values(), *shared._global_forward_pre_hooks.values()]
+    for part in model.modules():
+        hooks += (*part._forward_hooks.values(), *part._forward_pre_hooks.values())
+        if "forward" in vars(part) and not vars(part).keys() & {"_original_forward", "_hf_hook"}:
+            hooks.append(part.forward)
+    packages = (str(getattr(getattr(each, "func", each), "__module__", "")) for each in hooks)
+    return any(each.partition(".")[0] not in _LIBRARIES for each in packages)
 
 
 def _adapter_state(layer: Any) -> list[Any]:

@@ -1,0 +1,74 @@
+"""A folder that holds a folder of texts for each class, or a file of lines for each class."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, TextIO
+
+from textclf_tasks.corpora.tables.table import (
+    MAX_TEXT_CHARS,
+    Table,
+    TableQuery,
+    check_row_count,
+    check_size,
+    picker,
+    warn_once,
+)
+from textclf_tasks.errors import TextclfError
+
+_COLUMNS = ["text", "label"]
+_ADDED_BY_A_SYSTEM = ("thumbs.db", "desktop.ini", "__macosx")
+_TABLES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
+
+Open = Callable[[TableQuery], AbstractContextManager[TextIO]]
+
+
+def _visible(names: list[str]) -> list[str]:
+    return sorted(n for n in names if n[0] != "." and n.casefold() not in _ADDED_BY_A_SYSTEM)
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Returns the files at any depth, in a fixed order, and checks their number and size."""
+    found, size = [], 0
+    for parent, folders, names in os.walk(folder):
+        folders[:] = _visible(folders)
+        for name in _visible(names):
+            found.append(Path(parent, name))
+            size += found[-1].stat().st_size
+            check_row_count(len(found), folder)
+            check_size(size, folder)
+    return found
+
+
+def subfolders(folder: Path) -> list[str]:
+    return _visible([each.name for each in folder.iterdir() if each.is_dir()])
+
+
+def read_folder(query: TableQuery, open_text: Open) -> Table:
+    folder = query.path / query.part
+    files = files_in(folder)
+    beside = [path for path in files if path.parent == folder]
+    has_folders, pick = len(beside) < len(files), picker(_COLUMNS, query)
+    texts = files[len(beside) :] if has_folders else files
+    if table := next((path for path in texts if path.suffix.lower() in _TABLES), None):
+        raise TextclfError(
+            f"{table} is a table, and no plain text; give each table its own --train"
+        )
+    if has_folders and beside:
+        warn_once(f"Files in no class's folder are left out, such as {beside[0]}.")
+
+    def rows() -> Iterator[Any]:
+        for path in texts:
+            name = path.relative_to(folder)
+            with open_text(query._replace(path=path)) as stream:
+                if has_folders:
+                    row = [stream.read(MAX_TEXT_CHARS + 1), name.parts[0]]
+                    yield name, pick(row), row
+                    continue
+                for number, line in enumerate(stream, 1):
+                    if line.strip():
+                        row = [line, Path(path.name.removesuffix(".gz")).stem]
+                        yield f"{name}, line {number}", pick(row), row
+
+    return Table(_COLUMNS, rows(), "file")
