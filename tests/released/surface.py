@@ -12,6 +12,7 @@ from textclf_tasks.spec.options import OPTIONS
 from textclf_tasks.spec.task import HARNESS_KEYS, OWN_KEYS
 
 PINS = Path(__file__).with_suffix(".json")
+_ADDING = {"train": None, "dev": "", "test": "", "label": "label"}  # with their old defaults
 
 
 def flags():
@@ -25,7 +26,14 @@ def flags():
         positionals = (each for each in parser._actions if not each.option_strings)
         found = [f"positional {n} {each.nargs}" for n, each in enumerate(positionals, 1)]
         for each in parser._actions:
-            form = f"{type(each).__name__} {each.nargs} {each.const} {each.default} {each.required}"
+            # A flag that took one value still does, whether a second adds to it or is refused.
+            kind = type(each).__name__.replace("_StoreOnce", "_StoreAction")
+            if command == "new" and each.dest in _ADDING:
+                found += (
+                    f"{s} _StoreAction None None {_ADDING[each.dest]} False"
+                    for s in each.option_strings
+                )
+            form = f"{kind} {each.nargs} {each.const} {each.default} {each.required}"
             found += (f"{spelling} {form}" for spelling in each.option_strings)
         yield f"textclf {command}", found
 

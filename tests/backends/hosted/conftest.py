@@ -27,6 +27,7 @@ def cells(api):
 def flags(api):
     def of(*more, model="textclf_api", arguments=""):
         settings = (f"--{key}={value}" for key, value in api.settings(model, arguments).items())
-        return ["sweep", *settings, "--tasks=textclf_demo", "--mode=generate", "--limit=20", *more]
+        given = [*settings, "--tasks=textclf_demo", "--mode=generate", "--limit=20", *more]
+        return ["sweep", *{each.partition("=")[0]: each for each in given}.values()]
 
     return of

@@ -14,8 +14,9 @@ AN_ITEM = (40 * 1000 + 2 * 5000) / 1e6  # as the mock counts tokens
 
 
 def test_a_dry_run_counts_what_a_run_then_sends(api, flags, textclf):
-    grid = flags("--mode=top_logprobs", "--calibration=none,batch,contextual", "--shots=0,2")
-    textclf(*grid, "--limit=5", "--calibration=none")
+    shared = "--mode=top_logprobs", "--shots=0,2"
+    grid = flags(*shared, "--calibration=none,batch,contextual")
+    textclf(*flags(*shared, "--limit=5"))
     sent = len(api.bodies)
     _, output = textclf(*grid, "--dry_run", "--prices=1,1000000")
     assert len(api.bodies) == sent

@@ -23,6 +23,8 @@ from textclf_tasks import register_system
 
 @register_system("noting", settings={"dies_on": 0})
 def noting(job):
+    if "NODE" in os.environ:  # A worker that asked for no GPU sees none.
+        assert os.environ["CUDA_VISIBLE_DEVICES"] == ""
     with open(LOG, "a") as log:
         print(os.getpid(), os.environ.get("NODE"), job.seed, file=log)
     if job.seed == job.settings["dies_on"]:

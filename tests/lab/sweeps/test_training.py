@@ -248,3 +248,31 @@ def test_a_shard_has_few_models_and_the_shards_have_every_cell_once(models, shar
         assert len({cell.system for cell in part.cells}) <= most
         assert len(part.cells) == 2 * len(part.groups()) == len(grid.cells) / shards
         assert {cell.shots for cell in part.cells} == {1, 2}
+
+
+def test_a_hook_makes_another_model_and_the_librarys_own_hooks_do_not(loaded):
+    def scores():
+        return evaluate(model, tokenizer, output="runs", **DEMO).runs[0].scores
+
+    model, tokenizer = loaded()
+    plain = scores()
+    model.enable_input_require_grads()
+    scores()
+    assert len(list(Path("runs").rglob("*.parquet"))) == 1
+    hook = model.transformer.ln_f.register_forward_hook(lambda _, __, output: output * scale)
+    scale = 2
+    doubled = scores()
+    scale = 3
+    assert not np.allclose(plain, doubled) and not np.allclose(doubled, scores())
+    hook.remove()
+    np.testing.assert_array_equal(scores(), plain)
+
+
+def test_several_evaluation_sets_log_the_scores_once(loaded):
+    key = "eval_textclf_demo_0shot"
+    trainer = trainer_of(loaded, "run", metric_for_best_model=key, load_best_model_at_end=True)
+    trainer.eval_dataset = dict.fromkeys(("a", "a_b", "c"), trainer.eval_dataset)
+    trainer.add_callback(transformers.EarlyStoppingCallback(2, early_stopping_threshold=2))
+    trainer.add_callback(EvaluationCallback(trainer, **DEMO))
+    assert trainer.train().global_step == 12
+    assert [row["step"] for row in trainer.state.log_history if key in row] == [4, 8, 12]

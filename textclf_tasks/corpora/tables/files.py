@@ -86,9 +86,8 @@ def _kind(path: Path) -> str:
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
     kind = ".xlsx" if kind == ".xlsm" else kind  # Its macros are not run.
     if kind == ".arff":
-        raise TextclfError(
-            f"{path} is in Weka's ARFF format; convert it with:\n  {_FROM_ARFF} {shlex.quote(str(path))}"
-        )
+        command = f"{_FROM_ARFF} {shlex.quote(str(path))}"
+        raise TextclfError(f"{path} is in Weka's ARFF format; convert it with:\n  {command}")
     if kind in _UNSUPPORTED or (kind in (".xlsx", ".parquet") and path.suffix.lower() == ".gz"):
         raise TextclfError(f"cannot read {path}; unpack it, or save it as CSV, JSON or .xlsx")
     return kind

@@ -51,7 +51,8 @@ def _in_class_order(frame: Any, labels: LabelSpace, fault: Fault) -> np.ndarray:
     given = list(frame.columns)
     indices = list(range(len(labels)))
     folded = [str(each).strip().casefold() for each in given], list(map(str.casefold, labels.names))
-    for own, wanted in ((given, list(labels.names)), (given, indices), folded):
+    namings: list[tuple[Any, Any]] = [(given, labels.names), (given, indices), folded]
+    for own, wanted in namings:
         if len(own) == len(wanted) and set(own) == set(wanted):
             return np.asarray(frame)[:, [own.index(each) for each in wanted]]
     raise fault(
