@@ -70,5 +70,5 @@ PARSER_VERSION = 2
 
 def parser_version(words: Iterable[str], lists_tokens: bool) -> int:
     """Returns the version to sign. The latest reads only some label words differently."""
-    pattern = r"[^\x00-\x7f]" if lists_tokens else r"\d|^[AI]$"
+    pattern = r"[^\x00-\x7f]" if lists_tokens else r"(?<!\w)\d|^[AI]$"
     return PARSER_VERSION + any(re.search(pattern, word) for word in words)

@@ -199,7 +199,7 @@ def test_a_study_file_gives_each_model_its_own_flags(tiny_model, tmp_path):
         ({"model_args": "pretrained=no/such"}, "check the name"),
         ({"scoring": "channel", "calibration": "pmi"}, "needs direct scoring"),
         ({"model": "dummy", "model_args": "enable_thinking=True"}, "no reasoning before it"),
-        ({"model": "local-chat-completions"}, "--mode generate"),
+        ({"model": "local-chat-completions", "mode": "logprob"}, "--mode generate"),
     ],
 )
 def test_a_bad_grid_is_refused_before_the_model_loads(run, monkeypatch, settings, message):
