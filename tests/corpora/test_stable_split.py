@@ -82,21 +82,35 @@ def test_a_task_file_without_the_key_keeps_its_stratified_split(new):
     assert Counter(each.label for each in corpus().items("test")) == dict.fromkeys(LABELS, 20)
 
 
-@pytest.mark.parametrize("split", ["test", "train"])
-def test_five_corrected_labels_buy_nothing_and_the_report_opens_on_todays_data(new, split):
+def corrected(rows, examples):
+    return rows | {each.text: LABELS[LABELS.index(each.label) - 1] for each in examples}
+
+
+def test_five_corrected_labels_buy_nothing_and_the_report_opens_on_todays_data(new):
     new(rows := plain(400))
-    shots = PromptPlan(load_task("own.yaml"), shots=6).shots.for_item(corpus().items("test")[0])
     with Api().running() as api:
         settings = {"tasks": "own.yaml", "mode": "generate", "shots": 6, "limit": 40}
-        sweep(**api.settings(), **settings, name="before")
-        for each in [each for each in corpus().items(split) if each not in shots][:5]:
-            rows[each.text] = LABELS[LABELS.index(each.label) - 1]
-        save(reversed(rows.items()))
-        (cell,) = sweep(**api.settings(), **settings, name="after")
+        sweep(**api.settings(), **settings)
+        before = corpus().digest
+        save(reversed(corrected(rows, corpus().items("test")[:5]).items()))
+        (cell,) = sweep(**api.settings(), **settings)
     assert (cell.status, len(api.bodies)) == ("ran", 40)
     report = build_report(["runs"])
-    assert [board.systems()[0][:5] for board in report.boards] == ["after", "befor"]
+    assert [board.columns[0].items.data for board in report.boards] == [corpus().digest, before]
     assert page_data(report)["first"] + ", older data" == report.boards[1].title
+
+
+def test_a_corrected_training_label_changes_only_shots_that_it_joins_or_leaves(new):
+    def shots():
+        plans = (PromptPlan(load_task("own.yaml"), shots=6, seed=seed) for seed in range(40))
+        return [{shot.text for shot in plan.shots.for_item(plan.items[0])} for plan in plans]
+
+    new(rows := plain(400))
+    before, wrong = shots(), random.Random(0).sample(corpus().items("train"), 5)
+    save(corrected(rows, wrong))
+    changes = [old ^ now for old, now in zip(before, shots(), strict=True) if old != now]
+    assert 0 < len(changes) < 15
+    assert all(change & {each.text for each in wrong} for change in changes)
 
 
 def test_shots_by_text_are_distinct_nested_and_can_take_every_example(new):

@@ -185,7 +185,7 @@ def test_a_new_split_keeps_copies_together_and_an_existing_task_keeps_its_split(
     assert not overlap()
     assert len(rows_of()) == 40
     path = Path("own.yaml")
-    path.write_text(path.read_text().replace("keep_copies_together: true", ""))
+    path.write_text(path.read_text().replace("stable_split: true", ""))
     assert overlap()
 
 

@@ -116,12 +116,13 @@ def test_the_ways_out_that_messages_offer_work(new, caplog, monkeypatch):
     assert "limit of 39 rows" in new(as_csv(), "--force")[1]
 
 
-def test_one_file_is_split_by_class_and_by_seed(new):
+def test_one_file_is_split_by_seed_with_each_class_in_each_split(new):
     new(as_csv())
     new(as_csv(), "--seed=1", name="other")
     first, second = (load_corpus(load_task(f"{name}.yaml")) for name in ("tickets", "other"))
-    assert [len(first.items(split)) for split in ("train", "dev", "test")] == [28, 4, 8]
-    assert sorted(item.label for item in first.items("test")) == sorted(LABELS * 2)
+    splits = [first.items(split) for split in ("train", "dev", "test")]
+    assert sum(map(len, splits)) == 40
+    assert [{item.label for item in split} for split in splits] == [set(LABELS)] * 3
     assert set(first.items("test")) != set(second.items("test"))
 
 
@@ -200,7 +201,8 @@ def test_check_finds_long_prompts_and_colliding_words(new, textclf, tmp_path):
     assert status == 1
     assert "'坏' and '好' collide" in output
     assert "'77' starts with '7'" in output
-    assert "8 are over the limit of 50" in output
+    count = len(load_corpus(load_task("tickets.yaml")).items("test"))
+    assert f"{count} are over the limit of 50" in output
 
 
 def test_check_refuses_a_file_that_only_lm_eval_would_skip(new, textclf, tmp_path):
@@ -293,7 +295,7 @@ def test_lists_of_labels_as_programs_write_them(new, spell):
 
 def test_rows_of_zeros_and_ones_are_not_taken_for_labels(new):
     assert (
-        "not a 0 or 1 for each"
+        "its own column of 0 and 1"
         in new(as_jsonl([("a", [0, 1, 1])]), "--multilabel", file="a.jsonl")[1]
     )
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 from decimal import Decimal
 from pathlib import Path
 
@@ -100,4 +101,6 @@ def test_a_folders_runs_are_listed_by_their_dev_scores(predict):
     sweep(baselines=["nbsvm"], tasks="textclf_demo")
     output = predict("runs")[1]
     assert "or by test where they have none" in output
-    assert output.index("naive_bayes") < output.index("majority") < output.index("nbsvm")
+    listed = re.findall(r"([\d.]+) on textclf_demo \((\w+)\)", output)
+    assert [split for _, split in listed] == ["dev", "dev", "test"]
+    assert float(listed[0][0]) >= float(listed[1][0])

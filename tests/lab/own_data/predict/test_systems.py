@@ -242,7 +242,7 @@ def test_a_target_marks_rows_by_the_dev_run_and_the_report_agrees(textclf, saved
     assert share["test_items"] == round(share["test_share"] * len(items))
     table = Path("page/leaderboard.md").read_text().partition("what needs no review at 95%")[2]
     assert f"| {share['test_items']} |" in table
-    assert "too few items, 140" in predict(run, "--force", "--target_accuracy=0.99")[1]
+    assert "only with 299 valid answers" in predict(run, "--force", "--target_accuracy=0.99")[1]
     assert "such as 0.95" in predict(run, "--force", "--target_accuracy=95")[1]
 
 
