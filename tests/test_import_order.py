@@ -10,7 +10,7 @@ PACKAGE = Path(textclf_tasks.__file__).parent
 SHARED = ["errors", "grouping", "atomic_write"]
 CORE = ["spec", "corpora", "prompting", "scoring"]
 LAB = [f"lab/{name}" for name in ("records", "systems", "sweeps", "report", "own_data")]
-STAGES = [*SHARED, *CORE, "harness", "backends", *LAB, "cli"]
+STAGES = [*SHARED, *CORE, "harness", "adapters", "backends", *LAB, "cli"]
 
 
 def stage_of(parts):

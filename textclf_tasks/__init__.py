@@ -10,6 +10,7 @@ _PUBLIC = {
     "Options": "spec.options",
     "load_corpus": "corpora.registry",
     "PromptPlan": "prompting.plan",
+    "parse_answer": "prompting.answer_parser",
     "Decision": "scoring.decisions",
     "measure": "scoring.metrics",
     "sweep": "lab.sweeps.runner",

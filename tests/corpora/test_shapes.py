@@ -54,6 +54,21 @@ def test_a_folder_for_each_class(new, saved):
     assert "food/0.txt: 'text' is empty" in new("--train=data")[1].replace("\\", "/")
 
 
+def test_a_readme_is_no_class(new):
+    for name in ("food", "sport", "README"):
+        write(f"data/{name}.txt", "\n".join(text for text, label in ROWS if label == name) or "Hi")
+    assert (new("--train=data")[0], rows()) == (0, sorted(ROWS))
+
+
+@pytest.mark.parametrize("spell", [str, json.dumps])
+def test_a_nested_field_that_was_saved_as_text(new, spell):
+    flags = ONE_HOT[["food", "sport"]].astype(float).to_dict("records")
+    FRAME.assign(label=list(map(spell, flags))).to_csv("a.csv")
+    assert (new("--train=a.csv")[0], rows()) == (0, sorted(ROWS))
+    assert new("--train=a.csv", "--multilabel")[0] == 0
+    assert rows() == sorted((text, (label,)) for text, label in ROWS)
+
+
 def test_folders_for_the_splits(new):
     for number, (text, label) in enumerate(ROWS):
         write(f"data/{'train' if number < 8 else 'test'}/{label}/{number}.txt", text)

@@ -11,16 +11,17 @@ from contextlib import contextmanager
 from support.servers import serve
 
 WORDS = ("food", "sports", "technology", "travel")
-USAGE = {"prompt_tokens": 40, "completion_tokens": 2}
+USAGE = {"prompt_tokens": 40, "completion_tokens": 2, "total_tokens": 42}
 FILTER = 400, {"error": {"code": "content_filter", "message": "The prompt was filtered."}}
 
 
 def completion(content, finish="stop", top=None, usage=USAGE, **message):
-    choice = {"index": 0, "message": {"content": content, **message}, "finish_reason": finish}
+    message = {"role": "assistant", "content": content, **message}
+    choice = {"index": 0, "message": message, "finish_reason": finish}
     if top is not None:
         listed = [{"token": token, "logprob": math.log(share)} for token, share in top.items()]
-        choice["logprobs"] = {"content": [{"top_logprobs": listed}]}
-    return 200, {"choices": [choice], "usage": usage}
+        choice["logprobs"] = {"content": [{"token": "", "logprob": 0, "top_logprobs": listed}]}
+    return 200, {"model": "m", "choices": [choice], "usage": usage}
 
 
 def prompt_of(body):

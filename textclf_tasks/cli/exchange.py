@@ -4,7 +4,6 @@ import argparse
 import json
 from pathlib import Path
 
-from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.cli.arguments import (
     add_extension_flags,
     add_flag,
@@ -12,6 +11,13 @@ from textclf_tasks.cli.arguments import (
     add_switch,
     given_options,
     last_seed,
+)
+from textclf_tasks.cli.prompts import (
+    add_prompt_flags,
+    import_answers,
+    refuse_prompt_flags,
+    write_new,
+    write_requests,
 )
 from textclf_tasks.cli.summary import print_summary
 from textclf_tasks.cli.terminal import echo, warn
@@ -45,9 +51,10 @@ def declare_items(parser: argparse.ArgumentParser) -> None:
 
 
 def declare_import(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="CSV, TSV, JSONL or Parquet: `id`, and a class or scores")
+    held = "CSV, TSV, JSONL or Parquet: `id`, and a class or scores; with --prompts, answers"
+    parser.add_argument("files", nargs="+", metavar="FILE", help=held)
     add_flag(parser, "task", required=True, help="a task's name or YAML file")
-    add_flag(parser, "name", required=True, help="what reports call the system")
+    add_flag(parser, "name", help="what reports call the system")
     seen = "the shots that it saw, or all for all the training data (default: 0)"
     add_flag(parser, "shots", "num_fewshot", metavar="K|all", help=seen)
     add_flag(parser, "column", help="the one that holds the predicted class, if it is not clear")
@@ -57,6 +64,8 @@ def declare_import(parser: argparse.ArgumentParser) -> None:
     add_flag(
         parser, "output", "output_path", default="runs", metavar="FOLDER", help="default: runs"
     )
+    add_flag(parser, "limit", metavar="N", help="with --prompts: as you gave `items`")
+    add_flag(parser, "prices", metavar="IN,OUT", help="with --prompts: for a million tokens")
     add_switch(parser, "force", "replace other predictions of this run")
     _declare_shared(parser)
 
@@ -65,9 +74,14 @@ def _declare_shared(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "seed", default=str(DEFAULT_SEED))
     add_option_flags(parser, Affects.ITEMS, Affects.SHOTS)
     add_extension_flags(parser)
+    add_prompt_flags(parser)
 
 
 def run_items(arguments: argparse.Namespace) -> None:
+    if arguments.prompts:
+        write_requests(arguments)
+        return
+    refuse_prompt_flags(arguments)
     task = load_task(arguments.task, arguments.include_path)
     options = Options.parse(task, given_options(arguments))
     plan = PromptPlan(task, options, arguments.shots, last_seed(arguments.seed))
@@ -83,9 +97,7 @@ def run_items(arguments: argparse.Namespace) -> None:
         text = as_csv(flat)
     else:
         text = "".join(f"{json.dumps(row)}\n" for row in rows)
-    if path.is_file() and path.read_bytes() != text.encode():
-        raise TextclfError(f"{path} exists, and may hold your predictions; name another file")
-    write_atomically(path, text.encode())
+    write_new(path, text.encode())
     echo(f"Wrote {len(plan.items[:limit]):,} items to {path}.")
     echo(f"The classes are: {', '.join(task.labels.names)}")
 
@@ -94,11 +106,18 @@ def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def run_import(arguments: argparse.Namespace) -> None:
+def run_import(arguments: argparse.Namespace) -> int:
+    if not (arguments.name or arguments.model or "").strip():
+        raise TextclfError("--name must say whose predictions these are")
+    if arguments.prompts:
+        return import_answers(arguments)
+    refuse_prompt_flags(arguments, "limit", "prices")
+    if arguments.files[1:]:
+        raise TextclfError("predictions come in one file; only answers to --prompts in several")
     task = load_task(arguments.task, arguments.include_path)
     options = Options.parse(task, given_options(arguments))
     corpus = load_corpus(task)
-    file = PredictionFile(Path(arguments.file), task, arguments.column, arguments.encoding)
+    file = PredictionFile(Path(arguments.files[0]), task, arguments.column, arguments.encoding)
     kind = choose("--scores", arguments.scores, SCORE_KINDS)
     system = ImportedPredictions(arguments.name, file, kind)
     every = corpus.items(options.split)
@@ -120,3 +139,4 @@ def run_import(arguments: argparse.Namespace) -> None:
         warn(
             "It is ranked with zero-shot models. If it saw examples, add --shots K or --shots all."
         )
+    return 0

@@ -31,8 +31,8 @@ COMMANDS = {
     ),
     "baseline": "Train baselines and score them on the same items. Run it again to resume.",
     "predict": "Label a file with the system of a saved run. Run it again to resume.",
-    "items": "Write a task's items, without their labels, and the shots that each sees.",
-    "import": "Turn a file of item ids, with classes or scores, into a run record.",
+    "items": "Write a task's items without their labels: with their shots, or as prompts to send.",
+    "import": "Turn a file of classes, scores or a model's answers into a run record.",
 }
 # The module with a command's `run_NAME` and any `declare_NAME`, where that is not NAME.
 _MODULES = {
@@ -50,8 +50,8 @@ class _StoreOnce(argparse._StoreAction):
         first = vars(self).setdefault("first", values)
         if first != values:
             raise TextclfError(
-                f"{flag} is given twice, with different values; give it once, and where it takes "
-                "several, separate them with commas"
+                f"{flag} is given twice, with different values; give it once (a flag that takes a "
+                "list has commas between its values)"
             )
         super().__call__(parser, namespace, values, flag)
 

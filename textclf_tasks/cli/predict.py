@@ -132,11 +132,7 @@ def run_predict(arguments: argparse.Namespace) -> None:
             f"{found.wrong:,} of "
             f"those were wrong. So at 95% confidence their accuracy is {target:g} or more, if your "
             "texts are like the dev items. The labels are from the dev run's own system."
-            + (
-                f" {copies:,} other dev items copy training rows, and were left out."
-                if copies
-                else ""
-            )
+            + (f" {copies:,} other dev items copy other rows, and were left out." if copies else "")
         )
 
 

@@ -14,7 +14,9 @@ from textclf_tasks.spec.fields import as_integer
 
 
 def declare_report(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="FOLDER", help="run records or lm_eval output")
+    parser.add_argument(
+        "paths", nargs="+", metavar="FOLDER", help="run records, lm_eval output or Inspect logs"
+    )
     add_flag(parser, "output", "output_path", metavar="FOLDER", help="where to write the files")
     add_switch(parser, "choose_on_dev", "rank each model's best dev setting")
     add_flag(parser, "limit", metavar="N", help="cut every larger run to its first N items")

@@ -50,7 +50,7 @@ def run_verify(arguments: argparse.Namespace) -> int:
         for run in runs:
             outcome, remark = _outcome(run, lookup, rescorer)
             tally[outcome] += 1
-            task = f" ({run.signature.task})" if str(run.path).endswith(".json") else ""
+            task = f" ({run.signature.task})" if not str(run.path).endswith(".parquet") else ""
             print(printable(f"{outcome:9}  {run.path}{task}{remark and ': '}{remark}"), flush=True)
     for line in refused:
         tally[FAILED] += 1

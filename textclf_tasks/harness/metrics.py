@@ -5,54 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import lm_eval.api.metrics  # noqa: F401  Its metrics must register before ours.
-import numpy as np
 from lm_eval.api import registry
 
 from textclf_tasks.harness.patches import HEADLINE
-from textclf_tasks.prompting.blocks import BLOCK_COLUMN, Blocks
-from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.scoring.estimates import Estimate
-from textclf_tasks.scoring.metrics import AUC_MU, METRICS, has_auc_mu, measure, metric_names
+from textclf_tasks.scoring.metrics import AUC_MU, METRICS, has_auc_mu, metric_names
+from textclf_tasks.scoring.outcomes import Outcome, estimate_of
 from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.seams import CALIBRATIONS
-from textclf_tasks.spec.signature import Description
 from textclf_tasks.spec.task import TaskSpec
-
-
-class Outcome(dict[str, Any]):
-    """What a task logs of an item: id, gold, pred, scores and prior. It knows its run."""
-
-    description: Description
-
-
-def column(outcomes: Sequence[dict[str, Any]], key: str) -> np.ndarray | None:
-    if outcomes[0].get(key) is None:
-        return None
-    return np.array([outcome[key] for outcome in outcomes])
-
-
-def blocks_of(outcomes: Sequence[Outcome]) -> Blocks | None:
-    return Blocks.of(outcomes[0].description, column(outcomes, BLOCK_COLUMN))
-
-
-def decision_for(outcomes: Sequence[Outcome]) -> Decision:
-    return Decision.of(outcomes[0].description, blocks_of(outcomes))
-
-
-def decide(outcomes: Sequence[Outcome]) -> None:
-    """Adds the decision's columns to the outcomes, which lm-eval also logs as samples."""
-    scores = np.array([outcome["scores"] for outcome in outcomes])
-    for name, values in decision_for(outcomes).columns(scores, column(outcomes, "prior")).items():
-        for outcome, value in zip(outcomes, values.tolist(), strict=True):
-            outcome[name] = value
-
-
-def gold_and(key: str, outcomes: Sequence[Outcome]) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the gold labels, and the column `pred` or `scores`."""
-    if outcomes[0]["pred"] is None:
-        decide(outcomes)
-    gold, other = (np.array([outcome[name] for outcome in outcomes]) for name in ("gold", key))
-    return gold, other
 
 
 @dataclass(eq=False)  # hashable, because lm-eval inverts its registry
@@ -63,17 +24,13 @@ class Aggregation:
     on_estimate: Callable[[Sequence[Outcome], Estimate], None] | None = None
 
     def __call__(self, outcomes: Sequence[Outcome]) -> float:
-        estimate = self._estimate(outcomes)
+        estimate = estimate_of(self.__name__, outcomes)
         if self.on_estimate:
             self.on_estimate(outcomes, estimate)
         return estimate.value
 
     def textclf_stderr(self, outcomes: Sequence[Outcome]) -> float:
-        return self._estimate(outcomes).stderr
-
-    def _estimate(self, outcomes: Sequence[Outcome]) -> Estimate:
-        columns = gold_and("scores" if self.__name__ == AUC_MU else "pred", outcomes)
-        return measure(self.__name__, *columns, outcomes[0].description.labels, blocks_of(outcomes))
+        return estimate_of(self.__name__, outcomes).stderr
 
 
 def is_a_plain_mean(options: Options) -> bool:

@@ -87,7 +87,7 @@ def _openai_reply(choice: Mapping[str, Any]) -> tuple[Reply, bool]:
     listed = [(_token(each), each["logprob"]) for each in first.get("top_logprobs") or ()]
     reply = Reply(
         _text(content),
-        _finish(choice.get("finish_reason")),
+        finish_of(choice.get("finish_reason")),
         tuple((token, float(p)) for token, p in listed if p is not None and p > _UNLISTED),
         reasoning=str(message.get("reasoning_content") or message.get("reasoning") or ""),
     )
@@ -96,11 +96,11 @@ def _openai_reply(choice: Mapping[str, Any]) -> tuple[Reply, bool]:
 
 def _anthropic_reply(body: Mapping[str, Any]) -> tuple[Reply, bool]:
     reasoning = "".join(block.get("thinking", "") for block in body["content"])
-    finish = _finish(body["stop_reason"])
+    finish = finish_of(body["stop_reason"])
     return Reply(_text(body["content"]), finish, reasoning=reasoning), True
 
 
-def _finish(reason: object) -> str:
+def finish_of(reason: object) -> str:
     return FILTERED if FILTER.search(str(reason)) else _FINISH_REASONS.get(str(reason), "")
 
 

@@ -10,17 +10,7 @@ from typing import Any
 from textclf_tasks.corpora.corpus import Example, normalise
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.harness.metrics import (
-    Aggregation,
-    Outcome,
-    blocks_of,
-    column,
-    decide,
-    decision_for,
-    gold_and,
-    is_a_plain_mean,
-    metric_list,
-)
+from textclf_tasks.harness.metrics import Aggregation, is_a_plain_mean, metric_list
 from textclf_tasks.harness.models import (
     MODE_CHOSEN,
     backend_of,
@@ -36,10 +26,8 @@ from textclf_tasks.harness.patches import (
     supply_standard_errors,
 )
 from textclf_tasks.harness.plan_task import PlanTask
-from textclf_tasks.prompting.blocks import BLOCK_COLUMN
 from textclf_tasks.prompting.plan import PromptPlan, describe_run
 from textclf_tasks.prompting.shots import Shots
-from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.scoring.diagnostics import (
     check_some_were_answered,
     one_draw_warning,
@@ -48,6 +36,14 @@ from textclf_tasks.scoring.diagnostics import (
 )
 from textclf_tasks.scoring.estimates import Estimate
 from textclf_tasks.scoring.metrics import AUC_MU
+from textclf_tasks.scoring.outcomes import (
+    Outcome,
+    blocks_of,
+    column,
+    decision_for,
+    gold_and,
+    outcome_of,
+)
 from textclf_tasks.spec.catalog import load_task, task_from_config
 from textclf_tasks.spec.checkpoints import checkpoints_in
 from textclf_tasks.spec.credentials import scrubbed, without_credentials
@@ -167,7 +163,6 @@ class ClassificationTask(PlanTask):
             raise TextclfError(f"no items of {self.spec.name} are left to score; raise --limit")
         signed = plan.signed() | model_fields(lm, self.options)
         self._description = describe_run(self.spec, plan.corpus, self.options, items, signed)
-        self._waits_for_all_items = Decision.of(self._description).needs_all_items
         self.config.metadata["signature"] = str(self._description.signature)
         self.config.metadata["textclf"] = self._description.to_json()
         if self.options.mode_info.model_writes:
@@ -177,19 +172,12 @@ class ClassificationTask(PlanTask):
     def process_results(self, doc: dict[str, Any], results: list[Any]) -> dict[str, Any]:
         if "bypass" in self._metric_fn_list:  # --predict_only
             return {"bypass": None}
-        gold: Any = self.doc_to_target(doc)
-        if self.spec.labels.multilabel:
-            gold = [int(index in gold) for index in range(len(self.spec.labels))]
+        item: Any = self._items[doc["id"]]
         row = self.row(doc, self.replies_in(results))
-        outcome = Outcome({"id": doc["id"], "gold": gold, "pred": None} | row)
-        outcome.description = self._description
-        if blocks := self.plan.shots.blocks:
-            outcome[BLOCK_COLUMN] = blocks[doc["id"]]
-        if outcome["pred"] is None and not self._waits_for_all_items:
-            decide([outcome])
+        outcome = outcome_of(self._description, item, row, self.plan.shots.blocks.get(item.id))
         values: dict[str, Any] = dict.fromkeys(self._metric_fn_list, outcome)
         if "acc" in values and is_a_plain_mean(self.options):
-            values["acc"] = float(outcome["pred"] == gold)
+            values["acc"] = float(outcome["pred"] == outcome["gold"])
         return values
 
     def aggregation(self) -> dict[str, Any]:
@@ -208,7 +196,7 @@ class ClassificationTask(PlanTask):
         self._keep(HEADLINE, outcomes, estimate)
         gold, pred = gold_and("pred", outcomes)
         scores = column(outcomes, "scores")
-        if scores is not None and not self._waits_for_all_items:
+        if scores is not None and not decision_for(outcomes).needs_all_items:
             decision_for(outcomes).adjusted(scores, column(outcomes, "prior"))  # checks `per_item`
         others = {name: column(outcomes, name) for name in ("invalid", "unlisted")}
         for warning in warnings_for(self._description, gold, pred, scores, **others):

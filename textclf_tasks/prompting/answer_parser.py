@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 from textclf_tasks.corpora.corpus import UNSPACED
+from textclf_tasks.errors import TextclfError
 from textclf_tasks.prompting.replies import AT_THE_LIMIT, INVALID, Reason, Reply
 
 _LETTER = rf"[^\W{UNSPACED}]"
@@ -224,6 +225,22 @@ class AnswerParser:
         elif alone[-1] is not None:
             found.add(INVALID)
         return found
+
+
+def parse_answer(
+    answer: str, words: Sequence[str] | Mapping[str, str], cut_off: bool = False, chat: bool = True
+) -> str | None:
+    """Returns the one label word that an answer gives, or None; of a mapping, that word's class.
+
+    `cut_off` says that it met its token limit, and `chat=False` that a base model wrote it.
+    """
+    if isinstance(words, str):
+        raise TextclfError(f"words must be a list of the label words, not the text {words!r}")
+    listed, reply = list(words), Reply(answer or "", AT_THE_LIMIT if cut_off else "")
+    index, reason = AnswerParser(listed, chat).read(reply)
+    if reason:
+        return None
+    return words[listed[index]] if isinstance(words, Mapping) else listed[index]
 
 
 def _json_fields(text: str) -> Iterator[tuple[str, str]]:

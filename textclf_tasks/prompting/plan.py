@@ -76,6 +76,11 @@ class PromptPlan:
         """Returns the method of the item's template."""
         return self.methods[self.shots.blocks.get(item.id, 0) % len(self.methods)]
 
+    def words(self, item: Example | Item) -> dict[str, str]:
+        """Returns the label words of the item's prompt, each with its class, for `parse_answer`."""
+        wording, names = self.method_for(item).wording, self.task.labels.names
+        return dict(zip(wording.scored_words, (names[n] for n in wording.classes), strict=True))
+
     def generation_for(self, item: Example | Item) -> dict[str, Any]:
         """Returns the settings that the model writes with, and any schema of the item's words."""
         # One seed for all the items would give them all the same random numbers.

@@ -214,4 +214,4 @@ def _error_text(error: BaseException, file: str | None) -> str:
     lines = [frame.lineno for frame in frames if frame.filename == file]
     where = f" at line {lines[-1]} of {Path(str(file)).name}" if lines else ""
     kind = "an error" if isinstance(error, TextclfError) else type(error).__name__
-    return f"raised {kind}{where}: {error}"
+    return f"raised {kind}{where}: {error}".removesuffix(": ")

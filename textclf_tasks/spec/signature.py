@@ -28,6 +28,7 @@ DERIVED_FIELDS = {
     "shots_per": "what has its own shots",
     "copies": "which texts count as copies",
     "reads": "the texts that the baseline reads",
+    "epoch": "which of Inspect's repeats it is",
 }
 MODEL_FIELDS = ("chat", "head")  # the fields that are known only once it has loaded
 

@@ -1,5 +1,6 @@
 """The `dataset:` block of a task that reads the user's own data."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -72,7 +73,9 @@ class TableSource(FileLayout):
             raise TextclfError("test_share and dev_share leave nothing to train on; lower them")
         for places in (*self.parts.values(), self.label):
             if len(set(places)) < len(places):
-                raise TextclfError(f"name each of {', '.join(places)} only once")
+                raise TextclfError(
+                    f"name {os.path.normpath(max(places, key=places.count))} only once"
+                )
         if not columns or len(set(columns)) < len(columns):
             raise TextclfError(f"name each text column once, and not as {list(self.text)}")
         if len(columns) > 1 and {"label", "labels"} & set(self.text):

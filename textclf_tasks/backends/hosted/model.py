@@ -23,6 +23,7 @@ from textclf_tasks.harness.failures import UNAUTHORISED, Failure, FailureKind
 from textclf_tasks.harness.models import CHAT_ONLY
 from textclf_tasks.harness.responses import parse_reply
 from textclf_tasks.prompting import generation
+from textclf_tasks.prompting.chat_api import request_body
 from textclf_tasks.prompting.replies import Reply, ReplyText
 from textclf_tasks.spec.credentials import scrubbed
 
@@ -66,12 +67,9 @@ class OpenAICompatible(LM):
         return [answers.texts[index] for index in range(len(requests))]
 
     def call(self, context: Any, ending: Any, seed: int | None = None) -> Call:
-        is_plain = isinstance(context, str)
-        messages = [{"role": "user", "content": context}] if is_plain else json.loads(context[0])
-        settings = generation.as_sent(generation.for_the_api(ending))
-        body = {"model": self._server.model, "messages": messages, **settings}
+        body = request_body(self._server.model, context, ending)
         limit = generation.token_limit(body)
-        size = TokenCounts.of(messages, limit, body.get("response_format", ""))
+        size = TokenCounts.of(body["messages"], limit, body.get("response_format", ""))
         return Call(body, size, partial(self._send, body))
 
     def _send(self, body: Mapping[str, Any]) -> Reply:

@@ -33,7 +33,7 @@ def open_table(query: TableQuery) -> Iterator[Table]:
     if query.path.is_dir() and not query.whole:
         from textclf_tasks.corpora.tables.folders import read_folder
 
-        yield read_folder(query, _explained_text)
+        yield read_folder(query, opened_text)
         return
     kind = _kind(query.path)
     if query.part and kind not in (".xlsx", *_JSON):
@@ -94,7 +94,7 @@ def _kind(path: Path) -> str:
 
 
 @contextmanager
-def _explained_text(query: TableQuery) -> Iterator[TextIO]:
+def opened_text(query: TableQuery) -> Iterator[TextIO]:
     with _explaining_errors(query), _open_text(query) as stream:
         yield stream
 

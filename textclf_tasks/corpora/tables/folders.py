@@ -19,6 +19,7 @@ from textclf_tasks.errors import TextclfError
 
 _COLUMNS = ["text", "label"]
 _ADDED_BY_A_SYSTEM = ("thumbs.db", "desktop.ini", "__macosx")
+_NOTES = ("readme", "license", "licence")
 _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
 
 Open = Callable[[TableQuery], AbstractContextManager[TextIO]]
@@ -50,13 +51,17 @@ def read_folder(query: TableQuery, open_text: Open) -> Table:
     files = files_in(folder)
     beside = [path for path in files if path.parent == folder]
     has_folders, pick = len(beside) < len(files), picker(_COLUMNS, query)
-    texts = files[len(beside) :] if has_folders else files
+    if not has_folders:
+        beside = [path for path in files if path.stem.casefold() in _NOTES]
+    left_out = set(beside)
+    texts = [path for path in files if path not in left_out]
     if table := next((path for path in texts if path.suffix.lower() in _TABLES), None):
         raise TextclfError(
-            f"{table} is a table, and no plain text; give each table its own --train"
+            f"{table} is a table, and no plain text; give each table a column of labels, and its "
+            "own --train"
         )
-    if has_folders and beside:
-        warn_once(f"Files in no class's folder are left out, such as {beside[0]}.")
+    if beside:
+        warn_once(f"Files of no class are left out, such as {beside[0]}.")
 
     def rows() -> Iterator[Any]:
         for path in texts:

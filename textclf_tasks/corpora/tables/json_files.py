@@ -48,11 +48,11 @@ def _from_pandas(document: Any, query: TableQuery) -> Any:
     first = normalise_name(query.wanted[0])
     kinds = set(map(type, document.values()))
     if kinds == {list} and {"columns", "data"} <= document.keys():
-        frame: dict[str, Any] = {"data": document["data"], "columns": document["columns"]}
+        frame: dict[str, Any] = {key: document.get(key) for key in ("data", "columns", "index")}
     elif kinds in ({dict}, {list}) and first in map(normalise_name, document):
         frame = {"data": document}
     elif kinds == {dict} and first in map(normalise_name, next(iter(document.values()))):
-        return list(document.values())
+        frame = {"data": list(document.values()), "index": list(document)}
     else:
         return document
     import pandas as pd
@@ -61,6 +61,8 @@ def _from_pandas(document: Any, query: TableQuery) -> Any:
         table = pd.DataFrame(**frame, dtype=object)
     except (ValueError, TypeError) as error:
         raise TextclfError(f"the columns of {query.path} make no table: {error}") from error
+    if query.whole and list(map(str, table.index)) != list(map(str, range(len(table)))):
+        table = table.reset_index()  # It may be the user's only key to the rows.
     return table.where(table.notna(), None).to_dict("records")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from textclf_tasks.corpora.corpus import MultiColumnText
 from textclf_tasks.corpora.tables.files import open_table, parts_of, table_query
 from textclf_tasks.corpora.tables.labels import (
+    as_flags,
     cell_text,
     labels_in,
     labels_turned_on,
@@ -80,9 +81,9 @@ class LabelledRows:
                 check_row_count(count, self._place)
                 try:
                     text = _checked_text(values[0]) if columns == 1 else text_of(values[:columns])
-                    label = values[-1]
+                    label = as_flags(values[-1]) or values[-1]
                     if source.label[1:] or isinstance(label, dict):
-                        labels = self._flagged(values[-len(source.label) :])
+                        labels = self._flagged([*values[-len(source.label) : -1], label])
                     else:
                         labels = labels_of(
                             label if isinstance(label, str) else self._hashable(label)
@@ -146,7 +147,9 @@ class LabelledRows:
             return TextclfError(
                 f"{self.where}: its label is hidden. Use a split that has labels, or {_SKIP}"
             )
-        column = ", ".join(self._source.label) if text else self._source.text[0]
+        if text and self._source.label[1:]:
+            return TextclfError(f"{self.where}: no label is on. Add --multilabel, or {_SKIP}")
+        column = self._source.label[0] if text else self._source.text[0]
         return TextclfError(f"{self.where}: {column!r} is empty. Fill it in, or {_SKIP}")
 
 

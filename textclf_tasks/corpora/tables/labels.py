@@ -3,13 +3,17 @@
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
+
+import yaml
 
 from textclf_tasks.corpora.tables.table import normalise_name
 from textclf_tasks.errors import TextclfError
 
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)[.,](?!000$)0+$")
 _ON, _OFF = ("1", "true", "yes", "x"), ("0", "false", "no", "")
+_MISSING = ("None", "null", "nan")
 _THOUSANDS = re.compile(r"(-?\d+)[.,]000")  # or three decimals
 _LIST_ITEM = re.compile(
     r"""'([^']*)'|"([^"]*)"|([\d.]+(?= [\d.]+[ \]])|[^\s,'"\[\](){}][^,\])}]*)"""
@@ -30,6 +34,16 @@ def without_zero_decimals(label: str) -> str:
 
 def label_key(label: str) -> str:
     return normalise_name(without_zero_decimals(cell_text(label)))
+
+
+def as_flags(cell: Any) -> dict[Any, Any] | None:
+    """Returns the nested field that a cell spells, as pandas writes one to CSV, or None."""
+    if isinstance(cell, str) and cell.startswith("{") and ":" in cell:
+        with suppress(yaml.YAMLError, RecursionError, AttributeError):
+            flags = yaml.load(cell, yaml.BaseLoader)  # It reads Python's spelling, and JSON's.
+            if all(isinstance(value, str) and value for value in flags.values()):
+                return {label: "" if flag in _MISSING else flag for label, flag in flags.items()}
+    return None
 
 
 def labels_turned_on(flags: Iterable[tuple[Any, Any]]) -> tuple[str, ...]:

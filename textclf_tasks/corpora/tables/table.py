@@ -100,11 +100,15 @@ def is_header(names: Sequence[str], above: Sequence[Sequence[str]], query: Table
         return False
     width = sum(bool(name.strip()) for name in names)
     as_wide = [row for row in above if sum(bool(cell.strip()) for cell in row) >= width]
-    if len(query.wanted) == 1 and len(as_wide) > (0 if width > 1 else _TITLE_LINES):
+    may_have_title = width == 1 and ".txt" not in query.path.suffixes  # mostly a plain list
+    if len(query.wanted) == 1 and len(as_wide) > (_TITLE_LINES if may_have_title else 0):
         raise TextclfError(
             f"{header_error(as_wide[:1], query)}. A later row holds {query.wanted[0]!r}, but the "
             "lines above it look like rows; if it is the header, delete them"
         )
+    if as_wide and query.whole and len(query.wanted) == 1:
+        title = " ".join(as_wide[0])[:60]
+        warn_once(f"{query.path.name}: what lies above the header is left out, from {title!r}.")
     return True
 
 
@@ -123,10 +127,10 @@ def header_error(rows: Iterable[Sequence[str]], query: TableQuery, hint: str = "
             if normalise_name(name) not in map(normalise_name, likeliest)
         )
         cause = str(unknown("column", missing, filter(None, names), f"in {query.path}"))
-    return TextclfError(
-        f"{cause}. If it has no header, add --no_header and name its columns by number, from 1"
-        f"{hint}"
-    )
+    fix = f"If it has no header, add --no_header and name its columns by number, from 1{hint}"
+    if query.whole and len(names) == 1:
+        fix += ". A plain list takes --no_header --delimiter none --plain_quotes --text 1"
+    return TextclfError(f"{cause}. {fix}")
 
 
 @cache

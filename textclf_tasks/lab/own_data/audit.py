@@ -115,6 +115,10 @@ def audit_data(task: TaskSpec, corpus: Corpus) -> Iterator[Finding]:
     for split in (split for split in counts if split != "dev"):
         if absent := [name for name in task.labels.names if not counts[split][name]]:
             yield _warning(f"classes with no {split} item: {_some(absent)}")
+    size = len(splits["test"])
+    always = [name for name, count in counts["test"].items() if count == size > RARE]
+    if always and task.labels.multilabel:
+        yield _warning(f"labels that are on in every test item: {_some(always)}")
     by_size = counts["test"].most_common() or [("", 0)]
     (largest, most), (smallest, fewest) = by_size[0], by_size[-1]
     if most > IMBALANCE * fewest:

@@ -1,6 +1,7 @@
-"""The columns that a record keeps of a model's answers, and the stored answers as rows."""
+"""A model's answers as a record's columns, and the stored answers as rows."""
 
 import math
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any
@@ -9,10 +10,13 @@ import numpy as np
 
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.records.answer_store import AnswerStore
-from textclf_tasks.lab.records.run import Run
-from textclf_tasks.prompting.blocks import BLOCK_COLUMN
+from textclf_tasks.lab.records.identity import Model
+from textclf_tasks.lab.records.run import COLUMNS, Run, validated
+from textclf_tasks.prompting.blocks import BLOCK_COLUMN, Blocks
 from textclf_tasks.prompting.replies import USAGE, Reason, Reply
 from textclf_tasks.prompting.shots import ORDER_COLUMN
+from textclf_tasks.scoring.decisions import Decision
+from textclf_tasks.spec.signature import Description
 
 ANSWER_COLUMN = "answer"  # a record's column of keys
 _COLUMNS = {
@@ -33,6 +37,26 @@ def reply_columns(rows: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
         for name, dtype in _COLUMNS.items()
         if any(name in row for row in rows)
     }
+
+
+def run_from_outcomes(
+    description: Description, model: Model, outcomes: list[dict[str, Any]], **details: Any
+) -> Run:
+    """Returns the run whose items a harness logged."""
+    columns: dict[str, Any] = {
+        name: np.array([outcome[name] for outcome in outcomes], dtype=dtype)
+        for name, dtype in COLUMNS.items()
+        if outcomes[0].get(name) is not None
+    }
+    others = reply_columns(outcomes)
+    if "pred" not in columns:  # They were logged before all the items were in.
+        decision = Decision.of(description, Blocks.of(description, others.get(BLOCK_COLUMN)))
+        if decision.needs_plugin:
+            raise ValueError(f"it was logged before {decision.calibration} adjusted its scores")
+        columns["pred"] = decision.predict(columns["scores"])
+    ids = [sys.intern(outcome["id"]) for outcome in outcomes]
+    run = Run(description, model, ids, **columns, columns=others, **details)
+    return validated(run)
 
 
 def answers_of(runs: Sequence[Run], notes: list[str]) -> dict[Run, list[dict[str, Any]]]:

@@ -12,6 +12,7 @@ from textclf_tasks.prompting.framing import AWAITED
 from textclf_tasks.spec.credentials import storable
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.options import OPTIONS, Affects
+from textclf_tasks.spec.seams import IMPORTED
 from textclf_tasks.spec.signature import MODEL_FIELDS, Description, Signature
 
 # Arguments that change how fast a score comes, not what it is; the dtype has its own field.
@@ -26,6 +27,8 @@ _SPEED_ARGUMENTS = {
 _NAME_KEYS = ("pretrained", "model", "path", "engine")
 _DECISIONS = {name for name, option in OPTIONS.items() if option.affects is Affects.DECISION}
 BASELINE = "baseline"  # the backend of a system that is trained here
+INSPECT = "inspect"
+ELSEWHERE = (IMPORTED, INSPECT)  # backends that our commands cannot run
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ def identify(
 ) -> Model:
     """Returns a model's identity. `weights` holds what is known of each checkpoint argument."""
     kept = storable({key: value for key, value in arguments.items() if key not in _SPEED_ARGUMENTS})
-    if backend == API_BACKEND and "base_url" in kept:
+    if backend in (API_BACKEND, INSPECT) and "base_url" in kept:
         kept["base_url"] = kept["base_url"].rstrip("/")
     known = {key: each for key, each in weights.items() if each.revision and key in kept}
     for key, each in known.items():

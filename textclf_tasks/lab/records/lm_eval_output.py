@@ -2,7 +2,6 @@
 
 import json
 import math
-import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timezone
@@ -12,12 +11,10 @@ from typing import Any
 import numpy as np
 
 from textclf_tasks.lab.records import format_1
-from textclf_tasks.lab.records.answers import reply_columns
+from textclf_tasks.lab.records.answers import run_from_outcomes
 from textclf_tasks.lab.records.identity import Model, Weights, identify
 from textclf_tasks.lab.records.record import DAMAGE
-from textclf_tasks.lab.records.run import COLUMNS, Run, validated
-from textclf_tasks.prompting.blocks import BLOCK_COLUMN, Blocks
-from textclf_tasks.scoring.decisions import Decision
+from textclf_tasks.lab.records.run import Run
 from textclf_tasks.scoring.metrics import AUC_MU, metric_names
 from textclf_tasks.spec.checkpoints import needs_revision
 from textclf_tasks.spec.credentials import storable
@@ -26,9 +23,8 @@ from textclf_tasks.spec.signature import Description
 _UNKNOWN_WEIGHTS = "unknown weights"
 
 
-def read_results(path: Path, notes: list[str]) -> Iterator[Run]:
+def read_results(path: Path, results: Any, notes: list[str]) -> Iterator[Run]:
     """Yields a run for each of our tasks in a results file, with any samples that lie beside it."""
-    results = json.loads(path.read_bytes())
     if not isinstance(results, dict) or not {"configs", "results", "config"} <= results.keys():
         raise ValueError("it is not an lm-eval results file")
     ours = {
@@ -68,7 +64,7 @@ def read_results(path: Path, notes: list[str]) -> Iterator[Run]:
         run = None
         if samples.is_file():
             try:
-                run = _run(description, model, _outcomes(samples), **details)
+                run = run_from_outcomes(description, model, _outcomes(samples), **details)
             except DAMAGE as error:
                 notes.append(f"Skipped {samples}: {error}.")
         run = run or _without_samples(description, model, results["results"][task], **details)
@@ -92,25 +88,6 @@ def _outcomes(path: Path) -> list[dict[str, Any]]:
         samples = (json.loads(line) for line in lines if line.strip())
         by_position = {sample["doc_id"]: sample["score"] for sample in samples}
     return [by_position[position] for position in sorted(by_position)]
-
-
-def _run(
-    description: Description, model: Model, outcomes: list[dict[str, Any]], **details: Any
-) -> Run:
-    columns: dict[str, Any] = {
-        name: np.array([outcome[name] for outcome in outcomes], dtype=dtype)
-        for name, dtype in COLUMNS.items()
-        if outcomes[0].get(name) is not None
-    }
-    others = reply_columns(outcomes)
-    if "pred" not in columns:  # Several processes log their samples before all items are in.
-        decision = Decision.of(description, Blocks.of(description, others.get(BLOCK_COLUMN)))
-        if decision.needs_plugin:
-            raise ValueError(f"it was logged before {decision.calibration} adjusted its scores")
-        columns["pred"] = decision.predict(columns["scores"])
-    ids = [sys.intern(outcome["id"]) for outcome in outcomes]
-    run = Run(description, model, ids, **columns, columns=others, **details)
-    return validated(run)
 
 
 def _model(results: Mapping[str, Any], as_loaded: Mapping[str, Any] | None) -> Model:

@@ -1,5 +1,6 @@
 """Gathers the runs under some paths, checks them against one another, and says what it left out."""
 
+import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,6 +12,7 @@ import numpy as np
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.answer_store import ANSWERS_FILE
+from textclf_tasks.lab.records.inspect_logs import read_log
 from textclf_tasks.lab.records.lm_eval_output import read_results
 from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.record import DAMAGE, read_run, why_damaged
@@ -23,13 +25,13 @@ _CLOCK_SKEW = timedelta(minutes=10)
 def read_all(paths: Iterable[str | Path], notes: list[str], refused: list[str]) -> Iterator[Run]:
     """Yields every run under `paths`, and adds a line to `refused` for each unreadable record."""
     for file in _files([Path(path) for path in paths], notes):
-        yield from _read(file, refused if file.suffix == ".parquet" else notes)
+        yield from _read(file, notes, notes if file.suffix == ".json" else refused)
 
 
 def load_runs(
     paths: Iterable[str | Path], lookup: TaskLookup | None = None, check_all: bool = False
 ) -> tuple[list[Run], list[str]]:
-    """Loads the run records and lm-eval results under `paths`, with notes on files left out.
+    """Loads the run records and the harnesses' logs under `paths`, with notes on files left out.
 
     Gold labels are checked against the data where runs disagree on them, or with `check_all`.
     """
@@ -49,7 +51,7 @@ def load_runs(
     if not counted:
         looked = ", ".join(map(str, places))
         advice = (
-            "textclf sweep, textclf baseline and "
+            "textclf sweep, textclf baseline, inspect eval and "
             "lm_eval --output_path FOLDER --log_samples write them"
         )
         raise TextclfError("\n".join([f"no runs in {looked}; {advice}", *notes]))
@@ -80,7 +82,7 @@ def _files(places: list[Path], notes: list[str]) -> Iterator[Path]:
             if path.name.startswith(ANSWERS_FILE) or not path.is_file() or path.resolve() in seen:
                 continue
             seen.add(path.resolve())
-            if path.suffix in (".parquet", ".json"):
+            if path.suffix in (".parquet", ".json", ".eval"):
                 yield path
             elif not (path.name.startswith("samples_") and place.is_dir() and _has_results(path)):
                 notes.append(f"Skipped {path}: it is neither a run record nor a results file.")
@@ -98,17 +100,20 @@ def _has_results(samples: Path) -> bool:
     return any(path.name.endswith(f"_{date}.json") for path in samples.parent.iterdir())
 
 
-def _read(path: Path, notes: list[str]) -> list[Run]:
+def _read(path: Path, notes: list[str], refused: list[str]) -> list[Run]:
     try:
         if path.suffix == ".parquet":
             return [read_run(path)]
         if path.stat().st_size > MAX_RESULTS_BYTES:
             raise ValueError(f"it is over the limit of {MAX_RESULTS_BYTES:,} bytes")
-        return list(read_results(path, notes))
+        results = None if path.suffix == ".eval" else json.loads(path.read_bytes())
+        if results is None or {"eval", "plan"} <= set(results):
+            return list(read_log(path, notes))
+        return list(read_results(path, results, notes))
     except TextclfError as error:
-        notes.append(f"Skipped: {error}")
+        refused.append(f"Skipped: {error}")
     except DAMAGE as error:
-        notes.append(f"Skipped {path}: {why_damaged(error)}.")
+        refused.append(f"Skipped {path}: {why_damaged(error)}.")
     return []
 
 

@@ -77,17 +77,21 @@ def _sizes(allowed: np.ndarray) -> np.ndarray:
 
 
 def fair_confidences(run: Run, lookup: TaskLookup) -> tuple[np.ndarray | None, int]:
-    """Returns the run's confidences, with NaN for copies of what it trained on, and their number.
+    """Returns the run's confidences, with NaN for copies, and their number.
 
-    A system is sure of those and right on them, which says nothing of new texts.
+    A copy of what the system trained on, or of an earlier item, says nothing of new texts.
     """
     confidences, data = run.confidences(), lookup.of(run)
-    if confidences is None or run.signature.shots is not None or not data:
-        return confidences, 0  # No item is ever among its own shots.
+    if confidences is None or not data:
+        return confidences, 0
     items = [data.items[each] for each in run.ids]
-    folds = {item.fold for item in items}
-    seen = {fold: {normalise(e.text) for e in data.corpus.training(fold)} for fold in folds}
-    is_copy = np.array([normalise(item.text) in seen[item.fold] for item in items])
+    texts = [normalise(item.text) for item in items]
+    firsts = dict(zip(reversed(texts), reversed(items), strict=True))
+    is_copy = np.array([firsts[text] is not item for text, item in zip(texts, items, strict=True)])
+    if run.signature.shots is None:  # No item is ever among its own shots.
+        folds = {item.fold for item in items}
+        seen = {fold: {normalise(e.text) for e in data.corpus.training(fold)} for fold in folds}
+        is_copy |= [text in seen[item.fold] for text, item in zip(texts, items, strict=True)]
     return np.where(is_copy, np.nan, confidences), int(is_copy.sum())
 
 

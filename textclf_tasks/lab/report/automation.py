@@ -57,7 +57,7 @@ def _of_setup(
     confidences, copies = fair_confidences(dev, lookup) if dev else (None, 0)
     if not dev or confidences is None:
         return row._replace(note="needs a run with --split dev")
-    left_out = f"copies of training rows left out of dev: {copies:,}" if copies else ""
+    left_out = f"copies of other rows left out of dev: {copies:,}" if copies else ""
     if not (found := triage(confidences, dev.is_right, target)):
         note = f"needs {fewest_items(target):,} dev items or more"
         return row._replace(note=f"{note}; {left_out}" if copies else note)

@@ -85,7 +85,7 @@ def build_report(
         if run.has_items
     }
     details = [details_of(system, run, lookup) for run, system in shown.items()]
-    notes += (f"The texts of {task} are not shown: {why}" for task, why in lookup.missing.items())
+    notes += (f"Some runs of {task} show no texts: {why}" for task, why in lookup.missing.items())
     tables = list(map(board_table, boards))
     views = template_tables(boards), shot_curves(boards)
     growth = scaling_curves(boards, notes)

@@ -18,7 +18,7 @@ from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.harness.models import BACKENDS
 from textclf_tasks.lab.records.formatting import as_command_line
-from textclf_tasks.lab.records.identity import BASELINE
+from textclf_tasks.lab.records.identity import BASELINE, ELSEWHERE
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.sweeps.configs.models import language_models
@@ -34,7 +34,7 @@ from textclf_tasks.spec.credentials import is_plain
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.options import DEFAULT_SEED, DEFAULTS, Options, options_signed_in
 from textclf_tasks.spec.plugins import unversioned
-from textclf_tasks.spec.seams import IMPORTED, SAMPLERS
+from textclf_tasks.spec.seams import SAMPLERS
 from textclf_tasks.spec.signature import DERIVED_FIELDS, MODEL_FIELDS
 from textclf_tasks.spec.task import TaskSpec
 
@@ -107,8 +107,8 @@ class Replay:
         """Returns the run's cell, whose system has not loaded. It stores answers in `output`."""
         task, signature = self._task, self.run.signature
         assert task
-        if signature.mode == IMPORTED:
-            raise TextclfError("imported predictions cannot be made again")
+        if self.run.model.backend in ELSEWHERE:
+            raise TextclfError("predictions from Inspect, or imported ones, cannot be made again")
         system = self._baseline(task, overrides) if self.is_baseline else self._model(overrides)
         job = Options.parse(task, self.options), signature.shots, self.seed, signature.n
         return Cell(system, "", task, load_corpus(task), *job, output)

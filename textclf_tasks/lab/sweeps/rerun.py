@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from textclf_tasks.lab.records.formatting import as_command_line
+from textclf_tasks.lab.records.identity import ELSEWHERE
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.sweeps.configs.baselines import FOR_BASELINES
 from textclf_tasks.lab.sweeps.replay import Replay
 from textclf_tasks.spec.options import DEFAULTS, OPTIONS, Form
-from textclf_tasks.spec.seams import IMPORTED
 from textclf_tasks.spec.task import ALL, TaskSpec
 
 
@@ -19,12 +19,12 @@ class Rerun(NamedTuple):
 
 
 def rerun_command(runs: Sequence[Run], task: TaskSpec | None, **instead: Any) -> Rerun | None:
-    """Returns the command for runs of one system, task and template. An import has none.
+    """Returns the command for runs of one system, task and template. One from elsewhere has none.
 
     `instead` sets flags, or with None leaves them out.
     """
     run, signature = runs[0], runs[0].signature
-    if signature.mode == IMPORTED:
+    if run.model.backend in ELSEWHERE:
         return None
     replay, shots = Replay(run, task), ALL if signature.shots is None else signature.shots
     flags: dict[str, Any] = dict(replay.system)

@@ -91,13 +91,13 @@ class PredictionFile:
         raise TextclfError(
             f"{self.path} needs a column `prediction`, a column `scores`, or a column for each "
             f"class ({', '.join(names[:30])}); it has {', '.join(header) or 'none'}. "
-            "Name another with --column"
+            "Name another with --column; answers to `items --prompts` need that flag here too"
         )
 
     def _class(self, label: str, where: str) -> str:
         if name := self._classes.of(label):
             return name
-        place = f"at {where} (leave it empty to count as wrong)"
+        place = f"at {where} (leave it empty to count as wrong; for a model's prose, see --prompts)"
         raise unknown("class", label, self._task.labels.names, place)
 
     def _prediction(self, cell: Any, where: str) -> Any:
@@ -163,8 +163,6 @@ def _shot(shot: Example) -> dict[str, Any]:
 
 class ImportedPredictions:
     def __init__(self, name: str, file: PredictionFile, kind: str) -> None:
-        if not name.strip():
-            raise TextclfError("--name must say whose predictions these are")
         self._file, self._kind = file, kind
         self.identity = Model(name.strip(), IMPORTED, display_name=name.strip())
 

@@ -26,16 +26,27 @@ def checked(returned: Any, count: int, labels: LabelSpace, kind: str, source: st
         return TextclfError(f"{source} gave {what}")
 
     if not isinstance(returned, Predictions):
+        if hasattr(returned, "columns") and len(returned.columns) == 1:
+            returned = returned.squeeze("columns")
         numbers = _numbers(returned)
         is_matrix = numbers is not None and numbers.ndim == 2 and numbers.size
         returned = Predictions(returned) if is_matrix else Predictions(answers=returned)
     if (returned.scores is None) == (returned.answers is None):
         raise fault("neither scores nor classes" if returned.scores is None else "both; give one")
+    for each in (returned.scores, returned.answers):
+        _check_row_order(each, fault)
     columns = {name: _column(name, each, count, fault) for name, each in returned.columns.items()}
     if returned.scores is None:
         classes = _classes(returned.answers, count, labels, fault)
         return Predictions(answers=classes, columns=columns)
     return Predictions(_scores(returned.scores, count, labels, kind, fault), columns=columns)
+
+
+def _check_row_order(rows: Any, fault: Fault) -> None:
+    """Refuses a pandas table that has been sorted, since rows are read by position."""
+    index = list(rows.index) if hasattr(rows, "iloc") else []
+    if set(index) == set(range(len(index))) and index != sorted(index):
+        raise fault("rows whose index is out of order; end with .sort_index(), or .to_numpy()")
 
 
 def _numbers(values: Any) -> np.ndarray | None:

@@ -94,6 +94,29 @@ def test_copies_of_training_rows_certify_nothing(textclf, predict, pets, fresh):
     assert "left out of dev: 120" in build_report(["runs"], target_accuracy=0.95).automation[0].note
 
 
+def test_a_repeated_dev_text_counts_once(textclf, predict, pets):
+    pets(count=120)
+    pd.concat([pd.read_csv("pets.csv")[:7].add(["x", ""])] * 15).to_csv("dev.csv")
+    textclf("new", "own", "--train=pets.csv", "--dev=dev.csv", "--test=dev.csv")
+    for cell in sweep(baselines=["naive_bayes"], tasks="own.yaml", split="dev", shots=4):
+        output = predict(cell.path, "--target_accuracy=0.9", file="pets.csv")[1]
+        assert "too few items, 7 besides 98 copies" in output
+
+
+def test_lines_above_a_lone_column_are_not_dropped_in_silence(run, predict, caplog):
+    for name in ("in.txt", "in.csv"):
+        Path(name).write_text("soup please\na late goal\ntext\nthe train\n")
+    assert "A plain list takes" in predict(run, file="in.txt")[1]
+    assert predict(run)[0] == 0 and "left out, from 'soup please'" in caplog.text
+
+
+@pytest.mark.parametrize("orient", ["columns", "split", "index"])
+def test_a_dataframes_own_index_is_kept(run, predict, orient):
+    pd.DataFrame({"text": ["soup", "goal"]}, ["T-9", "T-2"]).to_json("in.json", orient=orient)
+    assert predict(run, file="in.json", output="out.csv")[0] == 0
+    assert [row[:2] for row in written()] == [["index", "text"], ["T-9", "soup"], ["T-2", "goal"]]
+
+
 def test_a_folders_runs_are_listed_by_their_dev_scores(predict):
     sweep(baselines=["majority", "naive_bayes"], tasks="textclf_demo", split="dev,test")
     output = predict("runs")[1]

@@ -90,12 +90,12 @@ def find_dev_run(run: Run, place: Path | None, lookup: TaskLookup) -> Run:
 
 def threshold_of(dev: Run, target: float, lookup: TaskLookup) -> tuple[Triage, int]:
     """Returns the threshold at which the dev run meets a target, and how many copies it omits."""
-    if dev.signature.shots is None and not lookup.of(dev):
+    if not lookup.of(dev):
         raise TextclfError("the task's data has changed since the dev run; make that run again")
     confidences, copies = fair_confidences(dev, lookup)
     found = None if confidences is None else triage(confidences, dev.is_right, target)
     if confidences is None or found is None:
-        besides = f" besides {copies:,} copies of training rows" if copies else ""
+        besides = f" besides {copies:,} copies of other rows" if copies else ""
         raise TextclfError(
             f"the dev run has too few items, {len(dev.ids) - copies:,}{besides}: an accuracy of "
             f"{target:g} can be shown only with {fewest_items(target):,} valid answers or more. "
@@ -107,7 +107,7 @@ def threshold_of(dev: Run, target: float, lookup: TaskLookup) -> tuple[Triage, i
             f"{found.taken:,} surest dev items, this system gets {found.wrong:,} wrong. Lower the "
             f"target{_lower_target_hint(confidences, dev, target)}, give `new` a larger "
             "--dev_share, or use another system"
-            + (f". {copies:,} copies of training rows were left out" if copies else "")
+            + (f". {copies:,} copies of other rows were left out" if copies else "")
         )
     return found, copies
 

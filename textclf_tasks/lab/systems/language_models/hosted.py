@@ -25,8 +25,8 @@ from textclf_tasks.lab.systems.language_models.local import (
     LanguageModel,
     ModelSettings,
     Responses,
-    with_answer_keys,
 )
+from textclf_tasks.lab.systems.language_models.rows import with_answer_keys
 from textclf_tasks.prompting.first_token import begins_reasoning
 from textclf_tasks.prompting.generation import LIMITS, token_limit
 from textclf_tasks.prompting.plan import PromptPlan

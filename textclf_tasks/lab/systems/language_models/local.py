@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from textclf_tasks.backends.hosted.budget import Budget, Prices
 from textclf_tasks.errors import LimitReached, TextclfError, described
 from textclf_tasks.harness.models import (
@@ -21,11 +19,11 @@ from textclf_tasks.harness.models import (
 from textclf_tasks.harness.patches import HF_BACKEND, scrubbed_logs
 from textclf_tasks.harness.truncation import ShotsFit, Truncation, count_truncation
 from textclf_tasks.lab.records.answer_store import AnswerStore, answer_key
-from textclf_tasks.lab.records.answers import ANSWER_COLUMN, reply_columns
 from textclf_tasks.lab.records.identity import Model, Weights, folder_name, identify
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.systems.interface import Job, Predictions
 from textclf_tasks.lab.systems.language_models import loading
+from textclf_tasks.lab.systems.language_models.rows import predictions_from, with_answer_keys
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.spec.checkpoints import Checkpoint, checkpoints_in
@@ -116,13 +114,10 @@ class LanguageModel:
             details["shots_fit"] = truncation.shots_fit._asdict()
         if replies and self._settings.generation:
             details["gen_kwargs"] = storable(self._settings.generation)
-        scores, pred, prior = (
-            np.array([row[key] for row in rows]) if key in rows[0] else None
-            for key in ("scores", "pred", "prior")
-        )
         warnings = [f"{self.identity.name}: {w}" for w in (*warnings, *framing.warnings(replies))]
-        columns = reply_columns(rows)
-        return Predictions(scores, pred, columns, prior, truncation.share, details, warnings)
+        return predictions_from(
+            rows, share_cut=truncation.share, details=details, warnings=warnings
+        )
 
     def _answer(self, lm: Any, plan: PromptPlan, job: Job) -> Responses:
         from textclf_tasks.lab.systems.language_models.evaluation import SweepTask
@@ -225,10 +220,3 @@ class LanguageModel:
             )
         template = lm.apply_chat_template if settings.chat else None
         return _Loaded(lm, framing_for(lm, template, settings.multiturn, settings.system))
-
-
-def with_answer_keys(row: dict[str, Any], keys: Sequence[int], plan: PromptPlan) -> dict[str, Any]:
-    """Returns the row with the keys of the item's stored answers. Those of probes come last."""
-    if "invalid" not in row:
-        return row
-    return row | {ANSWER_COLUMN: keys if plan.task.labels.multilabel else keys[0]}

@@ -1,0 +1,1 @@
+"""Our tasks in other harnesses, one file each."""
