@@ -19,14 +19,17 @@ from measuring import run
 from textclf_tasks import read_run, sweep
 from textclf_tasks.lab.records.loading import load_runs
 
-ITEMS, TOKENS = 50, 16
+ITEMS, TOKENS = 40, 24
 
 
-def recording_proxy(url, bodies):
+def recording_proxy(url, written):
+    """Keeps what the server wrote for each request."""
+
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            answer = requests.post(f"{url}/chat/completions", json=bodies[-1], timeout=600)
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            answer = requests.post(f"{url}/chat/completions", json=body, timeout=600)
+            written[json.dumps(body, sort_keys=True)] = answer.json()["choices"][0]["message"]
             self.send_response(answer.status_code)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
@@ -61,13 +64,13 @@ def through_a_batch(place, url, task, shots, mode, limit):
 
 
 def compare(folder, server):
-    bodies = []
-    url = recording_proxy(server["model_args"].partition("base_url=")[2], bodies)
+    written = {}
+    url = recording_proxy(server["model_args"].partition("base_url=")[2], written)
 
     def sent():
-        distinct = {json.dumps(body, sort_keys=True) for body in bodies}
-        bodies.clear()
-        return distinct
+        so_far = dict(written)
+        written.clear()
+        return so_far
 
     for task, shots, mode in product(("trec", "20ng"), (0, 4), ("generate", "top_logprobs")):
         limit = TOKENS if mode == "generate" else 1
@@ -79,9 +82,12 @@ def compare(folder, server):
             place = f"{folder}/{route.__name__}-{task}-{shots}-{mode}"
             route(place, url, task, shots, mode, limit)
             ((theirs,), _) = load_runs([place])
+            again = sent()
             print(
                 f"{task}, {shots} shots, {mode}, {route.__name__}: equal requests "
-                f"{sent() == asked}, equal signatures {ours.signature == theirs.signature}, "
+                f"{again.keys() == asked.keys()}, equal signatures "
+                f"{ours.signature == theirs.signature}, "
+                f"{sum(again.get(body) == asked[body] for body in asked)} equal texts, "
                 f"{(ours.pred == theirs.pred).sum()} of {ITEMS} equal predictions, "
                 f"{(ours.pred < 0).sum()} invalid",
                 flush=True,
