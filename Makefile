@@ -26,7 +26,7 @@ lint: $(VENV)/.installed
 # On a machine with a GPU: the backend's tests there, and then its speed beside hf.
 gpu: $(VENV)/.installed
 	$(BIN)/python -c "import torch; print(torch.cuda.get_device_name())"
-	$(BIN)/python -m pytest -q tests/backends/local/test_backend.py
+	$(BIN)/python -m pytest -q tests/backends/local
 	$(BIN)/python benchmarks/gpu_speed.py
 
 $(VENV)/.installed: pyproject.toml

@@ -6,6 +6,7 @@ Each case has a process of its own, because users only ever make the first call.
 import argparse
 import subprocess
 import sys
+from itertools import product
 
 import torch
 import transformers
@@ -25,6 +26,11 @@ LLAMA_8B = {
 }
 TINY = {"vocab_size": 50_257, "hidden_size": 128, "intermediate_size": 128, "num_hidden_layers": 1}
 ITEMS_FOR_HF = {0: 512, 8: 256, 32: 64, 512: 4}  # by shots
+CASES = [
+    *product(["trec"], ["logprob", "generate"], ITEMS_FOR_HF),
+    *product(["trec_robust"], ["logprob", "generate"], [8]),
+    *product(["sst2"], ["logprob"], [0, 8]),
+]
 
 
 def measure(arguments):
@@ -33,17 +39,18 @@ def measure(arguments):
     with torch.device(arguments.device):
         dtype = torch.float32 if arguments.tiny else torch.bfloat16
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
-    shots = arguments.shots
-    items, sample = (64, 2) if arguments.tiny else (1821, ITEMS_FOR_HF[shots])
+    task, mode, shots = CASES[arguments.case]
+    items, sample = (64, 2) if arguments.tiny else (None, ITEMS_FOR_HF[shots])
     fast = PackedHFLM(model, tokenizer=tokenizer)
-    requests = requests_for("sst2", shots, "balanced", items)
-    (first, rate, seconds), (second, _, _) = (share_of_the_limit(fast, requests) for _ in range(2))
-    sampled = requests_for("sst2", shots, "balanced", sample)
+    requests = requests_for(task, shots, "balanced", items, mode)
+    (first, rate, seconds, *_), (second, *_) = (share_of_the_limit(fast, requests) for _ in "12")
+    sampled = requests_for(task, shots, "balanced", sample, mode)
     sizes = (1, 2) if shots > 32 else (8, 32)
     peer, _, _ = best_of_hf(HFLM(model, tokenizer=tokenizer), sampled, sizes)
+    gain = peer / sample / (seconds / (requests[-1].doc_id + 1))
     print(
-        f"SST-2, {shots} shots, {fast.path.value}: {peer / sample / (seconds / items):.1f} times "
-        f"hf; {first:.0%} of {rate / 1e12:.3g} TFLOP/s, and {second:.0%} in a second call"
+        f"{task}, {mode}, {shots} shots, {fast.path.value}: {gain:.1f} times hf; {first:.0%} of "
+        f"{rate / 1e12:.3g} TFLOP/s, and {second:.0%} in a second call"
     )
 
 
@@ -52,12 +59,12 @@ def main():
     parser.add_argument("--tokenizer", default="openai-community/gpt2", help="a name or a folder")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--tiny", action="store_true", help="only try the script out")
-    parser.add_argument("--shots", type=int, choices=ITEMS_FOR_HF, help="default: each")
+    parser.add_argument("--case", type=int, choices=range(len(CASES)), help="default: each")
     arguments = parser.parse_args()
-    if arguments.shots is not None:
+    if arguments.case is not None:
         return measure(arguments)
-    for shots in ITEMS_FOR_HF:
-        subprocess.run([sys.executable, *sys.argv, f"--shots={shots}"], check=True)
+    for case in range(len(CASES)):
+        subprocess.run([sys.executable, *sys.argv, f"--case={case}"], check=True)
 
 
 if __name__ == "__main__":

@@ -1,30 +1,42 @@
 """What the benchmarks of the backend share."""
 
 import time
+from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from lm_eval.api.instance import Instance
 
 from textclf_tasks import Options, PromptPlan, load_task
+from textclf_tasks.backends.local.decoding import Decoding
 from textclf_tasks.backends.local.encoding import encode_pairs
 from textclf_tasks.backends.local.trie import build_trie
 
 
-def requests_for(name, shots, sampler, items):
+class Work(NamedTuple):
+    tokens: int  # distinct ones
+    operations: float
+    operations_of_hf: float  # with no padding; 0 for written answers
+
+
+def requests_for(name, shots, sampler, items, mode="logprob"):
     task = load_task(f"textclf_{name}")
-    plan = PromptPlan(task, Options.parse(task, {"sampler": sampler}), shots)
+    plan = PromptPlan(task, Options.parse(task, {"sampler": sampler, "mode": mode}), shots)
+    kind = "loglikelihood" if mode == "logprob" else "generate_until"
     return [
-        Instance("loglikelihood", {}, tuple(request), 0, (name, index, 1))
+        Instance(kind, {}, (context, ending or plan.generation), 0, (name, index, 1))
         for index, item in enumerate(plan.items[:items])
-        for request in plan.requests(item)
+        for context, ending in plan.requests(item)
     ]
 
 
 def timed(lm, requests):
+    """Seconds, and each request's score or text."""
     start = time.perf_counter()
-    answers = lm.loglikelihood(requests, disable_tqdm=True)
-    return time.perf_counter() - start, np.array([score for score, _ in answers])
+    answers = getattr(lm, requests[0].request_type)(requests, disable_tqdm=True)
+    seconds = time.perf_counter() - start
+    return seconds, np.array([each if isinstance(each, str) else each[0] for each in answers])
 
 
 def matrix_multiply_rate(model):
@@ -38,25 +50,42 @@ def matrix_multiply_rate(model):
     return 2 * size**3 / np.median(seconds[2:])
 
 
-def needed_operations(lm, requests):
+def count_work(lm, requests, written=0):
     """Each distinct token through the layers and over its ancestors; the head where it is read."""
-    trie = build_trie(encode_pairs(lm, [each.args for each in requests]), lm.max_length)
+    pairs = [
+        (text, end if isinstance(end, str) else " a") for text, end in (r.args for r in requests)
+    ]
+    encoded = encode_pairs(lm, pairs)
+    trie = build_trie(
+        encoded, lm.max_length - (requests[0].args[1]["max_gen_toks"] if written else 0)
+    )
     config, head = lm.model.config, lm.model.get_output_embeddings()
     layers = sum(
         module.weight.numel()
         for module in lm.model.modules()
         if type(module).__name__ in ("Linear", "Conv1D") and module is not head
     )
-    attention = 2 * config.hidden_size * config.num_hidden_layers * (trie.position + 1).sum()
-    return 2 * (layers * len(trie) + attention + head.weight.numel() * len(set(trie.read_node)))
+    pair, head = 2 * config.hidden_size * config.num_hidden_layers, head.weight.numel()
+    fed_back = max(written - len(requests), 0)
+    seen = (trie.position + 1).sum() + fed_back * trie.position[trie.read_node].mean()
+    tokens, reads = len(trie) + fed_back, written or len(set(trie.read_node))
+    inputs = {(each.context + each.ending[:-1])[-lm.max_length :] for each in encoded}
+    of_hf = sum((layers + head + pair * len(each) / 2) * len(each) for each in inputs)
+    return Work(
+        tokens, 2 * (layers * tokens + pair * seen + head * reads), 0 if written else 2 * of_hf
+    )
 
 
 def share_of_the_limit(lm, requests):
     """The rate is measured just before and after, because a shared machine's speed drifts."""
-    before = matrix_multiply_rate(lm.model)
-    seconds, _ = timed(lm, requests)
-    rate = (before + matrix_multiply_rate(lm.model)) / 2
-    return needed_operations(lm, requests) / rate / seconds, rate, seconds
+    before, written, finished = matrix_multiply_rate(lm.model), [], Decoding.is_finished
+    with patch.object(Decoding, "is_finished", lambda *row: written.append(1) or finished(*row)):
+        seconds, answers = timed(lm, requests)
+    rate, work = (
+        (before + matrix_multiply_rate(lm.model)) / 2,
+        count_work(lm, requests, len(written)),
+    )
+    return work.operations / rate / seconds, rate, seconds, answers, work
 
 
 def best_of_hf(plain, requests, sizes):

@@ -1,9 +1,6 @@
-"""Times `textclf_hf` beside `hf` in one run. Run it on an idle machine."""
+"""Times scoring beside `hf` where least is shared, with the limit that the distinct tokens set."""
 
 import argparse
-import resource
-import subprocess
-import sys
 
 import numpy as np
 import torch
@@ -14,9 +11,6 @@ from textclf_tasks.backends.local.model import PackedHFLM
 
 # Task, shots, sampler, items for textclf_hf, items for hf on a CPU.
 CASES = [
-    ("trec", 0, "balanced", 500, 48),
-    ("trec", 8, "balanced", 500, 8),
-    ("trec", 32, "balanced", 500, 4),
     ("sst2", 0, "balanced", 300, 32),
     ("sst2", 8, "balanced", 300, 8),
     ("20ng", 0, "balanced", 100, 16),
@@ -36,24 +30,24 @@ def compare(arguments):
 
     for lm in (plain, fresh()):
         timed(lm, requests_for("trec", 2, "balanced", 16))  # warm-up
-    print("case | hf ms/item (batch) | textclf_hf ms/item | speed-up | largest gap")
+    print("case | hf ms/item (batch) | textclf_hf ms/item | speed-up | gap | limit | share of it")
     for name, shots, sampler, items, sample in CASES:
         if on_gpu:
             items = sample = 500
         requests = requests_for(name, shots, sampler, items)
         # A fresh backend, so that the time includes its self-check.
-        seconds, scores = timed(fresh(), requests)
+        share, _, seconds, scores, work = share_of_the_limit(fresh(), requests)
         sampled = requests_for(name, shots, sampler, sample)
         peer, best, expected = best_of_hf(plain, sampled, (8, 32, 128) if on_gpu else (1, 4, 16))
         ours, theirs = 1000 * seconds / items, 1000 * peer / sample
         gap = np.abs(scores[: len(expected)] - expected).max()
         case = f"{name} {shots} {sampler}"
-        print(f"{case} | {theirs:.4g} ({best}) | {ours:.3g} | {theirs / ours:.1f} | {gap:.1g}")
+        print(
+            f"{case} | {theirs:.4g} ({best}) | {ours:.3g} | {theirs / ours:.1f} | {gap:.1g} | "
+            f"{work.operations_of_hf / work.operations:.2f} | {share:.0%}"
+        )
 
     fast, requests = fresh(), requests_for("trec", 8, "balanced", 500)
-    for call in ("first", "second"):
-        share, rate, _ = share_of_the_limit(fast, requests)
-        print(f"TREC at 8 shots, {call} call: {share:.0%} of {rate / 1e9:.0f} GFLOP/s")
     if arguments.profile:
         with torch.profiler.profile() as profile:
             seconds = timed(fast, requests)[0]
@@ -64,29 +58,13 @@ def compare(arguments):
         print(f"SST-2 at 2 shots, {items} items: {1000 * seconds / items:.3g} ms/item")
 
 
-def peak_memory(arguments):
-    backend, items = (HFLM, 16) if arguments.memory_of == "hf" else (PackedHFLM, 500)
-    lm = backend(arguments.model, device=arguments.device, dtype=arguments.dtype, batch_size=8)
-    timed(lm, requests_for("trec", 8, "balanced", items))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    peak = torch.cuda.max_memory_allocated() if lm.device.type == "cuda" else peak
-    print(f"peak memory of {arguments.memory_of} on TREC at 8 shots: {peak / 1e6:.0f} MB")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="openai-community/gpt2")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--profile", action="store_true", help="say where the time goes")
-    parser.add_argument("--memory-of", help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if arguments.memory_of:
-        return peak_memory(arguments)
-    # First, because a child process inherits its parent's peak.
-    for backend in ("hf", "textclf_hf"):
-        subprocess.run([sys.executable, *sys.argv, "--memory-of", backend], check=True)
-    compare(arguments)
+    compare(parser.parse_args())
 
 
 if __name__ == "__main__":

@@ -97,9 +97,10 @@ def _lengths(lm: Any, requests: Sequence[Request], generation: Mapping[str, Any]
 
     # A token is at least a byte.
     bounds = [len(text_of(each).encode()) + _SPECIAL_TOKENS + written for each in requests]
-    is_shared = is_causal and not generation and hasattr(lm, "textclf_lengths")
+    is_shared = is_causal and hasattr(lm, "textclf_lengths")
     if is_shared and max(bounds) > lm.max_length:
-        return lm.textclf_lengths(requests)  # It tokenises the shots only once.
+        # It tokenises the shots only once.
+        return [length + written for length in lm.textclf_lengths(requests)]
     return [
         bound if bound <= lm.max_length else len(lm.tok_encode(text_of(each))) + written
         for each, bound in zip(requests, bounds, strict=True)

@@ -258,7 +258,7 @@ def test_the_self_check_catches_a_wrong_mask_in_bfloat16(monkeypatch, fault):
         return mask
 
     if fault == "no window":
-        monkeypatch.setattr(packs.PackRunner, "_within", lambda _, reach, mask, visible: mask)
+        monkeypatch.setattr(packs, "spans_within", lambda *_: {None: None})
     elif fault:
         wrong = causal if fault == "leak" else without_the_prefix
         monkeypatch.setattr(packs.PackRunner, "_tree_mask", wrong)

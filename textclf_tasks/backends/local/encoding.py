@@ -45,7 +45,9 @@ class _Stem(NamedTuple):
 
 def encode_pairs(lm: Any, pairs: Sequence[tuple[str, str]]) -> list[Encoded]:
     """Returns the tokens of each context and continuation, for a causal model."""
-    contexts = _encode_contexts(lm, list(dict.fromkeys(text for text, _ in pairs if text)))
+    stripped = {text: text.rstrip() for text in dict.fromkeys(text for text, _ in pairs if text)}
+    by_text = encode_contexts(lm, list(dict.fromkeys(stripped.values())))
+    contexts = {text: by_text[bare] for text, bare in stripped.items()}
     tails = {text: _tail(text) for text in contexts}
     tail_tokens = _encode_each(lm, (tail.rstrip() for tail in tails.values()))
     joined = _encode_each(lm, (tails[text] + ending for text, ending in pairs if text))
@@ -65,8 +67,11 @@ def encode_pairs(lm: Any, pairs: Sequence[tuple[str, str]]) -> list[Encoded]:
     return encoded
 
 
-def request_lengths(lm: Any, pairs: Sequence[tuple[str, str]]) -> list[int]:
-    """Returns the number of tokens in each request to a causal model."""
+def request_lengths(lm: Any, pairs: Sequence[tuple[str, Any]]) -> list[int]:
+    """Returns the number of tokens in each request to a causal model, to score or to write."""
+    if pairs[0][1] is None:
+        contexts = encode_contexts(lm, list(dict.fromkeys(text for text, _ in pairs)))
+        return [sum(map(len, contexts[text])) for text, _ in pairs]
     return [each.context_length + len(each.ending) for each in encode_pairs(lm, pairs)]
 
 
@@ -98,11 +103,12 @@ def _word_start(text: str, before: int) -> int:
     return found.end() if found else 0
 
 
-def _encode_contexts(lm: Any, texts: list[str]) -> dict[str, tuple[Tokens, Tokens]]:
+def encode_contexts(lm: Any, texts: list[str]) -> dict[str, tuple[Tokens, Tokens]]:
+    """Returns each text's tokens, as a stem that it may share and the rest."""
     found: dict[str, tuple[Tokens, Tokens]] = {}
     for shared, members in _by_shared_start(texts):
         if stem := _stem(lm, shared):
-            rests = _batches(lm, [text[stem.start :].rstrip() for text in members], special=False)
+            rests = _batches(lm, [text[stem.start :] for text in members], special=False)
             for text, tokens in zip(members, rests, strict=True):
                 if tokens[: len(stem.overlap)] == stem.overlap:
                     found[text] = stem.tokens, tokens[len(stem.overlap) :]
@@ -110,7 +116,7 @@ def _encode_contexts(lm: Any, texts: list[str]) -> dict[str, tuple[Tokens, Token
     bos = lm.tokenizer.decode(lm.prefix_token_id) if len(found) < len(texts) else ""
     whole = grouped((text for text in texts if text not in found), lambda t: t.startswith(bos))
     for members in whole.values():
-        tokenised = _as_tok_encode(lm, [text.rstrip() for text in members])
+        tokenised = _as_tok_encode(lm, members)
         found.update((text, ((), each)) for text, each in zip(members, tokenised, strict=True))
     return found
 

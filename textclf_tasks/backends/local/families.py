@@ -1,5 +1,6 @@
 """Which paths may serve a model. The tests hold each listed family to a plain forward pass."""
 
+from collections.abc import Collection
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -15,6 +16,10 @@ _MASK_PER_LAYER_TYPE = {
     *("smollm3", "gpt_oss", "ministral", "cohere2", "llama4_text"),
 }
 PROVEN = _ONE_FULL_MASK | _ONE_WINDOWED_MASK | _MASK_PER_LAYER_TYPE
+FORKED = {
+    *("qwen3_5_text", "qwen3_next", "lfm2", "granitemoehybrid", "falcon_h1"),
+    *("gpt_neo", "gptj", "bloom", "mpt"),
+}
 # They continue from a cache one token at a time only, and are wrong with no error otherwise.
 NEVER_FORKED = {"mamba", "mamba2", "jamba", "falcon_mamba"}
 
@@ -74,10 +79,15 @@ def sharing_paths(model: Any, slots: int) -> list[ScoringPath]:
     return [ScoringPath.FORKED]
 
 
-def is_proven(model: Any) -> bool:
+def writes_exactly(model: Any) -> bool:
+    """Whether the tests hold this model's shared generation to that of transformers."""
+    return is_proven(model, FORKED)
+
+
+def is_proven(model: Any, others: Collection[str] = ()) -> bool:
     """Whether the tests hold this model's code to a plain forward pass."""
     is_remote = type(base_model(model)).__module__.startswith("transformers_modules.")
-    return model.config.model_type in PROVEN and not is_remote
+    return model.config.model_type in {*PROVEN, *others} and not is_remote
 
 
 def base_model(model: Any) -> Any:

@@ -6,18 +6,20 @@ a plain forward pass over inputs padded on the right, as in `hf`.
 
 import copy
 from collections import deque
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from transformers import Cache
 
-from textclf_tasks.backends.local.runner import InexactPath, PathRunner
+from textclf_tasks.backends.local.runner import CACHE_BUDGETS, InexactPath, PathRunner
 from textclf_tasks.backends.local.trie import Branch, Trie
+from textclf_tasks.grouping import grouped
 
 CALL_COST = 32  # what one more call of the model costs, in tokens
-CACHE_BUDGETS = 16  # The copies of a prefix hold at most this many token budgets.
 MAX_PADDING = 0.2
+SHORTEST_SHARED = 8  # tokens, of a start that several forks have
 
 
 class Group(NamedTuple):
@@ -25,8 +27,8 @@ class Group(NamedTuple):
     leaves: list[Branch]
 
 
-def groups_of(trie: Trie) -> list[Group]:
-    """Groups the leaves by the forks that save the most tokens. The rest go under the root."""
+def forks_of(trie: Trie) -> dict[Branch, Branch]:
+    """Returns the fork at or above each branch that saves the most tokens, or else the root."""
     leaves: dict[Branch, int] = {}
     saving: dict[Branch, int] = {}
     chosen = set()
@@ -40,14 +42,17 @@ def groups_of(trie: Trie) -> list[Group]:
             chosen.add(branch)
     root = trie.branches[0]
     fork_of = {root: root}
-    groups: dict[Branch, Group] = {}
     for branch in trie.branches[1:]:
         assert branch.parent
         above = fork_of[branch.parent]
         fork_of[branch] = branch if above is root and branch in chosen else above
-        if not branch.children:
-            groups.setdefault(above, Group(above, [])).leaves.append(branch)
-    return list(groups.values())
+    return fork_of
+
+
+def groups_of(trie: Trie) -> list[Group]:
+    """Groups the leaves by their forks. The root's come last, so that they part no neighbours."""
+    groups = map(Group._make, grouped(trie.leaves, forks_of(trie).__getitem__).items())
+    return sorted(groups, key=lambda group: not group.fork.depth)
 
 
 def unshared(trie: Trie) -> list[Group]:
@@ -56,6 +61,42 @@ def unshared(trie: Trie) -> list[Group]:
 
 def count_tokens(groups: list[Group]) -> int:
     return sum(fork.depth + sum(leaf.depth - fork.depth for leaf in own) for fork, own in groups)
+
+
+def cache_in(output: Any) -> Cache:
+    cache = next((each for each in output.values() if isinstance(each, Cache)), None)
+    if cache is None:
+        raise InexactPath("the model has no cache that can be copied")
+    return cache
+
+
+class PrefixCaches:
+    """The model's cache at one fork, and at the places above it where other forks branch off."""
+
+    def __init__(self, argument: str, run: Callable[..., Any]) -> None:
+        """`run(tokens, depth, **inputs)` calls the model on the tokens from that depth on."""
+        self._argument, self._run = argument, run
+        self._kept: list[tuple[Branch, Cache]] = []
+
+    def run_to(self, fork: Branch, upcoming: Branch | None) -> None:
+        """Makes the cache at `fork`, and on the way one for what the next fork shares with it."""
+        above = set(fork.upward())
+        self._kept = [each for each in self._kept if each[0] in above]
+        shared = next(each for each in (upcoming or fork).upward() if each in above)
+        for stop, least in ((shared, SHORTEST_SHARED), (fork, 1)):
+            depth = self._kept[-1][0].depth if self._kept else 0
+            if stop.depth - depth >= least:
+                output = self._run(np.array([stop.tokens_from(depth)]), depth, **self.copies())
+                self._kept.append((stop, cache_in(output)))
+
+    def copies(self, rows: torch.Tensor | None = None) -> dict[str, Cache]:
+        """Returns the argument that puts a call behind the fork. `rows` has a 0 for each row."""
+        if not self._kept:
+            return {}
+        cache = copy.deepcopy(self._kept[-1][1])
+        if rows is not None:
+            cache.reorder_cache(rows)
+        return {self._argument: cache}
 
 
 class ForkRunner(PathRunner):
@@ -70,7 +111,8 @@ class ForkRunner(PathRunner):
         reads = np.split(np.arange(len(trie.read_node)), bounds[:-1])
         self._reads_of = dict(zip(leaves, reads, strict=True))
         self._read_position = trie.position[trie.read_node]
-        self._fork, self._cache = trie.branches[0], None
+        self._fork = trie.branches[0]
+        self._prefixes = PrefixCaches(self._cache_argument, self._run_prefix)
         self._waiting: list[Branch] = []  # behind the present fork, the longest last
 
     @torch.no_grad()
@@ -79,20 +121,15 @@ class ForkRunner(PathRunner):
             self._run_endings(budget)
             return
         fork, leaves = self._groups[0]
-        self._cache = None  # frees the last prefix before the next is made
-        self._cache = self._run_prefix(fork, leaves[0]) if fork.depth else None
+        self._prefixes.run_to(fork, self._groups[1].fork if len(self._groups) > 1 else None)
         self._fork, self._waiting = fork, sorted(leaves, key=lambda leaf: leaf.depth)
         self.done += self._groups.popleft().fork.depth
 
-    def _run_prefix(self, fork: Branch, first_leaf: Branch) -> Any:
-        reads = self._reads_of[first_leaf]
-        reads = reads[self._read_position[reads] < fork.depth]
-        tokens = np.array([fork.tokens_from(0)])
-        output = self._read(tokens, reads, self._read_position[reads], use_cache=True)
-        cache = next((each for each in output.values() if isinstance(each, Cache)), None)
-        if cache is None:
-            raise InexactPath("the model has no cache that can be copied")
-        return cache
+    def _run_prefix(self, tokens: np.ndarray, depth: int, **inputs: Any) -> Any:
+        reads = self._reads_of[self._groups[0].leaves[0]]
+        places = self._read_position[reads] - depth
+        within = (places >= 0) & (places < tokens.size)
+        return self._read(tokens, reads[within], places[within], use_cache=True, **inputs)
 
     def _run_endings(self, budget: int) -> None:
         depth, longest = self._fork.depth, self._waiting[-1].depth
@@ -112,10 +149,9 @@ class ForkRunner(PathRunner):
             own = self._reads_of[leaf]
             reads.append(own[self._read_position[own] >= depth])
             places.append(row * width + self._read_position[reads[-1]] - depth)
-        inputs: dict[str, Any] = {"use_cache": self._cache is not None}
-        if self._cache is not None:
-            cache = inputs[self._cache_argument] = copy.deepcopy(self._cache)
-            cache.reorder_cache(self._tensor(np.zeros(len(batch), dtype=np.int64)))
-        self._read(tokens, np.concatenate(reads), np.concatenate(places), **inputs)
+        inputs = self._prefixes.copies(self._tensor(np.zeros(len(batch), dtype=np.int64)))
+        self._read(
+            tokens, np.concatenate(reads), np.concatenate(places), use_cache=depth > 0, **inputs
+        )
         del self._waiting[-len(batch) :]
         self.done += sum(leaf.depth - depth for leaf in batch)

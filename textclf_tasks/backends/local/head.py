@@ -21,8 +21,8 @@ def output_head(model: Any) -> torch.nn.Module | None:
 
 
 @contextmanager
-def float32_head(model: Any, places: Places | None = None) -> Iterator[None]:
-    """Runs the head in float32. With `places`, the logits have shape (1, places, vocabulary)."""
+def float32_head(model: Any, places: Places | None = None, upcast: bool = True) -> Iterator[None]:
+    """Runs the head in float32, if `upcast`. With `places`, logits are (1, places, vocabulary)."""
     head = output_head(model)
     if head is None:
         yield
@@ -33,7 +33,7 @@ def float32_head(model: Any, places: Places | None = None) -> Iterator[None]:
     def read(hidden: torch.Tensor) -> torch.Tensor:
         if places:
             hidden = hidden[tuple(each.to(hidden.device) for each in places)][None]
-        if not is_plain or head.weight.is_meta:  # adapted, quantised or offloaded
+        if not upcast or not is_plain or head.weight.is_meta:  # adapted, quantised or offloaded
             return forward(hidden).float()
         with torch.autocast(head.weight.device.type, enabled=False):
             return _in_float32(hidden.to(head.weight.device), head).to(hidden.device)

@@ -108,7 +108,7 @@ class PackedHFLM(HFLM):
                     f"context of {each.context_length}, and the model reads {window}"
                 )
         lengths = (each.context_length + (len(each.ending) if is_causal else 0) for each in encoded)
-        self._report_truncation(requests, tokens_lost(self, lengths, is_scored=True))
+        self.report_truncation(requests, tokens_lost(self, lengths, is_scored=True))
         if requests and not self.plain_reason and self._keeps_its_rotary_embedding(encoded):
             quiet = disable_tqdm or self.rank != 0
             try:
@@ -122,6 +122,25 @@ class PackedHFLM(HFLM):
                     self.cache_hook.add_partial("loglikelihood", pair, result)
                 return results
         return self._score_as_hf(pairs, encoded, disable_tqdm)
+
+    def generate_until(self, requests: list[Any], disable_tqdm: bool = False) -> list[str]:
+        from textclf_tasks.backends.local.generation import generate
+
+        answers: dict[int, str] = {}
+        for own in grouped(range(len(requests)), lambda n: repr(requests[n].args[1])).values():
+            alike, quiet = [requests[n] for n in own], disable_tqdm or self.rank != 0
+            try:
+                if self.plain_reason:
+                    raise InexactPath(self.plain_reason)
+                self.path, texts = generate(self, alike, alike[0].args[1], quiet)
+            except InexactPath as error:
+                if self.path is not ScoringPath.HF and not self.plain_reason:
+                    logger.warning("textclf_hf writes on hf's path, at hf's speed: %s.", error)
+                self.path, texts = ScoringPath.HF, super().generate_until(alike, disable_tqdm)
+            for request, text in zip(alike, texts, strict=True):
+                self.cache_hook.add_partial("generate_until", request.args, text)
+            answers.update(zip(own, texts, strict=True))
+        return [answers[n] for n in range(len(requests))]
 
     def _score_as_hf(
         self, pairs: list[Any], encoded: list[Encoded], quiet: bool
@@ -150,7 +169,7 @@ class PackedHFLM(HFLM):
             encoded.append(Encoded((), contexts[text], tuple(label)))
         return encoded
 
-    def _report_truncation(self, requests: list[Any], lost: list[int]) -> None:
+    def report_truncation(self, requests: list[Any], lost: list[int]) -> None:
         for task, own in grouped(range(len(lost)), lambda n: str(requests[n].task_name)).items():
             items = len({requests[n].doc_id for n in own})
             cut = len({requests[n].doc_id for n in own if lost[n]})

@@ -1,6 +1,7 @@
 """The packed path: runs a trie through a model, one run of its nodes at a time."""
 
-from contextlib import nullcontext
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -15,25 +16,19 @@ from textclf_tasks.backends.local.trie import Trie
 
 BLOCK = 96
 _ALIGNMENT = 16  # Attention kernels copy a mask whose rows are not so aligned.
+Blocks = Iterable[tuple[slice, torch.Tensor]]  # some queries, and the keys that any of them sees
+Spans = dict[str | None, AttentionSpan | None]
 
 
 class BlockAttention(TorchFunctionMode):
     """Attention over a pack, a block of queries at a time.
 
     Most of a pack's mask hides one item from another, yet a CPU kernel computes those pairs too.
-    A block of consecutive nodes can see only its own nodes and the first one's ancestors.
     """
 
-    def __init__(self, visible: np.ndarray, end: np.ndarray, pack_size: int) -> None:
-        """`visible` lists the cached nodes and then the pack's; `end` is the trie's, for each."""
+    def __init__(self, shape: torch.Size, blocks: Blocks) -> None:
         super().__init__()
-        self._shape = (pack_size, len(visible))
-        self._blocks = []
-        queries = visible[-pack_size:]
-        for start in range(0, pack_size, BLOCK):
-            rows = slice(start, start + BLOCK)
-            seen = np.flatnonzero((visible <= queries[rows][-1]) & (end > queries[start]))
-            self._blocks.append((rows, torch.from_numpy(seen)))
+        self._shape, self._blocks = shape, list(blocks)
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -41,6 +36,8 @@ class BlockAttention(TorchFunctionMode):
         if mask is None or len(args) != 3 or mask.shape[-2:] != self._shape:
             return func(*args, **kwargs)
         query, keys, values = args
+        if query.shape[2] != self._shape[0]:  # A lone query's heads may be laid out as queries.
+            return func(*args, **kwargs)
         outputs = [
             func(
                 query[:, :, rows],
@@ -54,11 +51,36 @@ class BlockAttention(TorchFunctionMode):
         return torch.cat(outputs, dim=1).transpose(1, 2)
 
 
+def attention_by_block(mask: torch.Tensor, blocks: Blocks) -> AbstractContextManager[Any]:
+    return BlockAttention(mask.shape, blocks) if mask.device.type == "cpu" else nullcontext()
+
+
+def spans_within(model: Any, longest: int) -> Spans:
+    """Returns the model's attention spans. A window that no prompt outgrows hides nothing."""
+    spans = attention_spans(model.config).items()
+    return {kind: span if span and span.tokens < longest else None for kind, span in spans}
+
+
+def masks_by_layer(spans: Spans, tree: torch.Tensor, queries: Any, keys: Any) -> Any:
+    """Returns the model's `attention_mask`, given the positions of the queries and the keys."""
+    masks = dict.fromkeys(spans, tree[None, None])
+    for kind, span in spans.items():
+        if span:
+            first = queries - queries % span.tokens if span.in_chunks else queries - span.tokens + 1
+            masks[kind] = masks[kind].masked_fill(
+                keys < first[:, None], torch.finfo(tree.dtype).min
+            )
+    return masks.get(None, masks)
+
+
 class PathCache(DynamicCache):
+    """Keys and values in a fixed buffer. New ones follow the kept ones, unless given slots."""
+
     def __init__(self, capacity: int) -> None:
         super().__init__()
         self.capacity = capacity
         self._length = 0
+        self._places: tuple[torch.Tensor, int] | None = None
         self._buffers: dict[int, list[torch.Tensor]] = {}
 
     def update(
@@ -70,12 +92,17 @@ class PathCache(DynamicCache):
                 for states in (keys, values)
             ]
         stop = self._length + keys.shape[2]
+        slots, stop = self._places or (slice(self._length, stop), stop)
         for buffer, states in zip(self._buffers[layer_idx], (keys, values), strict=True):
-            buffer[:, :, self._length : stop] = states
+            buffer[:, :, slots if isinstance(slots, slice) else slots.to(buffer.device)] = states
         return tuple(buffer[:, :, :stop] for buffer in self._buffers[layer_idx])
 
     def get_seq_length(self, *_: Any, **__: Any) -> int:
         return self._length
+
+    def write_at(self, slots: torch.Tensor, stop: int) -> None:
+        """Puts the next tokens in these slots, and has them attend to the first `stop`."""
+        self._places, self._length = (slots, stop), stop - len(slots)
 
     def keep(self, in_place: int, moved: torch.Tensor) -> None:
         """Keeps the first slots where they are, and behind them the slots `moved`."""
@@ -90,11 +117,7 @@ class PackRunner(PathRunner):
         super().__init__(lm, trie, keeps_logits)
         self.size = len(trie)
         longest = int(trie.position.max()) + 1
-        # A window that no prompt outgrows hides nothing.
-        self._spans = {
-            kind: span if span and span.tokens < longest else None
-            for kind, span in attention_spans(self._model.config).items()
-        }
+        self._spans = spans_within(self._model, longest)
         self._cache = PathCache(min(len(trie), longest + lm.token_budget))
         self._ancestors = np.zeros(0, dtype=np.int64)  # of the next node; the cache holds them
         self._mask = torch.zeros(0, 0)
@@ -107,14 +130,17 @@ class PackRunner(PathRunner):
         visible = np.concatenate([self._ancestors, np.arange(start, stop)])
         ends = trie.end[visible]
         reads = np.arange(*np.searchsorted(trie.read_node, [start, stop]))
-        on_cpu = self._lm.device.type == "cpu"
-        with BlockAttention(visible, ends, stop - start) if on_cpu else nullcontext():
+        tree = self._tree_mask(visible, ends, stop - start)
+        position = self._tensor(trie.position[visible])
+        with attention_by_block(tree, _blocks(visible, ends, start, stop)):
             self._read(
                 trie.token[None, start:stop],
                 reads,
                 trie.read_node[reads] - start,
-                position_ids=self._tensor(trie.position[None, start:stop]),
-                attention_mask=self._masks(visible, ends, stop - start),
+                position_ids=position[None, start - stop :],
+                attention_mask=masks_by_layer(
+                    self._spans, tree, position[start - stop :], position
+                ),
                 use_cache=True,
                 **{self._cache_argument: self._cache},
             )
@@ -122,12 +148,6 @@ class PackRunner(PathRunner):
         in_place = int((slots == np.arange(len(slots))).sum())
         self._cache.keep(in_place, self._tensor(slots[in_place:]))
         self._ancestors, self.done = visible[slots], stop
-
-    def _masks(self, visible: np.ndarray, ends: np.ndarray, pack_size: int) -> Any:
-        tree, masks = self._tree_mask(visible, ends, pack_size), {}
-        for kind, span in self._spans.items():
-            masks[kind] = (self._within(span, tree, visible) if span else tree)[None, None]
-        return masks.get(None, masks)
 
     def _tree_mask(self, visible: np.ndarray, ends: np.ndarray, pack_size: int) -> torch.Tensor:
         """Returns the pack's mask. Ancestors of the whole pack, such as the shots, stay zero."""
@@ -144,8 +164,9 @@ class PackRunner(PathRunner):
         self._mask[:pack_size, self._written].masked_fill_(unrelated, torch.finfo(dtype).min)
         return self._mask[:pack_size, : len(visible)]
 
-    def _within(self, span: AttentionSpan, tree: torch.Tensor, visible: np.ndarray) -> torch.Tensor:
-        position = self._tensor(self._trie.position[visible].astype(np.int32))
-        query = position[-len(tree) :, None]
-        first = query - query % span.tokens if span.in_chunks else query - span.tokens + 1
-        return tree.masked_fill(position < first, torch.finfo(tree.dtype).min)
+
+def _blocks(visible: np.ndarray, ends: np.ndarray, start: int, stop: int) -> Blocks:
+    """Yields a pack's blocks, each of which sees only itself and its first node's ancestors."""
+    for first in range(start, stop, BLOCK):
+        seen = np.flatnonzero((visible < first + BLOCK) & (ends > first))
+        yield slice(first - start, first - start + BLOCK), torch.from_numpy(seen)

@@ -1,6 +1,6 @@
 """What the packed and the forked path share: calling the model, and keeping what is read.
 
-Nothing here waits for the device until the last step, so the host prepares a step while the
+Scoring does not wait for the device until the last step, so the host prepares a step while the
 device works on the one before.
 """
 
@@ -21,6 +21,7 @@ from textclf_tasks.backends.local.trie import Trie
 from textclf_tasks.errors import TextclfError
 
 logger = logging.getLogger("lm_eval.textclf")
+CACHE_BUDGETS = 16  # Besides one prompt, a cache holds at most this many token budgets.
 # Not cuDNN's, which plans anew for each shape, and here no two steps have the same.
 _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -88,20 +89,10 @@ class PathRunner:
         self, tokens: np.ndarray, reads: np.ndarray, places: np.ndarray, **inputs: Any
     ) -> Any:
         """Calls the model. `places` says where in the flattened `tokens` each read is."""
-        distinct, row = np.unique(places if len(reads) else [0], return_inverse=True)
-        rows, columns = map(self._tensor, np.divmod(distinct, tokens.shape[1]))
-        device, precision = self._lm.device, self._lm.mixed_precision_dtype
-        with (
-            torch.autocast(device.type, precision, enabled=precision is not None),
-            sdpa_kernel(_ATTENTION) if device.type == "cuda" else nullcontext(),
-            float32_head(self._model, (rows, columns)),
-            self._fused_gelu(),
-        ):
-            output = self._model(input_ids=self._tensor(tokens), **inputs)
-        if output.logits.shape[:2] != (1, len(distinct)):
-            raise InexactPath("the model does not read its logits through its output head")
+        distinct, row = np.unique(places, return_inverse=True)
+        output = self._call(tokens, distinct, **inputs)
         if len(reads):
-            logits = output.logits[0].to(device)
+            logits = output.logits[0].to(self._lm.device)
             rows, targets = self._tensor(row), self._tensor(self._trie.read_token[reads])
             logprobs = torch.log_softmax(logits, dim=-1, dtype=torch.float32)
             asked = logprobs[rows, targets]
@@ -110,6 +101,24 @@ class PathRunner:
                 self._logits.append(logits[rows])
             self._reads.append(reads)
             self._found.append(found)
+        return output
+
+    def _call(
+        self, tokens: np.ndarray, places: np.ndarray, upcast: bool = True, **inputs: Any
+    ) -> Any:
+        """Returns the model's output, with logits only at these places of the flattened tokens."""
+        places = places if len(places) else np.zeros(1, dtype=np.int64)
+        rows, columns = map(self._tensor, np.divmod(places, tokens.shape[1]))
+        device, precision = self._lm.device, self._lm.mixed_precision_dtype
+        with (
+            torch.autocast(device.type, precision, enabled=precision is not None),
+            sdpa_kernel(_ATTENTION) if device.type == "cuda" else nullcontext(),
+            float32_head(self._model, (rows, columns), upcast),
+            self._fused_gelu(),
+        ):
+            output = self._model(input_ids=self._tensor(tokens), **inputs)
+        if output.logits.shape[:2] != (1, len(places)):
+            raise InexactPath("the model does not read its logits through its output head")
         return output
 
     def _tensor(self, array: np.ndarray) -> torch.Tensor:

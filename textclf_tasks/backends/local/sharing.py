@@ -63,7 +63,7 @@ class PrefixSharing:
             is_checked = self._checked.get(path, -1) >= length
             if path in self.failed or saving <= (0 if is_checked else _cost_of_check(length)):
                 continue
-            if is_checked or self._passes(lm, path, longest.tokens_from(0), length):
+            if self._passes(lm, path, longest.tokens_from(0), length):
                 return path, groups
         if not self._has_warned and all(path in self.failed for path in paths):
             self._has_warned = True
@@ -74,7 +74,18 @@ class PrefixSharing:
             )
         return ScoringPath.UNSHARED, whole
 
+    def choose_to_write(self, lm: Any, trie: Trie, limit: int, slots: int) -> ScoringPath:
+        """Returns the first path that passes its check. Even with no prefix, it batches answers."""
+        longest = max(trie.leaves, key=lambda leaf: leaf.depth)
+        length = _length_to_check(lm, longest.depth + limit)
+        for path in families.sharing_paths(lm.model, slots):
+            if path not in self.failed and self._passes(lm, path, longest.tokens_from(0), length):
+                return path
+        raise InexactPath("; ".join(f"{path.value}, {why}" for path, why in self.failed.items()))
+
     def _passes(self, lm: Any, path: ScoringPath, prompt: Tokens, length: int) -> bool:
+        if self._checked.get(path, -1) >= length:
+            return True
         try:
             _check_path(lm, path, prompt, length)
         except Exception as error:  # noqa: BLE001  An unknown family may fail in any way.
