@@ -166,7 +166,7 @@ def test_an_answer_with_no_label_says_why(api, response, reason, mode):
         response, reason = completion("It", top={"It": 0.9}), Reason.UNREADABLE
     api.fault = lambda body, _: response if len(api.bodies) == 1 else None
     log = run(arguments={"mode": mode}, limit=4, max_connections=1)
-    assert [each.scores["label"].value for each in log.samples].count("N") == 1
+    assert [each.scores["textclf_tasks/label"].value for each in log.samples].count("N") == 1
     assert metrics_of(log)[f"{reason.name.lower()}_rate"] == 0.25
     ((logged,), _) = load_runs(["logs"])
     assert sorted(logged.columns["invalid"]) == [0, 0, 0, reason]
@@ -211,6 +211,9 @@ def test_a_log_and_a_record_meet_in_report_compare_and_verify(api, textclf):
     assert "cannot be made again" in textclf("verify", "logs", "--rescore=2")[1]
     run(limit=(3, 6), log_dir="picked")
     assert "items were picked" in textclf("verify", "picked")[1]
+    assert "has picked items" in textclf("report", "picked")[1]
+    run(limit=2, token_limit=5, log_dir="limited")
+    assert "higher token limit" in textclf("report", "limited")[1]
 
 
 def test_a_damaged_or_foreign_log_is_named(api, textclf):
@@ -232,6 +235,10 @@ def test_the_command_finds_each_task_and_explains_a_bad_argument(api):
 
     wide = {"COLUMNS": "300"}
     assert "acc_stderr" in command("--limit=3", "-T", "shots=2", "--display=plain")
+    (log,), (before,) = Path("logs").glob("*.eval"), load_runs(["logs"])[0]
+    rescore = [Path(sys.executable).with_name("inspect"), "score", log, "--overwrite"]
+    subprocess.run([*rescore, "--action=overwrite", "--display=none"], check=True)
+    assert load_runs(["logs"])[0][0].pred.tolist() == before.pred.tolist()
     said = command("-T", "templat=question")
     assert "did you mean 'template'" in said and "Traceback" not in said
     names = ", ".join(repr(name.replace("textclf_", "textclf_tasks/")) for name in builtin_paths())

@@ -103,14 +103,14 @@ def test_five_corrected_labels_buy_nothing_and_the_report_opens_on_todays_data(n
 def test_a_corrected_training_label_changes_only_shots_that_it_joins_or_leaves(new):
     def shots():
         plans = (PromptPlan(load_task("own.yaml"), shots=6, seed=seed) for seed in range(40))
-        return [{shot.text for shot in plan.shots.for_item(plan.items[0])} for plan in plans]
+        return [set(plan.shots.for_item(plan.items[0])) for plan in plans]
 
     new(rows := plain(400))
     before, wrong = shots(), random.Random(0).sample(corpus().items("train"), 5)
     save(corrected(rows, wrong))
     changes = [old ^ now for old, now in zip(before, shots(), strict=True) if old != now]
     assert 0 < len(changes) < 15
-    assert all(change & {each.text for each in wrong} for change in changes)
+    assert all({s.id for s in change} & {each.id for each in wrong} for change in changes)
 
 
 def test_shots_by_text_are_distinct_nested_and_can_take_every_example(new):

@@ -1,5 +1,6 @@
 """Requests go out in a file, and a model's answers come back through our parser."""
 
+import itertools
 import json
 import random
 import re
@@ -9,13 +10,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support.api import FILTER, WORDS, Api, prompt_of
+from support.api import FILTER, WORDS, Api, completion, prompt_of
 
 from textclf_tasks import PromptPlan, TextclfError, load_task, parse_answer, read_run, sweep
 from textclf_tasks.cli import prompts
 from textclf_tasks.lab.records.loading import load_runs
 from textclf_tasks.prompting.replies import Reason
 
+NUMBERS = itertools.count()
 EXPIRED = {"code": "batch_expired", "message": "The completion window ended first."}
 MESSAGES = "--prompts=messages", "--limit=8", "--shots=2"
 
@@ -37,7 +39,12 @@ def write(path, rows):
 def response(line, answer=None):
     status, body = answer or Api()(line["url"], line["body"])
     wrapped = {"status_code": status, "request_id": "q", "body": body}
-    return {"id": "b", "custom_id": line["custom_id"], "response": wrapped, "error": None}
+    return {
+        "id": f"b{next(NUMBERS)}",
+        "custom_id": line["custom_id"],
+        "response": wrapped,
+        "error": None,
+    }
 
 
 def imported():
@@ -119,6 +126,9 @@ def test_a_prompt_that_is_refused_twice_is_invalid_and_an_outage_never_is(batch)
     for name in ("a.jsonl", "b.jsonl"):
         write(name, [response(lines[0], FILTER), response(lines[1], (503, {"error": "busy"}))])
     assert "2 of 20" in back("out.jsonl", "a.jsonl", "./a.jsonl")[1]
+    write("copy.jsonl", read("a.jsonl") + read("out.jsonl"))
+    assert "2 of 20" in back("a.jsonl", "copy.jsonl")[1]
+    assert "The prompt was filtered" in back("a.jsonl", "b.jsonl")[1]
     assert "1 of 20" in back("out.jsonl", "a.jsonl", "b.jsonl")[1]
     write("c.jsonl", [response(lines[1])])
     assert back("out.jsonl", "a.jsonl", "b.jsonl", "c.jsonl", "--prices=1,2")[0] == 0
@@ -150,7 +160,7 @@ def test_prose_is_read_by_our_parser_in_any_order(textclf, form):
     texts = [f"<think>travel?</think>It is about **{word}**,\nI think." for word in WORDS]
     texts += ["Not food.", "food or sports", "It may be food, but", ""]
     frame = pd.DataFrame({"ID": [line["id"] for line in lines], "Answer": texts})
-    frame = frame.assign(finish_reason=["stop"] * 6 + ["length", "stop"])[::-1]
+    frame = frame.assign(finish_reason=["stop"] * 6 + ["MAX_TOKENS", "Stop"])[::-1]
     frame.to_json("answers.jsonl", orient="records", lines=True)
     frame.to_csv("answers.csv", sep=";", encoding="utf-8-sig", lineterminator="\r\n")
     frame.to_parquet("answers.parquet")
@@ -168,6 +178,16 @@ def test_a_missing_answer_is_not_a_wrong_one(textclf):
     status, printed = textclf("import", "a.jsonl", "--task=textclf_demo", "--name=x", *MESSAGES)
     assert (status, read(next(Path().glob("resend-*")))) == (1, [*lines[:2], lines[-1]])
     assert "2: the answer is empty" in printed
+
+
+def test_an_error_is_sent_again_and_an_unknown_ending_or_model_is_named(textclf, batch):
+    ids = [json.loads(e)["id"] for e in textclf("items", "textclf_demo", *MESSAGES)[1].splitlines()]
+    for finish, said in (("error", "8 of 8 requests"), ("timeout", "unknown finish_reason")):
+        write("a.jsonl", [{"id": each, "answer": "food", "finish_reason": finish} for each in ids])
+        assert said in textclf("import", "a.jsonl", "--task=textclf_demo", "--name=x", *MESSAGES)[1]
+    lines, back = batch()
+    write("out.jsonl", [response(e, (200, completion("food")[1] | {"model": "x"})) for e in lines])
+    assert "they are from x, not m" in back("out.jsonl")[1]
 
 
 def test_plain_prompts_are_those_of_a_local_model(textclf, tiny_model):

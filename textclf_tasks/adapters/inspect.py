@@ -159,10 +159,12 @@ def _reply(output: ModelOutput, settings: dict[str, Any]) -> "Reply":
     except Failure as failure:
         if failure.kind is FailureKind.BLANK:
             return failure.as_reply()
-        raise TextclfError(str(failure).replace("--mode ", "-T mode=")) from None
+        said = str(failure).replace("--gen_kwargs reasoning_effort=", "--reasoning-effort ")
+        raise TextclfError(said.replace("--mode ", "-T mode=")) from None
 
 
-@scorer(metrics=[])
+# A log drops the package from a scorer's name, and `inspect score` looks up what is left.
+@scorer(metrics=[], name="textclf_tasks/label")
 def label(arguments: Arguments) -> Scorer:
     """Reads the label in an answer. An answer with none is marked N, with the reason."""
     from textclf_tasks.harness.request_builder import RequestBuilder
@@ -193,6 +195,9 @@ def label(arguments: Arguments) -> Scorer:
         return Score(value=value, answer=", ".join(names[n] for n in chosen), metadata=logged)
 
     return score
+
+
+scorer(metrics=[], name="label")(label)
 
 
 @metric(scores="unreduced")  # A reducer would drop the predictions on which epochs differ.

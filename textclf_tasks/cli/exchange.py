@@ -108,7 +108,9 @@ def _json(value: object) -> str:
 
 def run_import(arguments: argparse.Namespace) -> int:
     if not (arguments.name or arguments.model or "").strip():
-        raise TextclfError("--name must say whose predictions these are")
+        raise TextclfError(
+            "--name must say whose predictions these are; a batch takes --prompts and --model"
+        )
     if arguments.prompts:
         return import_answers(arguments)
     refuse_prompt_flags(arguments, "limit", "prices")

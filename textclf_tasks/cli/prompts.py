@@ -72,6 +72,8 @@ def import_answers(arguments: argparse.Namespace) -> int:
     requests, paths = system.requests(cell.job()), list(map(Path, arguments.files))
     files = AnswerFiles(requests, arguments.encoding)
     files.read(paths, system.form == BATCH, arguments.column or "answer")
+    if others := sorted(each for each in files.models if not each.startswith(arguments.model)):
+        warn(f"The answers say that they are from {', '.join(others)}, not {arguments.model}.")
     if not (open_ids := [request for request in requests if request not in files.replies]):
         system.replies = files.replies
         run = predict_and_save(cell, arguments.force)
@@ -84,7 +86,7 @@ def import_answers(arguments: argparse.Namespace) -> int:
     causes = Counter(str(files.failures.get(each, [missing])[-1]) for each in open_ids)
     warn(
         f"The run is unfinished: {len(open_ids):,} of {len(requests):,} requests have no answer.",
-        *(f"  {count:,}: {cause}" for cause, count in causes.most_common(3)),
+        *(f"  {count:,}: {cause}" for cause, count in causes.most_common(8)),
         f"Send {written}, and run this again with the new answers beside these files.",
     )
     return 1

@@ -10,9 +10,10 @@ from textclf_tasks.prompting.replies import AT_THE_LIMIT, FILTERED, FINISHED, TO
 
 _FINISH_REASONS = {
     **dict.fromkeys(("stop", "eos", "end_turn", "stop_sequence"), FINISHED),
-    **dict.fromkeys(("length", "max_tokens", "model_context_window_exceeded"), AT_THE_LIMIT),
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens"), AT_THE_LIMIT),
+    "model_context_window_exceeded": AT_THE_LIMIT,
 }
-_ABORTED = ("error", "abort", "insufficient_system_resource")
+ABORTED = ("error", "abort", "insufficient_system_resource")
 _UNLISTED = -9999  # OpenAI's log-probability for a token that it did not rank
 _MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
 
@@ -28,7 +29,7 @@ def parse_reply(body: Any, sent: Mapping[str, Any]) -> Reply:
         choice = body["choices"][0] if body.get("choices") else {}
         if error := body.get("error") or choice.get("error"):
             raise failure_in(200, {"error": error}, {}, sent)
-        if choice.get("finish_reason") in _ABORTED:
+        if choice.get("finish_reason") in ABORTED:
             raise Failure(FailureKind.TRANSIENT, "the server broke off its answer", billed=Reply())
         reply, has_text = _openai_reply(choice) if choice else _anthropic_reply(body)
         reply = replace(reply, **parse_usage(body))
@@ -101,7 +102,11 @@ def _anthropic_reply(body: Mapping[str, Any]) -> tuple[Reply, bool]:
 
 
 def finish_of(reason: object) -> str:
-    return FILTERED if FILTER.search(str(reason)) else _FINISH_REASONS.get(str(reason), "")
+    return (
+        FILTERED
+        if FILTER.search(str(reason))
+        else _FINISH_REASONS.get(str(reason).strip().lower(), "")
+    )
 
 
 def _token(listed: Mapping[str, Any]) -> str:

@@ -234,8 +234,8 @@ def parse_answer(
 
     `cut_off` says that it met its token limit, and `chat=False` that a base model wrote it.
     """
-    if isinstance(words, str):
-        raise TextclfError(f"words must be a list of the label words, not the text {words!r}")
+    if isinstance(words, str) or not all(isinstance(word, str) for word in words):
+        raise TextclfError(f"words must be a list of the label words, as text, not {words!r}")
     listed, reply = list(words), Reply(answer or "", AT_THE_LIMIT if cut_off else "")
     index, reason = AnswerParser(listed, chat).read(reply)
     if reason:

@@ -82,6 +82,19 @@ def parts_of(query: TableQuery) -> list[str]:
     return []
 
 
+def file_digest(path: Path) -> str:
+    """Returns a digest of a file, whose edits may keep its size and time; "" for no such file."""
+    import xxhash
+
+    if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
+        return ""
+    total = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            total.update(chunk)
+    return total.hexdigest()
+
+
 def _kind(path: Path) -> str:
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
     kind = ".xlsx" if kind == ".xlsm" else kind  # Its macros are not run.

@@ -73,7 +73,8 @@ def answers_of(runs: Sequence[Run], notes: list[str]) -> dict[Run, list[dict[str
     if not found:
         message = (
             "these runs have no stored answers. A sweep keeps them in the modes generate "
-            "and top_logprobs; lm_eval --log_samples writes its own to samples_*.jsonl"
+            "and top_logprobs; lm_eval --log_samples writes its own to samples_*.jsonl, and "
+            "`inspect view` shows Inspect's"
         )
         raise TextclfError("\n".join([message, *notes]))
     return found

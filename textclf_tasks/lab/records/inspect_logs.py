@@ -46,10 +46,10 @@ def read_log(path: Path, notes: list[str]) -> Iterator[Run]:
     if missing := expected - sum(map(bool, logged)):
         if any(other.name > path.name for other in path.parent.glob(f"*_{log.eval.task_id}.*")):
             return
-        raise ValueError(
-            f"it is unfinished: {missing:,} of its {expected:,} samples erred, met a limit, or "
-            f"were not logged and scored. `inspect eval-retry` finishes it"
-        )
+        cause = "erred, or were not logged and scored. Unless you have, run `inspect eval-retry`"
+        if limit := next((each.limit for each in log.samples or () if each.limit), None):
+            cause = f"have no answer. Run it again with a higher {limit.type} limit"
+        raise ValueError(f"it is unfinished: {missing:,} of its {expected:,} samples {cause}")
     if {each["signature"] for each in logged} != {str(whole.signature)}:
         raise ValueError("its task or our parser changed between its samples; run it again")
     fields, given = _signed(log, whole.signature)
@@ -60,6 +60,8 @@ def read_log(path: Path, notes: list[str]) -> Iterator[Run]:
         "path": path,
     }
     logged.sort(key=lambda each: each["position"])
+    if logged[-1]["position"] >= len(log.eval.dataset.sample_ids or ()):
+        notes.append(f"{path} has picked items, and not the first ones, which are a fair sample.")
     for epoch, own in sorted(grouped(logged, lambda each: each["epoch"]).items()):
         outcomes = [each["outcome"] for each in own]
         check_some_were_answered(column(outcomes, "invalid"))

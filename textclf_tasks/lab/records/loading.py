@@ -19,6 +19,7 @@ from textclf_tasks.lab.records.record import DAMAGE, read_run, why_damaged
 from textclf_tasks.lab.records.run import Run
 
 MAX_RESULTS_BYTES = 200_000_000
+_NO_RUNS = (ANSWERS_FILE, "eval-set.json", "logs.json")  # the last two are Inspect's
 _CLOCK_SKEW = timedelta(minutes=10)
 
 
@@ -79,7 +80,7 @@ def _files(places: list[Path], notes: list[str]) -> Iterator[Path]:
         if not place.exists():
             raise TextclfError(f"{place} does not exist")
         for path in sorted(_visible_files(place)) if place.is_dir() else [place]:
-            if path.name.startswith(ANSWERS_FILE) or not path.is_file() or path.resolve() in seen:
+            if path.name.startswith(_NO_RUNS) or not path.is_file() or path.resolve() in seen:
                 continue
             seen.add(path.resolve())
             if path.suffix in (".parquet", ".json", ".eval"):

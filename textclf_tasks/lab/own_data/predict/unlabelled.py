@@ -4,11 +4,9 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-import xxhash
-
-from textclf_tasks.corpora.tables.files import open_table
+from textclf_tasks.corpora.tables.files import file_digest, open_table
 from textclf_tasks.corpora.tables.labelled_rows import text_of
-from textclf_tasks.corpora.tables.table import MAX_FILE_BYTES, TableQuery, numbered
+from textclf_tasks.corpora.tables.table import TableQuery, numbered
 from textclf_tasks.errors import TextclfError
 
 MAX_COLUMNS = 16_384  # as in a spreadsheet
@@ -27,7 +25,7 @@ class InputFile:
     """The rows to label. All are checked at once, so that a fault shows before any work."""
 
     def __init__(self, query: TableQuery, check: Callable[[Cells, int], None]) -> None:
-        self.query, self.stamp, self.count = query, _stamp(query), 0
+        self.query, self.stamp, self.count = query, file_digest(query.path), 0
         keys: dict[str, None] = {}
         with open_table(query) as table:
             width = len(table.names)
@@ -60,7 +58,7 @@ class InputFile:
                     yield InputRow(text, "" if text else EMPTY, cells)
                 except TextclfError as error:
                     yield InputRow("", str(error), cells)
-        if _stamp(self.query) != self.stamp:
+        if file_digest(self.query.path) != self.stamp:
             raise TextclfError(
                 f"{self.query.path} changed while it was read; run the command again"
             )
@@ -69,13 +67,3 @@ class InputFile:
         if isinstance(cells, dict):
             return list(map(cells.get, self.names))
         return cells + [None] * (len(self.names) - len(cells))
-
-
-def _stamp(query: TableQuery) -> str:
-    """Returns a digest of the file, since an edit may keep its size and its time."""
-    total = xxhash.xxh3_128()
-    if query.path.is_file() and query.path.stat().st_size <= MAX_FILE_BYTES:
-        with query.path.open("rb") as file:
-            while chunk := file.read(1 << 20):
-                total.update(chunk)
-    return total.hexdigest()

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from textclf_tasks.corpora.tables.files import open_table, opened_text, table_query
+from textclf_tasks.corpora.tables.files import file_digest, open_table, opened_text, table_query
 from textclf_tasks.corpora.tables.table import check_row_count, normalise_name
-from textclf_tasks.errors import TextclfError
+from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.harness.failures import Failure, FailureKind, failure_in
-from textclf_tasks.harness.responses import finish_of, parse_reply
+from textclf_tasks.harness.responses import ABORTED, finish_of, parse_reply
 from textclf_tasks.lab.systems.language_models.offline import Lines
 from textclf_tasks.prompting.replies import Reply
 from textclf_tasks.spec.credentials import scrubbed
@@ -26,10 +26,13 @@ class AnswerFiles:
         self._requests, self._layout = requests, FileLayout(encoding=encoding)
         self.replies: dict[str, Reply] = {}
         self.failures: dict[str, list[Failure]] = {}
+        self.models: set[str] = set()  # as the responses name them
+        self._failed_lines: set[str] = set()
 
     def read(self, paths: Sequence[Path], is_batch: bool, column: str) -> None:
         """Reads the files, in any order. A prompt that failed twice by its own fault is invalid."""
-        for path in {path.resolve(): path for path in paths}.values():
+        # A copy of a file is no second try.
+        for path in {file_digest(path) or path: path for path in paths}.values():
             results = self._responses(path) if is_batch else self._texts(path, column)
             for count, (where, request, result) in enumerate(results):
                 check_row_count(count, path)
@@ -41,6 +44,8 @@ class AnswerFiles:
             lasting = [each for each in failures if each.finish or each.kind is FailureKind.BLANK]
             if len(lasting) > 1:
                 self.replies.setdefault(request, min(lasting, key=str).as_reply())
+        if not any(reply.is_answer for reply in self.replies.values()):  # so no prompt is at fault
+            self.replies = {k: v for k, v in self.replies.items() if k not in self.failures}
 
     def _known(self, given: object, where: str) -> str:
         if (request := str(given or "").strip()) not in self._requests:
@@ -52,16 +57,16 @@ class AnswerFiles:
 
     def _texts(self, path: Path, column: str) -> Iterator[Result]:
         with open_table(table_query(path, ["id"], self._layout)) as table:
-            more = [_FINISH] if _FINISH in map(normalise_name, table.names) else []
+            names = list(map(normalise_name, table.names))
+        if normalise_name(column.partition(".")[0]) not in names:
+            raise unknown("column", column, names, f"in {path} (name the answers with --column)")
+        more = [_FINISH] if _FINISH in names else []
         with open_table(table_query(path, ["id", column, *more], self._layout)) as table:
             for number, (request, text, *finish), _ in table.rows:
                 where = f"{path}, {table.unit} {number}"
                 if not isinstance(text, str | None):
                     raise TextclfError(f"{where}: {column!r} must be the text that the model wrote")
-                reply = Reply(text or "", finish_of(finish[0]) if finish else "")
-                blank = Failure(FailureKind.BLANK, f"the answer is empty, and has no {_FINISH}")
-                is_answer = reply.text.strip() or reply.finish
-                yield where, self._known(request, where), reply if is_answer else blank
+                yield where, self._known(request, where), _written(text or "", *finish, where=where)
 
     def _responses(self, path: Path) -> Iterator[Result]:
         with opened_text(table_query(path, [], self._layout)) as stream:
@@ -80,11 +85,27 @@ class AnswerFiles:
                 request = self._known(request, where)
                 sent = self._requests[request]["body"]
                 try:
+                    if not response:
+                        raise Failure(FailureKind.TRANSIENT, f"it was not run: {line['error']}")
                     if status != 200:
                         raise failure_in(status, body, {}, sent)
                     yield where, request, parse_reply(body, sent)
+                    self.models.add(str(body.get("model") or sent["model"]))
                 except Failure as failure:
-                    yield where, request, failure.reworded(scrubbed(str(failure)))
+                    if text.strip() not in self._failed_lines:  # Each try has an id of its own.
+                        yield where, request, failure.reworded(scrubbed(str(failure)))
+                    self._failed_lines.add(text.strip())
+
+
+def _written(text: str, finish: object = None, *, where: str) -> Reply | Failure:
+    said = str(finish or "").strip().lower()
+    if said in ABORTED:
+        return Failure(FailureKind.TRANSIENT, f"its {_FINISH} is {said}")
+    if said and not finish_of(said):
+        raise unknown(_FINISH, finish, ("stop", "length", "content_filter", "error"), f"at {where}")
+    if said or text.strip():
+        return Reply(text, finish_of(said))
+    return Failure(FailureKind.BLANK, f"the answer is empty, and has no {_FINISH}")
 
 
 def _said(reply: Reply) -> Reply:
