@@ -35,6 +35,24 @@ def test_our_folder_is_searched_once_after_lm_evals_own(tmp_path):
     ]
 
 
+def test_the_command_reads_lm_evals_own_tasks_only_if_it_may_need_one(tmp_path):
+    code = """
+from contextlib import suppress
+from lm_eval.config.evaluate_config import EvaluatorConfig
+from lm_eval.tasks._index import TaskIndex
+
+ours = {"tasks": ["textclf_trec,textclf_robust"]}
+for given in (ours, ours | {"include_path": "mine"}, {"tasks": ["textclf_trec", "piqa"]}):
+    folders = []
+    TaskIndex._iter_yaml_files = staticmethod(lambda folder: folders.append(folder.name) or ())
+    with suppress(ValueError):  # With no files, it finds no task.
+        EvaluatorConfig(**given).process_tasks()
+    print("+".join(folders))
+"""
+    expected = ["task_configs", "tasks+task_configs+mine", "tasks+task_configs"]
+    assert python(code, tmp_path).split() == expected
+
+
 def test_the_hook_loads_three_small_modules_and_has_an_off_switch(tmp_path):
     code = "import sys; print(*sorted(m for m in sys.modules if 'textclf' in m or m == 'numpy'))"
     loaded = ["textclf_tasks", "textclf_tasks.harness", "textclf_tasks.harness.hook"]

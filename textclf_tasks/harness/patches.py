@@ -31,7 +31,7 @@ LogFilter = Callable[[logging.LogRecord], bool]
 
 
 def add_tasks(index_module: ModuleType) -> None:
-    """Has lm-eval search our folder of tasks whenever it searches its own."""
+    """Has lm-eval search our folder of tasks whenever it would search its own."""
     from textclf_tasks.spec.catalog import TASK_CONFIGS
 
     build = index_module.TaskIndex.build
@@ -41,12 +41,26 @@ def add_tasks(index_module: ModuleType) -> None:
     def build_with_ours(paths: Iterable[Path], *args: Any, **kwargs: Any) -> Any:
         paths = list(paths)
         resolved = [Path(path).resolve() for path in paths]
+        if resolved == [own_tasks] and _command_names_only_ours():
+            return build([TASK_CONFIGS], *args, **kwargs)  # Its own take seconds to read.
         # Ours come before the user's, which may replace them.
         if own_tasks in resolved and not any(map(TASK_CONFIGS.is_relative_to, resolved)):
             paths.insert(resolved.index(own_tasks) + 1, TASK_CONFIGS)
         return build(paths, *args, **kwargs)
 
     index_module.TaskIndex.build = staticmethod(build_with_ours)
+
+
+def _command_names_only_ours() -> bool:
+    """Whether the `lm_eval` command is looking up its `--tasks`, and all are built-in ones."""
+    from textclf_tasks.spec.catalog import GROUPS, builtin_paths
+
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_globals.get("__name__") == "lm_eval.config.evaluate_config":
+            tasks = getattr(frame.f_locals.get("self"), "tasks", "")
+            names = tasks if isinstance(tasks, str) else ",".join(map(str, tasks))
+            return set(names.split(",")) <= {*GROUPS, *builtin_paths()}
+    return False
 
 
 def add_backends(_: ModuleType | None = None) -> None:
