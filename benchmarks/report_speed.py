@@ -1,15 +1,22 @@
-"""Times `textclf report` on 50 simulated models, beside pandas merely reading their records."""
+"""Times `textclf report` on 50 simulated models in turns with a git revision, and its page.
 
+python benchmarks/report_speed.py 3bea4b3
+"""
+
+import shutil
+import statistics
 import sys
 import tempfile
+import time
+from dataclasses import replace
 from pathlib import Path
 
-from measuring import run
+from checkouts import ROOT, checked_out, python
 
-READ = "import glob, sys, pandas; [pandas.read_parquet(f) for f in glob.glob(sys.argv[1] + '/*/*')]"
+REPORT = "import sys; from textclf_tasks.cli.main import main; sys.exit(main())"
 
 
-def simulate(folder, share):
+def simulate(folder):
     import numpy as np
 
     from textclf_tasks import PromptPlan
@@ -21,7 +28,7 @@ def simulate(folder, share):
     generator = np.random.default_rng(0)
     for task in load_tasks(["textclf"]):
         plan = PromptPlan(task)
-        items = plan.items[: round(share * len(plan.items))]
+        items = plan.items
         description, ids = plan.describe(items), [item.id for item in items]
         gold = np.array([task.labels.names.index(item.label) for item in items])
         for number, skill in enumerate(np.linspace(0.5, 2, 50)):
@@ -29,24 +36,43 @@ def simulate(folder, share):
             scores = (signal + generator.normal(size=signal.shape)).astype(np.float32)
             model = Model(f"model-{number}", "simulated")
             record = Run(description, model, ids, gold, scores.argmax(axis=1), scores)
+            record = replace(record, details={"parameters": int(10**7 * 1.2**number)})
             write_run(record, record_path(folder, model, description))
 
 
-def main():
-    for share in (0.1, 1):
-        with tempfile.TemporaryDirectory() as folder:
-            # In a child, so that this process stays small: children inherit its peak memory.
-            run("python", __file__, f"{folder}/runs", share)
-            peer, _ = run("python", "-c", READ, f"{folder}/runs")
-            command = "textclf", "report", "runs", "--output", "report"
-            least, (seconds, peak), most = sorted(run(*command, cwd=folder) for _ in range(3))
-            page = Path(folder, "report/index.html").stat().st_size / 1e6
-        print(
-            f"{share:.0%} of items: {seconds:.1f} s ({least[0]:.1f} to {most[0]:.1f}), "
-            f"{peak:.0f} MB, {seconds / peer:.0f} x pandas; "
-            f"a page of {page:.1f} MB"
-        )
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def time_to_open(page):
+    """Seconds until the table is there, and then until two systems' items are."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        opened = seconds(lambda: (tab.goto(page.as_uri()), tab.wait_for_selector("#board td")))
+        address = f"{page.as_uri()}#page=pair&on=textclf_mr"
+        return opened, seconds(lambda: (tab.goto(address), tab.wait_for_selector("#differing li")))
+
+
+def main(revision):
+    with tempfile.TemporaryDirectory() as folder, checked_out(revision) as earlier:
+
+        def report(checkout):
+            flags = f"{folder}/runs", "--output", f"{folder}/{Path(checkout).name}"
+            return seconds(lambda: python(checkout, "-c", REPORT, "report", *flags))
+
+        simulate(Path(folder, "runs"))
+        rounds = [(report(ROOT), report(earlier)) for _ in range(4)][1:]  # The first fills caches.
+        now, then = map(statistics.median, zip(*rounds, strict=True))
+        print(f"{now:.1f} s, {now / then:.2f} times the {then:.1f} s of {revision}")
+        for name in ("index.html", "items.csv"):
+            print(f"{name}: {Path(folder, ROOT.name, name).stat().st_size / 1e6:.1f} MB")
+        opened, compared = time_to_open(Path(folder, ROOT.name, "index.html"))
+        print(f"The page opens in {opened:.2f} s, and compares two systems in {compared:.2f} s")
 
 
 if __name__ == "__main__":
-    simulate(Path(sys.argv[1]), float(sys.argv[2])) if sys.argv[1:] else main()
+    main(sys.argv[1])

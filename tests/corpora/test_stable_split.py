@@ -97,7 +97,7 @@ def test_five_corrected_labels_buy_nothing_and_the_report_opens_on_todays_data(n
     assert (cell.status, len(api.bodies)) == ("ran", 40)
     report = build_report(["runs"])
     assert [board.columns[0].items.data for board in report.boards] == [corpus().digest, before]
-    assert page_data(report)["first"] + ", older data" == report.boards[1].title
+    assert page_data(report)[0]["first"] + ", older data" == report.boards[1].title
 
 
 def test_a_corrected_training_label_changes_only_shots_that_it_joins_or_leaves(new):

@@ -23,8 +23,10 @@ def flags():
     for command, parser in commands.choices.items():
         parser.error = lambda message: None  # Parsing makes a command declare its flags.
         parser.parse_known_args([])
-        positionals = (each for each in parser._actions if not each.option_strings)
-        found = [f"positional {n} {each.nargs}" for n, each in enumerate(positionals, 1)]
+        positionals = list(enumerate((a for a in parser._actions if not a.option_strings), 1))
+        found = [f"positional {n} {each.nargs}" for n, each in positionals]
+        # What takes several values takes one, and what may be left out may be given.
+        found += [f"positional {n} None" for n, each in positionals if each.nargs == "+"]
         for each in parser._actions:
             # A flag that took one value still does, whether a second adds to it or is refused.
             kind = type(each).__name__.replace("_StoreOnce", "_StoreAction")
@@ -33,8 +35,9 @@ def flags():
                     f"{s} _StoreAction None None {_ADDING[each.dest]} False"
                     for s in each.option_strings
                 )
-            form = f"{kind} {each.nargs} {each.const} {each.default} {each.required}"
-            found += (f"{spelling} {form}" for spelling in each.option_strings)
+            for required in {each.required, True}:
+                form = f"{kind} {each.nargs} {each.const} {each.default} {required}"
+                found += (f"{spelling} {form}" for spelling in each.option_strings)
         yield f"textclf {command}", found
 
 

@@ -54,7 +54,7 @@ def test_a_study_and_its_plug_in_make_the_same_records_again(textclf, study):
     for path in paths:
         then = Path("runs", *path.parts[1:])
         pd.testing.assert_frame_equal(pd.read_parquet(path), pd.read_parquet(then))
-        assert OTHER_DIGESTS or read_run(path).details == read_run(then).details
+        assert OTHER_DIGESTS or read_run(path).details.items() >= read_run(then).details.items()
 
 
 def test_stored_answers_are_not_bought_again():

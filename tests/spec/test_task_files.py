@@ -84,7 +84,7 @@ def test_extends_adds_templates_to_ours(tmp_path):
     [
         ({"template": "quesiton"}, "cloze, instruction, .* \\(did you mean 'question'"),
         ({"sampler": "best"}, "balanced, embedding, nearest, per_item, random"),
-        ({"split": "train"}, "dev, test"),
+        ({"split": "holdout"}, "dev, test, train"),
         ({"order": -1}, "whole number"),
         ({"scoring": "channel", "calibration": "pmi"}, "needs direct scoring"),
         ({"mode": "generate", "calibration": "batch"}, "no scores"),

@@ -30,3 +30,12 @@ def save(folder, *runs):
     for run, path in zip(runs, paths, strict=True):
         write_run(run, path)
     return paths
+
+
+def trained_run(model, accuracy, **settings):
+    """A baseline's, on all the data."""
+    run = make_run(model, accuracy, **settings)
+    unprompted = dict.fromkeys(("shots", "template", "prompt", "scoring", "calibration"))
+    signature = replace(run.signature, mode="trained", **unprompted)
+    description = replace(run.description, signature=signature)
+    return replace(run, description=description, model=Model(model, "baseline"))

@@ -3,7 +3,7 @@
 import argparse
 
 from textclf_tasks.cli.arguments import add_flag, add_include_path, add_switch
-from textclf_tasks.cli.terminal import echo, warn
+from textclf_tasks.cli.terminal import echo, print_wrapped, warn
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.records.formatting import as_json, p_value, points, span
 from textclf_tasks.lab.records.loading import load_runs
@@ -13,9 +13,11 @@ from textclf_tasks.lab.report.compare import (
     SuiteComparison,
     TaskComparison,
     compare,
+    compare_splits,
     compare_suites,
 )
-from textclf_tasks.lab.report.data import comparison_data
+from textclf_tasks.lab.report.data import comparison_data, gap_data
+from textclf_tasks.lab.report.exposure import CAVEAT, TrainingGap
 from textclf_tasks.lab.report.verdict import UNDECIDED
 from textclf_tasks.spec.fields import as_amount
 
@@ -41,7 +43,18 @@ def run_compare(arguments: argparse.Namespace) -> int:
     loaded = [load_runs([path], lookup) for path in paths]
     notes = loaded[0][1] + loaded[1][1]
     sides = [runs for runs, _ in loaded]
-    results = compare(sides, _filters(arguments), lookup, notes, is_gate=allowed is not None)
+    filters = _filters(arguments)
+    if {each.get("split", "").casefold() for each in filters} == {"train", "test"}:
+        same = [{key: each[key] for key in each if key != "split"} for each in filters]
+        if allowed is not None or same[0] != same[1]:
+            raise TextclfError(
+                "--split train,test compares each system with itself, so it takes one value for "
+                "each other flag, and no --fail_if_worse"
+            )
+        gaps = compare_splits([*sides[0], *sides[1]], same[0], lookup, notes)
+        _print_gaps(gaps, list(dict.fromkeys(notes)), arguments.json)
+        return 0
+    results = compare(sides, filters, lookup, notes, is_gate=allowed is not None)
     notes = list(dict.fromkeys(notes))
     worse = [v for v in results if allowed is not None and v.comparison.gap.high < -allowed]
     suites = compare_suites(results, lookup)
@@ -70,6 +83,28 @@ def _filters(arguments: argparse.Namespace) -> list[dict[str, str]]:
         if len(values) > 2:
             raise TextclfError(f"--{name} takes one value, or one for each side")
     return [{name: values[side] for name, values in given.items()} for side in (0, -1)]
+
+
+def _print_gaps(gaps: list[TrainingGap], notes: list[str], is_json: bool) -> None:
+    warn(*notes)
+    if is_json:
+        print(as_json(gap_data(gaps, [*notes, CAVEAT])), end="")
+        return
+    for each in gaps:
+        test, (train, held_out) = each.comparison, map(points, each.scores)
+        echo(f"{each.items.task}, {each.system}: accuracy in %, at the test items' class shares")
+        sizes = f"{each.train_items:,} training items", f"{each.items.n:,} test items"
+        print(f"  {train} on {sizes[0]}, and {held_out} on {sizes[1]}")
+        figures = f"  Gap: {points(test.gap.value)}"
+        if not each.objection:
+            figures += f" (at least {points(test.gap.low)}), one-sided {p_value(test.gap.p)}"
+            figures += f", {p_value(test.p_holm)} after Holm" if len(gaps) > 1 else ""
+        print(f"{figures}. {each.outcome}")
+        if test.differs and "sst" in each.items.task and not each.run.description.task_file:
+            print(
+                "  That is a warning for MR too, half of whose items are SST's training sentences."
+            )
+    print_wrapped(CAVEAT)
 
 
 def _print(heading: str, result: TaskComparison | SuiteComparison, among_several: bool) -> None:

@@ -23,6 +23,7 @@ def declare_report(parser: argparse.ArgumentParser) -> None:
     add_switch(parser, "as_templates", "show a task that rewords a built-in one under that one")
     add_flag(parser, "metric", help="rank tasks outside the suite by this metric")
     add_flag(parser, "target_accuracy", metavar="0.95", help="show what share needs no review")
+    add_switch(parser, "no_texts", "leave out the items' texts and the prompts, to publish it")
     add_include_path(parser)
 
 
@@ -36,6 +37,7 @@ def run_report(arguments: argparse.Namespace) -> None:
         as_integer("--limit", arguments.limit, 1) if arguments.limit else None,
         arguments.as_templates,
         None if arguments.target_accuracy is None else as_target(arguments.target_accuracy),
+        not arguments.no_texts,
     )
     if arguments.output:
         write_report(contents, Path(arguments.output))
@@ -43,7 +45,7 @@ def run_report(arguments: argparse.Namespace) -> None:
         # The published figures are the same on every board.
         _print_board(table, published=table is contents.tables[-1])
     print_wrapped(legend("*"))
-    for table in contents.automation_tables:
+    for table in contents.other_tables:
         print()
         _print_board(table, published=False)
     warn(*contents.notes)
@@ -68,7 +70,7 @@ def _print_board(table: ReportTable, published: bool) -> None:
             if any(cell.auc for cell in cells):
                 rows.append(["", *(cell.auc for cell in cells)])
     print_table(table.header, rows)
-    for note in (table.protocol, *table.footnotes):
+    for note in (*table.cheapest, table.protocol, *table.footnotes):
         print_wrapped(note)
     print()
 
@@ -77,4 +79,4 @@ def _score(cell: TableCell) -> str:
     if not cell.entry:
         return cell.text
     star = "*" if cell.entry.is_top else ""
-    return f"{cell.text}{star}{cell.marks} {cell.entry.letters}"
+    return f"{cell.text}{star}{cell.marks} {cell.rank}"

@@ -1,6 +1,7 @@
 """Embeds texts as unit vectors with sentence-transformers, and caches a corpus's on disk."""
 
 import io
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -21,7 +22,7 @@ _TEXTS_REMEMBERED = 20_000
 class SentenceEncoder:
     def __init__(self, place: str, signed: str, device: str) -> None:
         self._place, self.signed, self._device = place, signed, device
-        self._known: dict[str, np.ndarray] = {}
+        self._known: dict[str, tuple[np.ndarray, float]] = {}
         # One at a time, so that an item's shots cannot depend on the items beside it.
         self.one = lru_cache(_TEXTS_REMEMBERED)(lambda text: self.encode([text])[0])
 
@@ -48,13 +49,16 @@ class SentenceEncoder:
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         return unit_vectors(self.model, texts)
 
-    def encode_memoised(self, texts: Sequence[str]) -> np.ndarray:
-        """Encodes texts through a cache in memory, since a sweep repeats items for every seed."""
+    def encode_memoised(self, texts: Sequence[str]) -> tuple[np.ndarray, float]:
+        """Returns the vectors, and the seconds saved on texts that an earlier seed has encoded."""
         if len(self._known) > _TEXTS_REMEMBERED:
             self._known.clear()
+        saved = sum(self._known[text][1] for text in texts if text in self._known)
         if new := [text for text in dict.fromkeys(texts) if text not in self._known]:
-            self._known |= zip(new, self.encode(new), strict=True)
-        return np.array([self._known[text] for text in texts])
+            start, vectors = time.perf_counter(), self.encode(new)
+            each = (time.perf_counter() - start) / len(new)
+            self._known |= {text: (vector, each) for text, vector in zip(new, vectors, strict=True)}
+        return np.array([self._known[text][0] for text in texts]), saved
 
     def cached(self, texts: Sequence[str]) -> np.ndarray:
         """Encodes texts through a cache on disk."""

@@ -247,7 +247,7 @@ class Shots:
         for shot in shots:
             if not isinstance(shot, Example | Item):
                 raise fault(f"{type(shot).__name__}, not an example of the pool,")
-            if shot.id == item.id or not pool.allows(shot):
+            if not pool.allows(shot):
                 raise fault(f"the item itself, or a copy of its text ({shot.id}),")
             if pool.training.by_id.get(shot.id) != shot:
                 raise fault(f"an example that is changed or not in the pool ({shot.id})")

@@ -1,5 +1,6 @@
 """Finds options that are each valid, but mean nothing together."""
 
+from collections.abc import Iterable
 from string import ascii_uppercase
 from typing import TYPE_CHECKING
 
@@ -9,11 +10,22 @@ from textclf_tasks.spec.task import TaskSpec
 if TYPE_CHECKING:
     from textclf_tasks.spec.options import Options
 
+_CROSS_VALIDATED = ("mr", "subj")
+
+
+def lacks_split(task: TaskSpec, splits: Iterable[str]) -> bool:
+    is_train = {each.casefold() for each in splits} == {"train"}
+    return (
+        is_train and isinstance(task.dataset, str) and task.dataset.casefold() in _CROSS_VALIDATED
+    )
+
 
 def conflict_in(options: "Options", task: TaskSpec) -> str | None:
     """Returns a message on the first conflict among the options, or None."""
     if not options.takes_turns and options.template not in task.templates:
         return f"the templates take turns by block, so {IN_TURN} needs items_per_block"
+    if lacks_split(task, [options.split]):
+        return "a cross-validated task has no training split to score"
     checks = _in_scoring, _in_asking, _in_shots, _in_wording
     found = (check(turn, task) for turn in options.turns(task) for check in checks)
     return next(filter(None, found), None)

@@ -196,7 +196,9 @@ def _limit(name: str, unit: str) -> Any:
 @dataclass(frozen=True)
 class Options:
     template: str = declare(MISSING, Affects.PROMPT, "the wording", _template, axis="templates")
-    split: str = declare("test", Affects.ITEMS, "the items to score", {"test": "", "dev": ""})
+    split: str = declare(
+        "test", Affects.ITEMS, "the items to score", dict.fromkeys(("test", "dev", "train"), "")
+    )
     sampler: str = declare(
         "balanced", Affects.SHOTS, "how shots are chosen", SAMPLERS, axis="samplers", row="{} shots"
     )

@@ -1,11 +1,12 @@
 """The page, in Chromium, offline."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from support.runs import make_run, save
+from support.runs import make_run, save, trained_run
 
 from textclf_tasks import PromptPlan, load_task
 from textclf_tasks.cli.main import main
@@ -15,7 +16,11 @@ pytestmark = pytest.mark.slow
 
 HOSTILE = "<!--<script><b>&#score=1 <img src=x>"
 LONG = "an-organisation-with-a-very-long-model-name-instruct-v0.2"
-PHONE = {"width": 390, "height": 664}
+PHONE, DESKTOP = {"width": 390, "height": 664}, {"width": 1280, "height": 800}
+EACH_WIDTH = pytest.mark.parametrize(
+    "page", [PHONE, DESKTOP], ids=["phone", "desktop"], indirect=True
+)
+ITEMS = PromptPlan(load_task("textclf_demo")).items
 
 
 @pytest.fixture(scope="module")
@@ -29,9 +34,9 @@ def browser():
         yield playwright.chromium.launch(executable_path=path)
 
 
-def written(folder, runs):
+def written(folder, runs, *flags):
     save(folder / "runs", *runs)
-    assert main(["report", str(folder / "runs"), "--output", str(folder)]) == 0
+    assert main(["report", str(folder / "runs"), "--output", str(folder), *flags]) == 0
     return (folder / "index.html").as_uri()
 
 
@@ -55,8 +60,9 @@ def six_tasks(real_data, tmp_path_factory):
 
 
 @pytest.fixture
-def page(browser):
-    context = browser.new_context(offline=True, viewport=PHONE, color_scheme="dark")
+def page(browser, request):
+    size = getattr(request, "param", PHONE)
+    context = browser.new_context(offline=True, viewport=size, color_scheme="dark")
     context.grant_permissions(["clipboard-read", "clipboard-write"])
     context.set_default_timeout(10_000)
     page, kind = context.new_page(), []
@@ -74,10 +80,10 @@ def names(page):
 
 def test_it_opens_with_the_answer_and_its_controls_survive_a_reload(page, demo):
     page.goto(demo)
-    assert page.inner_text("#verdict").startswith("On Demo, best is first with 90.0, but is not")
-    assert "could come by chance" in page.inner_text("#board")
+    assert page.inner_text("#verdict").startswith("On Demo with 2 shots, best is first with")
+    assert "could come by chance (uncorrected p" in page.text_content("#reading")
     assert names(page) == ["best", "best [random shots]", HOSTILE, LONG]
-    assert "drawn whatever their classes" in page.inner_text("#overview")
+    assert "drawn whatever their classes" in page.text_content("#method")
     page.get_by_label("Shots", exact=False).first.select_option("0-shot")
     page.locator("#model").fill("B")
     for order in ("descending", "ascending"):
@@ -91,7 +97,7 @@ def test_it_opens_with_the_answer_and_its_controls_survive_a_reload(page, demo):
 
 def test_every_link_leads_to_a_file(page, demo):
     page.goto(demo)
-    links = page.locator("#files a, #plots a").evaluate_all("links => links.map(link => link.href)")
+    links = page.locator("#files a").evaluate_all("links => links.map(link => link.href)")
     files = [Path(unquote(urlsplit(link).path)) for link in links]
     assert {".csv", ".tex", ".md", ".json", ".svg"} == {file.suffix for file in files}
     assert all(file.is_file() for file in files)
@@ -107,8 +113,11 @@ def test_a_score_opens_its_runs_prompt_mistakes_and_command(page, demo):
     plan = PromptPlan(load_task("textclf_demo"), shots=2, seed=2)
     assert page.text_content("#prompt") == plan.requests(plan.items[0])[0].context
     mistakes = page.locator("#mistakes .text").all_inner_texts()
-    assert len(mistakes) == 8
-    assert set(mistakes) <= {item.text for item in plan.items[60:]}
+    assert len(mistakes) == 20
+    page.get_by_role("button", name="Show more (20 left)").press("Enter")
+    assert page.locator("#mistakes li").nth(20).evaluate("item => item === document.activeElement")
+    mistakes = page.locator("#mistakes .text").all_inner_texts()
+    assert sorted(mistakes) == sorted(item.text for item in plan.items[60:])
     page.get_by_role("button", name="Copy").click()
     page.wait_for_selector("button:text('Copied')")
     assert "--shots=2" in page.inner_text("#command")
@@ -128,7 +137,7 @@ def test_fifty_classes_have_their_most_confused_pairs(page, six_tasks):
 def test_on_a_phone_the_winner_is_on_the_first_screen_and_focus_stays_in_view(page, six_tasks):
     page.goto(six_tasks)
     assert page.locator("#board thead th").nth(1).inner_text().startswith("Suite mean")
-    assert page.inner_text("#verdict").startswith(f"Over the six tasks, {LONG} leads")
+    assert page.inner_text("#verdict").startswith(f"Over the six tasks with no shots, {LONG} leads")
     box = page.locator("#board td a").first.bounding_box()
     assert box["x"] + box["width"] <= PHONE["width"]
     assert box["y"] + box["height"] <= PHONE["height"]
@@ -142,6 +151,109 @@ def test_on_a_phone_the_winner_is_on_the_first_screen_and_focus_stays_in_view(pa
     for key in ["Tab"] * 18 + ["Shift+Tab"] * 18:
         page.keyboard.press(key)
         assert page.evaluate(is_seen)
+
+
+@pytest.fixture(scope="module")
+def priced(tmp_path_factory):
+    scores = {"7": 0.9, "big chat": 0.88, "weak": 0.5}
+    runs = [make_run(name, score, shots=k) for name, score in scores.items() for k in (0, 2)]
+    runs.append(trained_run("svm", 0.85))
+    sizes = {"7": 10**9, "big chat": 10**8, "weak": 10**6, "svm": 10**4}
+    runs = [replace(run, details={"parameters": sizes[run.model.name]}) for run in runs]
+    return written(tmp_path_factory.mktemp("priced"), runs)
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+@EACH_WIDTH
+def test_it_opens_with_one_table_and_one_plot_and_the_keyboard_opens_the_rest(page, priced):
+    page.goto(priced)
+    assert [page.locator(f"{each}:visible").count() for each in ("table", "figure")] == [1, 1]
+    assert "with 2 shots" in page.inner_text("#verdict") and fits(page)
+    assert "is svm, all data (10k). It may lose up to" in page.inner_text(".cheapest")
+    for summary in page.locator("summary").all():
+        summary.press("Enter")
+    assert "Scored by accuracy" in page.inner_text("#method") and fits(page)
+
+
+@EACH_WIDTH
+def test_a_system_keeps_its_colour_and_each_plot_has_intervals(page, priced):
+    def keys():
+        items = page.locator("#plot .legend li:has(i[style])").all()
+        return {each.inner_text(): each.locator("i").get_attribute("style") for each in items}
+
+    page.goto(priced)
+    over_shots = keys()
+    assert page.locator("#plot .interval").count() == 6
+    page.locator("#choose-plot").press("ArrowDown")
+    page.wait_for_selector("#plot svg:has-text('Parameters')")
+    assert keys().items() > over_shots.items() and len(set(keys().values())) == 4
+    assert page.locator("#plot .interval").count() == 4
+    page.keyboard.press("ArrowDown")
+    page.wait_for_selector("#plot .range")
+    assert page.locator("#choose-plot:focus").count() == 1 and fits(page)
+
+
+@EACH_WIDTH
+def test_rows_are_filtered_by_words_in_any_order(page, priced):
+    page.goto(priced)
+    page.locator("#model").press_sequentially("CHAT  big")
+    assert names(page) == ["big chat"]
+
+
+@EACH_WIDTH
+def test_two_systems_show_their_test_and_the_items_on_which_they_differ(page, priced):
+    page.goto(priced)
+    page.get_by_role("link", name="Compare two systems").press("Enter")
+    page.wait_for_selector("h2:focus")
+    assert page.inner_text("#test b") == "7 \u2212 big chat"
+    assert "uncorrected p" in page.inner_text("#test")
+    assert page.locator("#differing .text").all_inner_texts() == [e.text for e in ITEMS[88:90]]
+    page.locator("#choose-b").press("ArrowDown")
+    page.wait_for_selector("#wins:has-text('Only 7 is right on 40, and only weak on 0')")
+    assert "They differ: a gap of 40.0" in page.inner_text("#test")
+    assert ", corrected p < 0.001" in page.inner_text("#test")
+    page.keyboard.press("ArrowDown")
+    page.wait_for_selector("#test:has-text('svm, all data')")
+    page.reload()
+    assert page.locator("#differing li").count() == 5 and fits(page)
+    page.get_by_role("link", name="The leaderboard").press("Enter")
+    page.wait_for_selector("#further a:focus")
+
+
+@EACH_WIDTH
+def test_the_items_that_nearly_all_miss(page, priced):
+    page.goto(priced)
+    page.get_by_role("link", name="nearly all systems miss").press("Enter")
+    page.wait_for_selector("#hard")
+    assert page.locator("#hard .text").all_inner_texts() == [item.text for item in ITEMS[90:]]
+    assert f"Gold: {ITEMS[90].label}. 4 of 4 miss it, and 4 say" in page.inner_text("#hard")
+    assert fits(page)
+
+
+@EACH_WIDTH
+def test_a_fully_trained_baseline_is_not_called_zero_shot(page, priced):
+    page.goto(f"{priced}#view=0-shot")
+    page.get_by_role("link", name="85.0").press("Enter")
+    page.wait_for_selector("#mistakes")
+    assert "0-shot" not in page.inner_text("#score")
+    assert "trained on all the data" in page.inner_text("#score")
+
+
+@EACH_WIDTH
+@pytest.mark.parametrize("task", ["trec", "sst1", "20ng"])
+def test_the_confusion_matrix_is_whole(page, six_tasks, task):
+    page.goto(f"{six_tasks}#score=other&on=textclf_{task}")
+    frame = page.get_by_role("group", name="Confusion matrix")
+    assert frame.evaluate("frame => frame.scrollWidth <= frame.clientWidth")
+
+
+def test_without_texts_the_lists_name_the_items(page, tmp_path):
+    address = written(tmp_path, [make_run("a", 0.9, shots=2)], "--no_texts")
+    page.goto(f"{address}#score=a&on=textclf_demo")
+    assert ITEMS[-1].id in page.inner_text("#mistakes") and not page.locator("#prompt").count()
 
 
 def test_legends_are_not_cut_off(page, demo):

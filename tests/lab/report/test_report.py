@@ -48,12 +48,12 @@ def test_close_models_tie_and_distant_ones_do_not(tmp_path):
         tmp_path, make_run("a", 0.80), make_run("b", 0.77), make_run("c", 0.74), make_run("d", 0.4)
     )
     report = build_report([tmp_path])
-    ranked = [(e.system, e.rank, e.letters, e.is_top) for e in entries(report).values()]
+    ranked = [(e.system, e.rank, e.is_top) for e in entries(report).values()]
     assert ranked == [
-        ("a", 1, "a", True),
-        ("b", 1, "a", True),
-        ("c", 1, "a", True),
-        ("d", 4, "b", False),
+        ("a", 1, True),
+        ("b", 1, True),
+        ("c", 1, True),
+        ("d", 4, False),
     ]
     # On its own a beats c, but not after the correction.
     a_and_c = report.boards[0].tasks["textclf_demo"].comparisons[1]
@@ -175,7 +175,7 @@ def test_names_stay_text_in_every_format(written):
     rows = csv.DictReader((written / "leaderboard.csv").read_text().splitlines())
     assert f"'{HOSTILE}" in {row["name"] for row in rows}
     escaped = r"=&lt;script&gt;alert(1)&lt;b&gt; a\_b\|c \$x\$ 100% \\input{x} \[y\](z)"
-    assert f"| {escaped} | 60.0 [" in (written / "leaderboard.md").read_text()
+    assert f"| {escaped} | 60.0 [50.2, 69.1] rank 2" in (written / "leaderboard.md").read_text()
     for plot in ("board-1", "shots-1"):
         assert "&lt;script&gt;" in (written / "plots" / f"{plot}.svg").read_text()
 

@@ -86,14 +86,6 @@ def test_holm_on_a_worked_example():
     )
 
 
-@given(seeds, st.integers(1, 7))
-def test_two_rows_share_a_letter_exactly_when_they_are_tied(seed, size):
-    tied = np.random.default_rng(seed).random((size, size)) < 0.3
-    tied = tied | tied.T | np.eye(size, dtype=bool)
-    letters = paired_tests.tie_letters(tied)
-    assert [[bool(set(a) & set(b)) for b in letters] for a in letters] == tied.tolist()
-
-
 @given(seeds)
 def test_the_breakdown_of_a_run_equals_scikit_learn(seed):
     generator = np.random.default_rng(seed)

@@ -86,11 +86,9 @@ def assert_same_records(count):
     assert len(plain) == count
     for one, other in zip(plain, on_ray, strict=True):
         assert one.path.name == other.path.name
-        assert (one.description, one.model, one.details) == (
-            other.description,
-            other.model,
-            other.details,
-        )
+        assert (one.description, one.model) == (other.description, other.model)
+        timing = dict.fromkeys(["seconds_per_item", "device"])
+        assert one.details | timing == other.details | timing
         assert np.array_equal(one.pred, other.pred)
         if one.scores is not None:
             np.testing.assert_allclose(one.scores, other.scores, atol=1e-5)

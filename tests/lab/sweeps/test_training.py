@@ -168,11 +168,11 @@ def test_the_callback_changes_no_bit_and_its_scores_are_the_checkpoints(loaded, 
     names = [f"run{letter}/checkpoint-{step}" for letter in "AB" for step in (4, 8, 12)]
     assert [row.system for row in summarise(runs)[0].rows] == names
     for folder, series in (("saved", ["runA", "runB"]), ("live", ["runA"])):
-        ((_, lines),) = build_report([folder]).growth[-1].panels
-        assert list(lines) == series
+        lines = over_steps(folder)[-1].lines
+        assert sorted(lines) == series
         assert {step: entry.value for step, entry in lines["runA"]} == logged
-    both = build_report(["saved", "live"]).growth
-    assert ["runA/checkpoint-*", "runA/step-*", "runB"] in [each.names for each in both]
+    both = over_steps("saved", "live")
+    assert ["runA/checkpoint-*", "runA/step-*", "runB"] in [each.named for each in both]
     assert textclf("report", "saved", "--output=page")[0] == 0
     assert "Training step" in Path("page/plots/growth-1.svg").read_text()
     assert {row["step"] for row in json.loads(Path("page/report.json").read_text())["scores"]} == {
@@ -224,15 +224,20 @@ def test_a_glob_that_the_shell_expanded_gives_the_same_checkpoints(loaded, tiny_
     assert "Cells: 4." in textclf(*command, *folders, "study.yaml")[1]
 
 
+def over_steps(*folders):
+    charts = (chart for plot in build_report(folders).plots for chart in plot.charts)
+    return [chart for chart in charts if chart.axis == "Training step"]
+
+
 def test_adapters_are_checkpoints_of_their_base_and_sizes_make_a_plot(loaded, tiny_model):
     with_adapter(loaded()[0]).save_pretrained("lora/checkpoint-3")
     with pytest.raises(TextclfError, match="name its base"):
         stages(checkpoints="lora/*")
     for more in ({"checkpoints": "lora/*"}, {}):
         sweep(model_args=f"pretrained={tiny_model}", **more, **DEMO)
-    (growth,) = build_report(["runs"]).growth
-    sizes = {name: line[0][0] for name, line in growth.panels[0][1].items()}
-    assert growth.by_size
+    (chart,) = build_report(["runs"]).plots[0].charts
+    sizes = {name: line[0][0] for name, line in chart.lines.items()}
+    assert chart.axis == "Parameters"
     assert sizes["lora/checkpoint-3"] > sizes[Path(tiny_model).name]
 
 

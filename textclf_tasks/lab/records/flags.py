@@ -32,6 +32,8 @@ class FlagKind(Enum):
     ROUGH = "{rough}"
     ONE_SHOT_SET = "one shot set for all blocks"
     DISPUTED = "gold labels disputed"
+    EXPOSED = "better on the training items"
+    SHARES_EXPOSED = "better on SST's training items, some of which this task has"
     NO_SAMPLES = "no samples"
 
 

@@ -23,6 +23,14 @@ def span(low: float, high: float) -> str:
     return "" if math.isnan(low) else f"[{points(low)}, {points(high)}]"
 
 
+def compact(number: float) -> str:
+    """Formats a size or a cost to three digits, as in 135M."""
+    number, units = float(f"{number:.3g}"), ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
+    return next(
+        (f"{number / size:g}{unit}" for size, unit in units if number >= size), f"{number:g}"
+    )
+
+
 def p_value(p: float) -> str:
     """Formats a p-value, and never rounds it across the 5% level."""
     if p < 0.001:

@@ -46,6 +46,11 @@ class Model:
         known = (self.name, self.backend, self.revision, self.dtype, self.doubt)
         return (*known, *sorted(self.arguments.items()))
 
+    @property
+    def weights(self) -> tuple[object, ...]:
+        """What is equal for the same weights under any backend."""
+        return self.name, self.revision, self.doubt, *sorted(self.arguments.items())
+
 
 class Weights(NamedTuple):
     name: str

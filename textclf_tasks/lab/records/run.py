@@ -226,6 +226,9 @@ def validated(run: Run) -> Run:
             raise ValueError("its training stage is damaged")
     if not _is_count_or_none(run.parameters):
         raise ValueError("its count of parameters is damaged")
+    seconds, device = run.details.get("seconds_per_item", 0), run.details.get("device", "")
+    if type(seconds) not in (int, float) or not 0 <= seconds < 1e9 or not isinstance(device, str):
+        raise ValueError("its timing is damaged")
     code = run.details.get("code", {})
     if not all(isinstance(each, str) for each in code.values()):
         raise ValueError("its digests of code are not text")

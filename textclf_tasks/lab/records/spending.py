@@ -1,4 +1,4 @@
-"""The cost, time and tokens that runs took per item, where a server reported them."""
+"""The cost, time and tokens that runs took per item."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -29,6 +29,20 @@ def spending_of(runs: Sequence[Run]) -> Spending:
     return Spending._make(
         None if None in figures else float(np.mean(figures)) for figures in zip(*each, strict=True)
     )
+
+
+def timing_of(runs: Sequence[Run]) -> tuple[float | None, str | None]:
+    """Returns the mean seconds per item and the device, if all the runs were timed on one."""
+    devices = {run.details.get("device") for run in runs}
+    if len(devices) > 1 or not (device := devices.pop()):
+        return None, None
+    return float(np.mean([run.details.get("seconds_per_item", 0) for run in runs])), device
+
+
+def spending_columns(runs: Sequence[Run]) -> dict[str, Any]:
+    """Returns an export's columns. The seconds are on the `device` or, with none, a server's."""
+    seconds, device = timing_of(runs)
+    return spending_of(runs)._asdict() | ({"seconds_per_item": seconds} if device else {})
 
 
 def spending_headings(rows: Sequence[Spending]) -> dict[int, str]:

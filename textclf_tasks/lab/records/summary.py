@@ -19,7 +19,7 @@ from textclf_tasks.lab.records.naming import (
     template_namer,
 )
 from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.records.spending import Spending, spending_of
+from textclf_tasks.lab.records.spending import Spending, spending_columns, spending_of, timing_of
 from textclf_tasks.scoring.metrics import AUC_MU, measure, metric_names
 from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.signature import FIELDS
@@ -142,8 +142,8 @@ def tidy_rows(runs: Sequence[Run]) -> list[dict[str, Any]]:
         row["file"] = run.path and str(run.path)
         row["shots_fit"] = run.shots_fit and run.shots_fit.fewest
         row["flags"] = worded(flags_of([run]))
-        row |= spending_of([run])._asdict() | scaling_columns(run)
-        rows.append(row | auc_columns(run.auc_mu))
+        row |= spending_columns([run]) | scaling_columns(run)
+        rows.append(row | auc_columns(run.auc_mu) | {"device": timing_of([run])[1]})
     return rows
 
 

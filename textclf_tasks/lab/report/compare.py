@@ -20,6 +20,7 @@ from textclf_tasks.lab.records.naming import (
 )
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.records.subset import calibration_note, shared_ids, subset_of
+from textclf_tasks.lab.report.exposure import TrainingGap, training_gaps
 from textclf_tasks.lab.report.leaderboard import BoardKey, differences, mean_entry, text_clusters
 from textclf_tasks.lab.report.ranking import Comparison, Entry, compare_all, entry_for
 from textclf_tasks.lab.report.selection import tag_wordings
@@ -112,6 +113,20 @@ def compare(
         raise TextclfError("\n".join([f"something was not tested, {fix}", *dict.fromkeys(notes)]))
     tested = zip(pairs, compare_all(pairs), strict=True)
     return [TaskComparison(ItemSet.of(a.runs[0]), a, b, test) for (a, b), test in tested]
+
+
+def compare_splits(
+    runs: Sequence[Run], filters: Filters, lookup: TaskLookup, notes: list[str]
+) -> list[TrainingGap]:
+    """Tests each system's training items against its test items."""
+    runs = tag_wordings(newest_of_each(check_gold(runs, lookup, notes, always=True)), lookup, [])
+    names = system_names(runs)
+    if not (gaps := training_gaps(_select("A", runs, filters, names), names, lookup)):
+        raise TextclfError(
+            "no system has runs of one setting on both splits, with samples; make them with "
+            "textclf sweep --split train,test"
+        )
+    return gaps
 
 
 def _data_key(run: Run, by_block: bool = True) -> Hashable:

@@ -4,19 +4,31 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.records.loading import load_runs
 from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.naming import model_names, system_names
 from textclf_tasks.lab.records.subset import limit_runs
-from textclf_tasks.lab.report.ablations import ShotCurves, shot_curves, template_tables
 from textclf_tasks.lab.report.automation import Automation, automation, automation_tables
 from textclf_tasks.lab.report.bias import note_bias
+from textclf_tasks.lab.report.by_template import template_tables
+from textclf_tasks.lab.report.charts import Plot, plots_of
 from textclf_tasks.lab.report.choose_on_dev import at_their_best, with_the_best_template
 from textclf_tasks.lab.report.details import Details, details_of
+from textclf_tasks.lab.report.exposure import (
+    TrainingGap,
+    exposure_tables,
+    flag_exposure,
+    training_gaps,
+)
 from textclf_tasks.lab.report.leaderboard import Board, BoardKey, build_boards
 from textclf_tasks.lab.report.published import REFERENCES
-from textclf_tasks.lab.report.scaling import ScalingCurves, scaling_curves
-from textclf_tasks.lab.report.selection import as_templates, tag_wordings, with_headline
+from textclf_tasks.lab.report.selection import (
+    as_templates,
+    fold_backends,
+    tag_wordings,
+    with_headline,
+)
 from textclf_tasks.lab.report.tables import ReportTable, board_table
 
 
@@ -25,16 +37,17 @@ class Report:
     boards: list[Board]
     tables: list[ReportTable]  # one per board
     by_template: list[ReportTable]
-    curves: list[ShotCurves]
+    plots: list[Plot]
     details: list[Details]
     notes: list[str]
     lookup: TaskLookup
     automation: list[Automation]
-    growth: list[ScalingCurves]
+    gaps: list[TrainingGap]
+    has_texts: bool
 
     @property
-    def automation_tables(self) -> list[ReportTable]:
-        return automation_tables(self.automation)
+    def other_tables(self) -> list[ReportTable]:
+        return [*exposure_tables(self.gaps), *automation_tables(self.automation)]
 
     @property
     def references(self) -> dict[str, str]:
@@ -51,6 +64,7 @@ def build_report(
     limit: int | None = None,
     reworded_as_templates: bool = False,
     target_accuracy: float | None = None,
+    has_texts: bool = True,
 ) -> Report:
     """Loads the runs under `paths`, and ranks and describes them."""
     lookup = TaskLookup(include_path)
@@ -59,13 +73,22 @@ def build_report(
         runs = with_headline(runs, metric)
     if reworded_as_templates:
         runs = as_templates(runs, lookup, notes)
+    gaps = []
+    if any(run.signature.split == "train" for run in runs):  # From whole runs, for their power.
+        gaps = training_gaps(runs, system_names(runs), lookup)
+        if not (runs := [run for run in runs if run.signature.split != "train"]):
+            raise TextclfError("runs on training items are never ranked; run --split test too")
+        if not gaps:
+            notes.append(
+                "Runs on training items are not ranked, and none has a test run beside it."
+            )
     shares = []
     if target_accuracy:  # From whole runs, as `predict` takes its thresholds.
         whole = tag_wordings(runs, lookup, [])
         shares = automation(whole, system_names(whole), target_accuracy, lookup)
     if limit:
         runs = limit_runs(runs, limit, notes)
-    runs = tag_wordings(runs, lookup, notes)
+    runs = fold_backends(tag_wordings(runs, lookup, notes), notes)
     names = system_names(runs)
     boards = []
     if choose_on_dev:
@@ -77,6 +100,7 @@ def build_report(
         runs = with_the_best_template(runs, names, notes)
     boards += build_boards(runs, names, lookup, notes)
     note_bias(boards)
+    flag_exposure(boards, gaps, lookup)
     shown = {
         run: entry.system
         for board in boards
@@ -84,9 +108,11 @@ def build_report(
         for run in entry.runs
         if run.has_items
     }
-    details = [details_of(system, run, lookup) for run, system in shown.items()]
+    details = [
+        details_of(system, run, lookup.items(run) if has_texts else {})
+        for run, system in shown.items()
+    ]
     notes += (f"Some runs of {task} show no texts: {why}" for task, why in lookup.missing.items())
     tables = list(map(board_table, boards))
-    views = template_tables(boards), shot_curves(boards)
-    growth = scaling_curves(boards, notes)
-    return Report(boards, tables, *views, details, notes, lookup, shares, growth)
+    views = template_tables(boards), plots_of(boards, notes)
+    return Report(boards, tables, *views, details, notes, lookup, shares, gaps, has_texts)

@@ -5,11 +5,13 @@ from dataclasses import asdict
 from typing import Any
 
 from textclf_tasks.lab.records.flags import worded
-from textclf_tasks.lab.records.spending import spending_of
+from textclf_tasks.lab.records.spending import spending_columns, timing_of
 from textclf_tasks.lab.records.summary import auc_columns, scaling_columns
+from textclf_tasks.lab.report.cheapest import cheapest_in
 from textclf_tasks.lab.report.compare import SuiteComparison, TaskComparison
 from textclf_tasks.lab.report.contents import Report
 from textclf_tasks.lab.report.details import Details
+from textclf_tasks.lab.report.exposure import TrainingGap
 from textclf_tasks.lab.report.leaderboard import Board
 from textclf_tasks.lab.report.published import PUBLISHED, REFERENCES
 from textclf_tasks.lab.report.ranking import Comparison, Entry, Ranking
@@ -41,6 +43,13 @@ def as_data(report: Report, plots: list[str]) -> dict[str, Any]:
         ],
         "runs": list(map(_run, report.details)),
         "automation": [each._asdict() for each in report.automation],
+        "training_gaps": list(map(_gap, report.gaps)),
+        "cheapest": [
+            {"board": board.title, "task": column.task, **each._asdict()}
+            for board in report.boards
+            for column in board.columns
+            for each in cheapest_in(column)
+        ],
         "published": [each._asdict() | {"supervised": True} for each in PUBLISHED],
         "references": REFERENCES,
         "plots": plots,
@@ -66,6 +75,25 @@ def comparison_data(
         "suites": [{"task": each.group, "split": each.split} | _sides(each) for each in suites],
         "notes": notes,
     }
+
+
+def gap_data(gaps: Sequence[TrainingGap], notes: list[str]) -> dict[str, Any]:
+    return comparison_data([], [], [], notes) | {"comparisons": list(map(_gap, gaps))}
+
+
+def _gap(gap: TrainingGap) -> dict[str, Any]:
+    return (
+        {
+            "task": gap.items.task,
+            "split": "train,test",
+            "metric": gap.items.metric,
+            "n": gap.items.n,
+        }
+        | dict(zip(("first_score", "second_score"), gap.scores, strict=True))
+        | _test(gap.comparison)
+        | {"failed": False, "n_train": gap.train_items, "detectable": gap.detectable}
+        | {"outcome": gap.outcome}
+    )
 
 
 def _sides(result: TaskComparison | SuiteComparison) -> dict[str, Any]:
@@ -112,9 +140,10 @@ def _score(entry: Entry, supervised: bool) -> dict[str, Any]:
         "best_or_tied": entry.is_top,
         "tied_with": "; ".join(entry.tied_with),
         "flags": worded(entry.flags),
-        **spending_of(entry.runs)._asdict(),
+        **spending_columns(entry.runs),
         **scaling_columns(entry.runs[0]),
         **auc_columns((entry.auc.value, entry.auc.error) if entry.auc else None),
+        "device": timing_of(entry.runs)[1],
     }
 
 

@@ -1,11 +1,12 @@
 """One run, class by class: confusions, precision and recall, curves and its worst mistakes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from textclf_tasks.lab.records.lookup import TaskLookup
+from textclf_tasks.corpora.corpus import Example
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.scoring.metrics import METRICS, indicators, metric_names, ratio, total_counts
 from textclf_tasks.spec.labels import LabelSpace
@@ -134,6 +135,8 @@ class Details:
     classes: list[ClassScore]
     averages: dict[str, ClassScore]
     mistakes: list[Mistake] = field(default_factory=list)
+    wrong: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # rows, the surest first
+    confidence: np.ndarray | None = None  # of each of those, where it is a probability
     roc: dict[int, Roc] = field(default_factory=dict)
     reliability: Reliability | None = None
 
@@ -160,7 +163,7 @@ class Details:
         ]
 
 
-def details_of(system: str, run: Run, lookup: TaskLookup) -> Details:
+def details_of(system: str, run: Run, known: Mapping[str, Example]) -> Details:
     labels = run.description.labels
     details = Details(
         system,
@@ -178,20 +181,22 @@ def details_of(system: str, run: Run, lookup: TaskLookup) -> Details:
         if run.states_probabilities:
             details.reliability = reliability(~wrong, confidence)
     worst = np.where(wrong, confidence, -1).max(axis=1)
-    known = lookup.items(run)
-    for row in np.argsort(-worst, kind="stable")[:MISTAKES_SHOWN]:
-        if not wrong[row].any():
-            continue
+    details.wrong = np.argsort(-worst, kind="stable")[: wrong.any(axis=1).sum()]
+    details.confidence = worst[details.wrong] if details.reliability else None
+    for row in details.wrong[:MISTAKES_SHOWN]:
         item = run.ids[row]
-        gold, pred = _in_words(run.gold[row], labels.names), _in_words(run.pred[row], labels.names)
+        gold, pred = in_words(run.gold[row], labels.names), in_words(run.pred[row], labels.names)
         stated = float(worst[row]) if details.reliability else None
-        text = known[item].text if known else ""
-        text = f"{text[:MISTAKE_CHARS]}..." if len(text) > MISTAKE_CHARS else text
+        text = shortened(known[item].text) if known else ""
         details.mistakes.append(Mistake(item, gold, pred, stated, text))
     return details
 
 
-def _in_words(answer: np.ndarray, names: tuple[str, ...]) -> str:
+def shortened(text: str) -> str:
+    return f"{text[:MISTAKE_CHARS]}..." if len(text) > MISTAKE_CHARS else text
+
+
+def in_words(answer: np.ndarray, names: tuple[str, ...]) -> str:
     if (answer < 0).any():
         return "(invalid)"
     indices = np.flatnonzero(answer) if answer.ndim else [answer]

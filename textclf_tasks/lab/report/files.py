@@ -9,6 +9,7 @@ from textclf_tasks.lab.records.formatting import as_csv, as_json
 from textclf_tasks.lab.records.record import DAMAGE
 from textclf_tasks.lab.report.contents import Report
 from textclf_tasks.lab.report.data import as_data, score_rows
+from textclf_tasks.lab.report.items import items_csv
 from textclf_tasks.lab.report.latex import as_latex
 from textclf_tasks.lab.report.markdown import as_markdown
 from textclf_tasks.lab.report.page import as_html
@@ -23,6 +24,7 @@ def write_report(report: Report, folder: Path) -> None:
         "leaderboard.md": as_markdown(report),
         "leaderboard.tex": as_latex(report),
         "leaderboard.csv": as_csv(score_rows(report)),
+        "items.csv": items_csv(report),
         "report.json": as_json(as_data(report, list(plots)), indent=None),
         **{f"plots/{name}": svg for name, svg in plots.items()},
     }

@@ -22,6 +22,8 @@ _ESCAPES = str.maketrans(
         MARKS[FlagKind.TRUNCATED]: r"$^\dagger$",
         MARKS[FlagKind.LOST_SHOTS]: r"$^\S$",
         MARKS[FlagKind.UNLIKELY]: r"$^\P$",
+        MARKS[FlagKind.EXPOSED]: r"$^\|$",
+        "\u00b1": r"$\pm$",
         MARKS[FlagKind.COLLAPSED]: r"$^\ddagger$",
     }
 )
@@ -40,12 +42,17 @@ def _table(table: ReportTable, number: int) -> str:
     ranked = [cell.entry for _, cells in table.sections[0].rows for cell in cells if cell.entry]
     over_seeds = all(entry.seed_sd is not None for entry in ranked)
     spread = "the standard deviation over seeds" if over_seeds else "the standard error"
-    legend = (
-        f"Small figures give {spread}. Bold marks the best and those {UNDECIDED} from it. {TIES}"
-    )
-    if any(entry.auc for entry in ranked):
-        legend += f" Parentheses hold AUC-mu. {AUC}"
-    caption = " ".join([f"{table.title}.", table.protocol, legend, *table.footnotes])
+    # The caption speaks only of what this table shows.
+    shown = [cell.entry for s in table.sections for _, own in s.rows for cell in own if cell.entry]
+    legend = {
+        f"After \u00b1 stands {spread}.": over_seeds or any(math.isfinite(e.error) for e in shown),
+        f"Of the ranked rows, bold marks the best and those {UNDECIDED} from it. {TIES}": any(
+            entry.is_top for entry in ranked
+        ),
+        f"Parentheses after a score hold its AUC-mu. {AUC}": any(entry.auc for entry in shown),
+    }
+    said = (sentence for sentence, holds in legend.items() if holds)
+    caption = " ".join([f"{table.title}.", table.protocol, *said, *table.footnotes])
     lines = [
         r"\begin{table*}[t]",
         r"\centering\small",

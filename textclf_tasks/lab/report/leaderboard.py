@@ -50,8 +50,8 @@ class BoardKey(NamedTuple):
             parts.append(f"in blocks of {self.items_per_block}")
         if self.generated:
             parts.append("by generation")
-        if self.split == "dev":
-            parts.append("dev split")
+        if self.split != "test":
+            parts.append(f"{self.split} split")
         if self.older_data:
             parts.append("older data")
         return ", ".join(parts)

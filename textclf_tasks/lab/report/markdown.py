@@ -16,9 +16,9 @@ def escape(text: str) -> str:
 
 def as_markdown(report: Report) -> str:
     blocks = ["# Leaderboard"]
-    for table in (*report.tables, *report.automation_tables, *report.by_template):
+    for table in (*report.tables, *report.other_tables, *report.by_template):
         blocks += [f"## {escape(table.title)}", escape(table.verdict), _grid(table)]
-        blocks += map(escape, [table.protocol, *table.footnotes])
+        blocks += map(escape, [*table.cheapest, table.protocol, *table.footnotes])
     blocks += ["## Method", legend("bold")]
     if report.notes:
         blocks += ["## Notes", "\n".join(f"- {escape(note)}" for note in report.notes)]
@@ -43,4 +43,4 @@ def _cell(cell: TableCell) -> str:
         return cell.text
     score = f"**{cell.text}**" if cell.entry.is_top else cell.text
     auc = cell.auc and f"({cell.auc})"
-    return " ".join(filter(None, (score + cell.marks, cell.interval, cell.entry.letters, auc)))
+    return " ".join(filter(None, (score + cell.marks, cell.interval, cell.rank, auc)))

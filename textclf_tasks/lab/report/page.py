@@ -23,7 +23,7 @@ from textclf_tasks.spec.options import OPTIONS
 from textclf_tasks.spec.plugins import unversioned
 
 _ASSETS = Path(__file__).parent / "assets"
-_SCRIPTS = ("parts.js", "score.js", "page.js")
+_SCRIPTS = ("parts.js", "items.js", "score.js", "page.js")
 _CLASSES_NAMED = 8
 _TAGS = {
     "chat": "The prompt was a conversation, with each example as a turn.",
@@ -46,11 +46,12 @@ def as_html(report: Report, plots: Sequence[str]) -> str:
     script = "\n".join((_ASSETS / name).read_text("utf-8") for name in _SCRIPTS)
     runs = [run for board in report.boards for entry in board.entries for run in entry.runs]
     titles = [board.title for board in report.boards]  # in the order of the plots
-    titles += (f"Score against shots: {each.title}" for each in report.curves)
-    titles += (each.title for each in report.growth)
+    titles += (each.title for each in report.plots)
+    data, more = page_data(report)
     return environment.get_template("page.html").render(
         report=report,
-        data=page_data(report),
+        data=data,
+        more=more,
         plots=dict(zip(plots, titles, strict=False)),
         published=_published(report),
         tasks=_task_glossary(runs, report.lookup),

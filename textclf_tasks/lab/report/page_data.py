@@ -10,42 +10,60 @@ from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.formatting import points
 from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.report.ablations import MOST_LINES, ShotCurves
+from textclf_tasks.lab.report.charts import MOST_LINES, Chart, styles_of
+from textclf_tasks.lab.report.cheapest import cheapest_in
 from textclf_tasks.lab.report.choose_on_dev import setting_in_words
 from textclf_tasks.lab.report.contents import Report
-from textclf_tasks.lab.report.details import Details
+from textclf_tasks.lab.report.details import Details, details_of
+from textclf_tasks.lab.report.items import mistakes_data, repeat_names
 from textclf_tasks.lab.report.leaderboard import Board
 from textclf_tasks.lab.report.prompts import PromptCache
 from textclf_tasks.lab.report.ranking import Entry, Ranking
-from textclf_tasks.lab.report.scaling import ScalingCurves, axis_ticks
-from textclf_tasks.lab.report.tables import ReportTable, TableCell
+from textclf_tasks.lab.report.tables import MARKS, ReportTable, TableCell
 from textclf_tasks.lab.report.verdict import column_verdict, reason
 from textclf_tasks.lab.sweeps.rerun import rerun_command
 from textclf_tasks.scoring.metrics import AUC_MU
 
 MOST_RUNS_DETAILED = 600
 MOST_CLASSES_IN_MATRIX = 25
-NEIGHBOURS = 6  # A score shows its tests against the leader and this many rows on either side.
 
 Data = dict[str, Any]
 
 
-def page_data(report: Report) -> Data:
-    entries = [entry for board in report.boards for entry in board.entries]
+def page_data(report: Report) -> tuple[Data, Data]:
+    """Returns what the page needs to open, and what only its other views need."""
+    columns = [column for board in report.boards for column in board.columns]
+    entries = [entry for column in columns if column.items for entry in column.all_entries]
     # Every score's first run comes before any score's second.
-    places = {run: place for entry in entries for place, run in enumerate(entry.runs)}
-    detailed = sorted(report.details, key=lambda each: places[each.run])[:MOST_RUNS_DETAILED]
-    numbers = {each.run: number for number, each in enumerate(detailed)}
-    prompts = PromptCache(report.lookup)
-    boards = zip(report.boards, report.tables, strict=True)
-    return {
+    runs = {run: (n, e.system) for e in entries for n, run in enumerate(_runs(e)) if run.has_items}
+    known = {each.run: each for each in report.details}
+    first = sorted(runs, key=lambda run: runs[run][0])[:MOST_RUNS_DETAILED]
+    detailed = [known.get(run) or details_of(runs[run][1], run, {}) for run in first]
+    numbers = {run: number for number, run in enumerate(first)}
+    prompt_of = PromptCache(report.lookup).of if report.has_texts else lambda _: None
+    charts, styles = [c for plot in report.plots for c in plot.charts], styles_of(report.plots)
+    tests = list(dict.fromkeys(each.test for column in columns for each in column.comparisons))
+    own = {
+        column: {
+            "tests": number,
+            "names": [entry.name for entry in column.all_entries],
+            "charts": [n for n, chart in enumerate(charts) if column in chart.columns],
+            "scores": {
+                e.name: _score(e, column, numbers, report.lookup) for e in column.all_entries
+            },
+        }
+        for number, column in enumerate(columns)
+    }
+    data = {
         "first": max(report.boards, key=_opening_priority).title,
-        "boards": [_board(board, table, numbers, report.lookup) for board, table in boards],
-        "details": [_details(each) | {"prompt": prompts.of(each.run)} for each in detailed],
-        "curves": list(map(_curves, report.curves)),
-        "growth": list(map(_growth, report.growth)),
-        "automation": list(map(_table, report.automation_tables)),
-        "templates": list(map(_table, report.by_template)),
+        "boards": [_board(b, t, own) for b, t in zip(report.boards, report.tables, strict=True)],
+        "charts": [_chart(chart, styles) for chart in charts],
+        "tables": list(map(_table, [*report.other_tables, *report.by_template])),
+        "tests": tests,
+    }
+    return data, mistakes_data(report, detailed) | {
+        "details": [_details(each) | {"prompt": prompt_of(each.run)} for each in detailed],
+        "tests": [_tests(column, tests) for column in columns],
     }
 
 
@@ -64,14 +82,15 @@ def _table(table: ReportTable) -> Data:
     return {"title": table.title, "header": table.header, "rows": texts, "note": table.protocol}
 
 
-def _board(board: Board, table: ReportTable, numbers: dict[Run, int], lookup: TaskLookup) -> Data:
+def _board(board: Board, table: ReportTable, own: dict[Ranking, Data]) -> Data:
     columns = [
         {
             "id": each.task,
             "isSuite": not each.items,
             "verdict": column_verdict(each),
             "close": _close_calls(each),
-            "scores": _scores(each, numbers, lookup),
+            "cheapest": list(map(str, cheapest_in(each))),
+            **own[each],
         }
         for each in board.columns
     ]
@@ -80,7 +99,8 @@ def _board(board: Board, table: ReportTable, numbers: dict[Run, int], lookup: Ta
     return {
         "title": board.title,
         "verdict": table.verdict,
-        "notes": [table.protocol, *table.footnotes],
+        "marks": [note for note in table.footnotes if note[0] in MARKS.values()],
+        "notes": [table.protocol, *(n for n in table.footnotes if n[0] not in MARKS.values())],
         "columns": [c | {"title": t} for c, t in zip(columns, table.header[1:], strict=True)],
         "sections": [
             {"heading": each.heading, "rows": [[n, [*map(_cell, cells)]] for n, cells in each.rows]}
@@ -99,44 +119,30 @@ def _cell(cell: TableCell) -> Data:
     shown: Data = {"text": cell.text + cell.marks, "value": cell.value}
     if entry := cell.entry:
         ends = [round(end, 4) for end in entry.interval] if cell.interval else None
-        shown |= {"score": _score_id(entry), "interval": cell.interval, "ends": ends}
+        shown |= {"score": entry.name, "interval": cell.interval, "ends": ends}
         shown |= {"top": entry.is_top, "rank": entry.rank, "auc": cell.auc}
     return shown
 
 
-def _score_id(entry: Entry) -> str:
-    """Names a score. A baseline may be on a board twice: trained on the shots, and on all data."""
-    return entry.system + (", all data" if entry.runs[0].signature.shots is None else "")
+def _tests(column: Ranking, names: list[str]) -> list[list[Any]]:
+    place = {entry: number for number, entry in enumerate(column.all_entries)}
+    return [
+        [*map(place.get, pair.entries), reason(pair), names.index(pair.test)]
+        for pair in column.comparisons
+    ]
 
 
-def _scores(column: Ranking, numbers: dict[Run, int], lookup: TaskLookup) -> Data:
-    ranked = {entry.system: place for place, entry in enumerate(column.tested)}
-    among_ranked = len(ranked) * (len(ranked) - 1) // 2
-    tests: dict[str, list[list[str]]] = {}
-    for number, pair in enumerate(column.comparisons):
-        if number < among_ranked:
-            first, name = column.entries[pair.first], pair.first
-            is_far = ranked[name] and ranked[pair.second] - ranked[name] > NEIGHBOURS
-        else:
-            first = column.supervised[pair.first]
-            name = _score_id(first)
-            is_far = ranked[pair.second] > NEIGHBOURS
-        if not is_far:
-            row = [f"{name} \u2212 {pair.second}", reason(pair), pair.test]
-            for entry in (first, column.entries[pair.second]):
-                tests.setdefault(_score_id(entry), []).append(row)
-    return {
-        _score_id(entry): {
-            "flags": list(map(str, entry.flags)),
-            "tests": tests.get(_score_id(entry), []),
-            **(_provenance(entry, numbers, lookup) if column.items else {}),
-        }
-        for entry in (*column.entries.values(), *column.supervised.values())
-    }
+def _runs(entry: Entry) -> list[Run]:
+    return sorted(entry.runs, key=_run_name) if entry.runs[1:] else list(entry.runs)
+
+
+def _score(entry: Entry, column: Ranking, numbers: dict[Run, int], lookup: TaskLookup) -> Data:
+    shown = {"flags": list(map(str, entry.flags)), "isTrained": entry.name != entry.system}
+    return shown | (_provenance(entry, numbers, lookup) if column.items else {})
 
 
 def _provenance(entry: Entry, numbers: dict[Run, int], lookup: TaskLookup) -> Data:
-    runs = sorted(entry.runs, key=_run_name)
+    runs = _runs(entry)
     # A command for each template, since templates may have had other seeds.
     by_template = grouped(runs, lambda run: run.signature.template).values()
     known = [
@@ -153,9 +159,7 @@ def _provenance(entry: Entry, numbers: dict[Run, int], lookup: TaskLookup) -> Da
 
 
 def _run_name(run: Run) -> str:
-    signed = run.signature.as_dict()
-    repeats = (f"{key} {signed[key]}" for key in ("seed", "order") if key in signed)
-    return ", ".join([setting_in_words(run), *repeats])
+    return ", ".join([setting_in_words(run), *repeat_names(run)])
 
 
 def _details(details: Details) -> Data:
@@ -183,10 +187,6 @@ def _details(details: Details) -> Data:
         ],
         "confused": [[*each[:3], points(each.share)] for each in details.confused],
         "confusion": _confusion(details),
-        "mistakes": [
-            [text or item, gold, predicted, confidence and points(confidence)]
-            for item, gold, predicted, confidence, text in details.mistakes
-        ],
         "roc": [[labels.names[n], *map(_in_percent, details.roc[n][:2])] for n in sorted(largest)],
         "reliability": details.reliability and [*map(_in_percent, details.reliability[:2])],
         "model": ", ".join(filter(None, (model.name, model.backend, model.dtype, model.revision))),
@@ -216,39 +216,15 @@ def _in_percent(values: Sequence[float] | np.ndarray) -> list[float]:
     return np.round(100 * np.asarray(values), 1).tolist()
 
 
-def _curves(curves: ShotCurves) -> Data:
-    counts = curves.counts
+def _chart(chart: Chart, styles: dict[str, int]) -> Data:
     lines = []
-    shown = curves.shown
-    for name in curves.palette:  # all of them, so that each keeps its colour
-        line = curves.lines[name] if name in shown else {}
-        whole = {shots: entry.value for shots, entry in line.items() if not entry.lost_shots}
-        places = list(map(counts.index, whole))
-        lines.append([name if line else "", places, _in_percent(list(whole.values()))])
-    levels = [[name, 100 * level] for name, level in curves.levels.items()]
-    left_out = len(curves.lines) - len(shown)
-    title = curves.title + (f" ({len(shown)} of {len(curves.lines)} rows)" if left_out else "")
-    return {
-        "title": title,
-        "metric": curves.metric,
-        "counts": counts,
-        "lines": lines,
-        "levels": levels,
-    }
-
-
-def _growth(growth: ScalingCurves) -> Data:
-    scaled: Any = math.log10 if growth.by_size else float
-    charts = []
-    for column, lines in growth.panels:
-        drawn = []
-        for name in growth.names:  # all of them, so that each keeps its colour
-            line = lines.get(name, [])
-            values = _in_percent([entry.value for _, entry in line])
-            intervals = (entry.interval for _, entry in line)
-            ends = [_in_percent(each) if math.isfinite(each[0]) else [] for each in intervals]
-            drawn.append([name if line else "", [scaled(x) for x, _ in line], values, ends])
-        levels = [] if column.majority is None else [["majority class", 100 * column.majority]]
-        placed = [[scaled(x), text] for x, text in axis_ticks(lines, growth.by_size)]
-        charts.append({"title": column.title, "xTicks": placed, "lines": drawn, "levels": levels})
-    return {"title": growth.title, "across": growth.axis, "charts": charts}
+    for name, places, entries in chart.points():
+        kept = [
+            (x, entry) for x, entry in zip(places, entries, strict=True) if not entry.lost_shots
+        ]
+        ends = [_in_percent(e.interval) if math.isfinite(e.interval[0]) else [] for _, e in kept]
+        line = name, [round(x, 4) for x, _ in kept], _in_percent([e.value for _, e in kept])
+        lines.append([*line, ends, styles[name]] if name in chart.named else [*line, [], None])
+    levels = [[name, 100 * level] for name, level in chart.levels.items()]
+    axes = {"title": chart.caption, "across": chart.axis, "xTicks": chart.scale()[1]}
+    return axes | {"lines": lines, "levels": levels}

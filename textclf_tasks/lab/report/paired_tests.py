@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from string import ascii_lowercase
 
 import numpy as np
 from scipy import special
@@ -86,24 +85,3 @@ def holm(p_values: Sequence[float]) -> list[float]:
     adjusted = np.empty(len(order))
     adjusted[order] = np.minimum(np.maximum.accumulate(scaled), 1)
     return adjusted.tolist()
-
-
-def tie_letters(tied: np.ndarray) -> list[str]:
-    """Returns letters that two rows share exactly when they tie; none if the alphabet runs out."""
-    covered = np.zeros_like(tied)
-    groups: list[list[int]] = []
-    for first, second in np.argwhere(np.triu(tied)):
-        if covered[first, second]:
-            continue
-        group = sorted({first, second})
-        for other in range(len(tied)):
-            if other not in group and tied[other, group].all():
-                group.append(other)
-        covered[np.ix_(group, group)] = True
-        groups.append(group)
-        if len(groups) > len(ascii_lowercase):
-            return [""] * len(tied)
-    lettered = list(zip(ascii_lowercase, groups, strict=False))
-    return [
-        "".join(letter for letter, group in lettered if row in group) for row in range(len(tied))
-    ]

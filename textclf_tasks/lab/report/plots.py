@@ -3,20 +3,22 @@
 import io
 import math
 import warnings
+from collections import Counter
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
-from textclf_tasks.lab.report.ablations import ShotCurves
+from textclf_tasks.lab.report.charts import SHOTS, Plot, styles_of
 from textclf_tasks.lab.report.contents import Report
 from textclf_tasks.lab.report.leaderboard import Board
 from textclf_tasks.lab.report.ranking import Entry, Ranking
-from textclf_tasks.lab.report.scaling import ScalingCurves, axis_ticks
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31")
+MARKERS = "os^Dv"  # for the systems that share a colour
 GREY = "#777777"
 STYLE = {
     "svg.fonttype": "none",
@@ -37,8 +39,10 @@ def draw_all(report: Report) -> dict[str, str]:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, in its own fonts.
         plots = {f"board-{n}.svg": _board(board) for n, board in enumerate(report.boards, 1)}
-        plots |= {f"shots-{n}.svg": _shots(curves) for n, curves in enumerate(report.curves, 1)}
-        plots |= {f"growth-{n}.svg": _scaling(each) for n, each in enumerate(report.growth, 1)}
+        styles, counts = styles_of(report.plots), Counter[str]()
+        for plot in report.plots:
+            counts[stem := "shots" if plot.charts[0].axis == SHOTS else "growth"] += 1
+            plots[f"{stem}-{counts[stem]}.svg"] = _charts(plot, styles)
     return plots
 
 
@@ -82,68 +86,44 @@ def _colour(entry: Entry, column: Ranking) -> str:
     return COLOURS[0] if is_best else GREY
 
 
-def _shots(curves: ShotCurves) -> str:
-    figure = Figure(figsize=(7.5, 3.4), layout="constrained")
-    axes = figure.subplots()
-    counts = curves.counts
-    legend: list[tuple[Any, str]] = []
-    shown, total = curves.shown, len(curves.lines)
-    for system in shown:
-        points, colour = curves.lines[system], COLOURS[curves.palette.index(system)]
-        line = {shots: entry for shots, entry in points.items() if not entry.lost_shots}
-        for shots in points.keys() - line.keys():
-            place = counts.index(shots), 100 * points[shots].value
-            axes.plot(*place, "o", color=colour, markerfacecolor=_HOLLOW, ms=5)
-        places = [counts.index(shots) for shots in line]
-        seeds = [each.score.values if each.score else [each.value] for each in line.values()]
-        band = ([100 * end(values) for values in seeds] for end in (min, max))
-        axes.fill_between(places, *band, color=colour, alpha=0.15, linewidth=0)
-        values = [100 * entry.value for entry in line.values()]
-        (drawn,) = axes.plot(places, values, "o-", color=colour, ms=4)
-        legend.append((drawn, system))
-    for (name, level), style in zip(curves.levels.items(), (":", "--"), strict=False):
-        legend.append((axes.axhline(100 * level, color=GREY, linestyle=style, linewidth=1), name))
-    axes.set_xticks(range(len(counts)), list(map(str, counts)))
-    omitted = f" ({len(shown)} of {total} systems)" if total > len(shown) else ""
-    axes.set(title=_shortened(curves.title) + omitted, ylabel=f"{curves.metric} (%)")
-    lost = any(entry.lost_shots for system in shown for entry in curves.lines[system].values())
-    axes.set_xlabel("Shots (band: lowest to highest seed)" + (f"\n{_LOST_SHOTS}" if lost else ""))
-    _add_legend(figure, legend)
-    return _as_svg(figure)
-
-
-def _scaling(growth: ScalingCurves) -> str:
-    across = min(3, len(growth.panels))
-    down = math.ceil(len(growth.panels) / across)
-    figure = Figure(figsize=(3.2 + 2.6 * across, 0.8 + 2.1 * down), layout="constrained")
+def _charts(plot: Plot, styles: dict[str, int]) -> str:
+    across = min(3, len(plot.charts))
+    down = math.ceil(len(plot.charts) / across)
+    figure = Figure(figsize=(4.9 + 2.6 * across, 1.3 + 2.1 * down), layout="constrained")
     panels = figure.subplots(down, across, squeeze=False).ravel()
-    drawn = {}
-    for axes, (column, lines) in zip(panels, growth.panels, strict=False):
-        for name, line in lines.items():
-            colour, places = COLOURS[growth.names.index(name)], [x for x, _ in line]
-            lows, highs = ([100 * entry.interval[end] for _, entry in line] for end in (0, 1))
-            axes.vlines(places, lows, highs, color=colour, alpha=0.5, linewidth=1.5)
-            values = [100 * entry.value for _, entry in line]
-            style = "o" if growth.by_size else "o-"
-            (drawn[name],) = axes.plot(places, values, style, color=colour, ms=4)
-        if column.majority is not None:
-            axes.axhline(100 * column.majority, color=GREY, linestyle=":", linewidth=1)
-        axes.set(title=_shortened(column.title, 24), xscale="log" if growth.by_size else "linear")
-        axes.set_xticks(*zip(*axis_ticks(lines, growth.by_size), strict=True))
-        axes.minorticks_off()
-    for axes in panels[len(growth.panels) :]:
+    drawn, is_any_lost = {}, False
+    for axes, chart in zip(panels, plot.charts, strict=False):
+        for name, places, entries in chart.points():
+            style: dict[str, Any] = {"color": GREY, "marker": "."}
+            if is_named := name in chart.named:
+                marker, colour = divmod(styles[name], len(COLOURS))
+                style = {"color": COLOURS[colour], "marker": MARKERS[marker % len(MARKERS)]}
+            values = np.array([100 * entry.value for entry in entries])
+            lost, xs = np.array([entry.lost_shots for entry in entries]), np.array(places)
+            (line,) = axes.plot(xs[~lost], values[~lost], ms=4, **style)
+            if lost.any():
+                axes.plot(xs[lost], values[lost], linestyle="", markerfacecolor=_HOLLOW, **style)
+                is_any_lost = True
+            if is_named:
+                ends = 100 * np.array([entry.interval for entry in entries]).T
+                axes.vlines(xs, *ends, color=style["color"], alpha=0.5, linewidth=1.5)
+                drawn[name] = line
+        for (name, level), dashes in zip(chart.levels.items(), (":", "--"), strict=False):
+            drawn[name] = axes.axhline(100 * level, color=GREY, linestyle=dashes, linewidth=1)
+        axes.set_xticks(*zip(*chart.scale()[1], strict=True))
+        axes.set_title(
+            _shortened(chart.caption) if across > 1 or chart.caption != chart.title else ""
+        )
+    for axes in panels[len(plot.charts) :]:
         axes.remove()
-    figure.suptitle(growth.title)
-    figure.supxlabel(f"{growth.axis}. Bars: 95% intervals. Dotted: majority class.", size=9)
+    figure.suptitle(_shortened(plot.title, 100))
+    hollow = f" {_LOST_SHOTS}" if is_any_lost else ""
+    figure.supxlabel(f"{_shortened(plot.charts[0].axis, 80)}. Bars: 95% intervals.{hollow}", size=9)
     figure.supylabel("Score (%)", size=9)
-    _add_legend(figure, [(line, name) for name, line in drawn.items()])
-    return _as_svg(figure)
-
-
-def _add_legend(figure: Figure, lines: list[tuple[Any, str]]) -> None:
     # The space keeps matplotlib from hiding a name that starts with an underscore.
-    names = [f" {_shortened(name, 36)}" for _, name in lines]
-    figure.legend([line for line, _ in lines], names, loc="outside right center", frameon=False)
+    names = [f" {_shortened(name, 36)}" for name in drawn]
+    figure.legend(list(drawn.values()), names, loc="outside right center", frameon=False)
+    return _as_svg(figure)
 
 
 def _as_svg(figure: Figure) -> str:

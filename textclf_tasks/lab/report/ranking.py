@@ -11,10 +11,10 @@ import numpy as np
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.flags import Flag, FlagKind, flags_of
 from textclf_tasks.lab.records.naming import ItemSet
-from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.records.run import Run, TrainingStage
 from textclf_tasks.lab.report import intervals
 from textclf_tasks.lab.report.intervals import ALPHA, Difference, Replicated, replicate
-from textclf_tasks.lab.report.paired_tests import holm, mcnemar, permutation, tie_letters
+from textclf_tasks.lab.report.paired_tests import holm, mcnemar, permutation
 from textclf_tasks.scoring.metrics import AUC_MU, METRICS, is_proportion
 from textclf_tasks.spec.catalog import GROUP, suite
 from textclf_tasks.spec.signature import PER_BLOCK, PER_ITEM
@@ -36,7 +36,6 @@ class Entry:
     auc: "Entry | None" = None  # the same runs, scored by AUC-mu
     # Set by the ranking.
     rank: int | None = None  # 1 + the number of systems that are significantly better
-    letters: str = ""
     is_top: bool = False  # the best, or not shown to differ from it
     tied_with: list[str] = field(default_factory=list)
 
@@ -48,6 +47,15 @@ class Entry:
     def is_ranked(self) -> bool:
         is_disputed = any(flag.kind is FlagKind.DISPUTED for flag in self.flags)
         return not (self.lost_shots or is_disputed)
+
+    @property
+    def name(self) -> str:
+        """Its system's name. A baseline may have two entries: with the shots, and with all data."""
+        return self.system + (", all data" if self.runs[0].signature.shots is None else "")
+
+    @property
+    def stage(self) -> TrainingStage | None:
+        return next((run.stage for run in self.runs if run.stage), None)
 
     @property
     def has_one_seed(self) -> bool:
@@ -163,6 +171,7 @@ class Comparison:
     gap: Difference
     test: str
     p_holm: float
+    entries: tuple[Entry, ...] = ()
 
     @property
     def differs(self) -> bool:
@@ -196,12 +205,27 @@ class Ranking:
     def tested(self) -> list[Entry]:
         return [entry for entry in self.entries.values() if entry.rank]
 
+    @property
+    def all_entries(self) -> list[Entry]:
+        return [*self.entries.values(), *self.supervised.values()]
+
+    def test_of(self, first: Entry, second: Entry) -> Comparison:
+        """Returns the test of two entries, whichever of them it takes first."""
+        return self._tests.get((first, second)) or self._tests[second, first]
+
+    @cached_property
+    def _tests(self) -> dict[tuple[Entry, ...], Comparison]:
+        return {each.entries: each for each in self.comparisons}
+
 
 def compare_all(pairs: Iterable[tuple[Entry, Entry]]) -> list[Comparison]:
     """Tests the pairs as one family, corrected together by Holm's method."""
-    tests = [(a.system, b.system, *paired_test(a, b)) for a, b in pairs]
-    adjusted = holm([gap.p for _, _, gap, _ in tests])
-    return [Comparison(*test, p) for test, p in zip(tests, adjusted, strict=True)]
+    tests = [((a, b), *paired_test(a, b)) for a, b in pairs]
+    adjusted = holm([gap.p for _, gap, _ in tests])
+    return [
+        Comparison(pair[0].system, pair[1].system, gap, name, p, pair)
+        for (pair, gap, name), p in zip(tests, adjusted, strict=True)
+    ]
 
 
 def rank(
@@ -220,12 +244,11 @@ def rank(
     tied = np.eye(len(tested), dtype=bool)
     tied[np.triu_indices(len(tested), 1)] = [not each.differs for each in comparisons]
     tied |= tied.T
-    for row, (entry, letters) in enumerate(zip(tested, tie_letters(tied), strict=True)):
+    for row, entry in enumerate(tested):
         entry.rank = 1 + int((~tied[row, :row]).sum())
-        entry.letters = letters if len(tested) > 1 else ""
         entry.is_top = bool(tied[0, row]) and len(tested) > 1
         entry.tied_with = [tested[i].system for i in np.flatnonzero(tied[row]) if i != row]
     baselines = [entry for entry in trained if entry.score and entry.is_ranked]
-    comparisons += compare_all(product(baselines, tested))
+    comparisons += compare_all(product(baselines, tested)) + compare_all(combinations(baselines, 2))
     by_system = {entry.system: entry for entry in ordered}
     return Ranking(title, items, floor, by_system, comparisons, {e.system: e for e in trained})

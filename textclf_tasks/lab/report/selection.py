@@ -1,13 +1,15 @@
 """Under which wording, task and metric a report shows each run."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.lookup import TaskLookup
-from textclf_tasks.lab.records.naming import wording_key
+from textclf_tasks.lab.records.naming import system_key, wording_key
 from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.report.leaderboard import BoardKey
 from textclf_tasks.lab.sweeps.replay import Replay
 from textclf_tasks.spec.catalog import GROUPS, ROBUST, builtin_paths, load_task, suite
 from textclf_tasks.spec.task import TaskSpec
@@ -76,6 +78,32 @@ def _under(base: TaskSpec, run: Run) -> Run:
     signature = replace(run.signature, task=base.name, version=base.version, template=shown_as)
     description = replace(run.description, signature=signature, title=base.title)
     return replace(run, description=description, original=(task, template or ""))
+
+
+def fold_backends(runs: Sequence[Run], notes: list[str]) -> list[Run]:
+    """Drops a board's row whose weights gave all the same predictions under another backend."""
+
+    def predictions(own: Sequence[Run]) -> set[Hashable]:
+        signed = (run.signature.as_dict() | {"head": None} for run in own)
+        return {(*each.items(), run.pred.tobytes()) for each, run in zip(signed, own, strict=True)}
+
+    dropped: set[Run] = set()
+    known = (run for run in runs if run.model.revision and run.has_items)
+    for alike in grouped(
+        known, lambda r: (r.model.weights, r.model.dtype, BoardKey.of(r))
+    ).values():
+        rows = grouped(alike, system_key).values()
+        ordered = sorted(rows, key=lambda own: (len(own), own[0].model.backend))
+        for own, other in combinations(ordered, 2):
+            first, second = own[0].model, other[0].model
+            if first.backend != second.backend and predictions(own) <= predictions(other):
+                dropped.update(own)
+                note = (
+                    f"Where {first.name} gave the same predictions under {first.backend} as under "
+                    f"{second.backend}, it has one row."
+                )
+                notes += [] if note in notes else [note]
+    return [run for run in runs if run not in dropped]
 
 
 def with_headline(runs: Sequence[Run], metric: str) -> list[Run]:

@@ -8,6 +8,7 @@ from textclf_tasks.lab.records.flags import FlagKind
 from textclf_tasks.lab.records.formatting import points, span
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.records.spending import spending_headings, spending_of
+from textclf_tasks.lab.report.cheapest import cheapest_in
 from textclf_tasks.lab.report.choose_on_dev import setting_in_words
 from textclf_tasks.lab.report.leaderboard import Board
 from textclf_tasks.lab.report.published import PUBLISHED
@@ -23,6 +24,8 @@ MARKS = {
     FlagKind.LOST_SHOTS: "\u00a7",
     FlagKind.COLLAPSED: "\u2021",
     FlagKind.UNLIKELY: "\u00b6",
+    FlagKind.EXPOSED: "\u2016",
+    FlagKind.SHARES_EXPOSED: "\u2016",
 }
 _FOOTNOTE_LEADS = {
     FlagKind.TRUNCATED: f"{MARKS[FlagKind.TRUNCATED]} Prompts were cut to fit the model",
@@ -30,6 +33,10 @@ _FOOTNOTE_LEADS = {
     "to the cut",
     FlagKind.UNLIKELY: f"{MARKS[FlagKind.UNLIKELY]} The label words got almost no probability, "
     "so the prompt may not suit the model",
+    FlagKind.EXPOSED: f"{MARKS[FlagKind.EXPOSED]} Does better on the task's training items, so "
+    "it has probably trained on them",
+    FlagKind.SHARES_EXPOSED: f"{MARKS[FlagKind.EXPOSED]} Has probably trained on SST, whose "
+    "training sentences overlap with the task's data",
     FlagKind.INVALID: "Invalid answers, counted as wrong",
     FlagKind.CUT_OFF: "Of those, answers that reached the token limit before a label",
     FlagKind.REFUSED: "Of those, answers that the server refused",
@@ -42,12 +49,16 @@ _FOOTNOTE_LEADS = {
     FlagKind.DISPUTED: "Not ranked, because runs disagree on the gold labels",
     FlagKind.NO_SAMPLES: "Logged without samples, so left out of the paired tests",
 }
-_WITHOUT_SHARE = (FlagKind.NO_SAMPLES, FlagKind.UNLIKELY, FlagKind.DISPUTED, FlagKind.ONE_SHOT_SET)
-AUC = "AUC-mu says how well a row's scores separate the classes, whatever its label bias."
-TIES = (
-    "Paired tests are corrected by Holm's method within each column, at the 5% level. "
-    "Several templates or seeds are averaged."
+_WITHOUT_SHARE = (
+    FlagKind.EXPOSED,
+    FlagKind.SHARES_EXPOSED,
+    FlagKind.NO_SAMPLES,
+    FlagKind.UNLIKELY,
+    FlagKind.DISPUTED,
+    FlagKind.ONE_SHOT_SET,
 )
+AUC = "AUC-mu says how well a row's scores separate the classes, whatever its label bias."
+TIES = "Paired tests are corrected by Holm's method within each column, at the 5% level."
 
 
 @dataclass(frozen=True)
@@ -63,6 +74,14 @@ class TableCell:
     @property
     def auc(self) -> str:
         return f"AUC-mu {points(self.entry.auc.value)}" if self.entry and self.entry.auc else ""
+
+    @property
+    def rank(self) -> str:
+        """The entry's rank in words, unless it is alone."""
+        entry = self.entry
+        if not entry or not entry.rank or (entry.rank == 1 and not entry.is_top):
+            return ""
+        return f"rank {entry.rank}"
 
     @property
     def marks(self) -> str:
@@ -85,6 +104,7 @@ class ReportTable:
     sections: list[Section]
     footnotes: list[str] = field(default_factory=list)
     verdict: str = ""
+    cheapest: list[str] = field(default_factory=list)
 
 
 def metric_title(metric: str) -> str:
@@ -93,8 +113,8 @@ def metric_title(metric: str) -> str:
 
 def legend(mark: str) -> str:
     return (
-        f"Brackets hold 95% intervals. In a column, models that share a letter are "
-        f"{UNDECIDED}, and {mark} marks the best and those {UNDECIDED} from it. {TIES} {AUC}"
+        "Brackets hold 95% intervals. A rank is one more than the number of rows that are shown "
+        f"to be better, and {mark} marks the best and those {UNDECIDED} from it. {TIES} {AUC}"
     )
 
 
@@ -129,6 +149,11 @@ def board_table(board: Board) -> ReportTable:
         [section for section in sections if section.rows],
         _footnotes(board),
         board_verdict(board),
+        [
+            f"{column.title}. {each}"
+            for column in ([board.mean] if board.mean else columns)
+            for each in cheapest_in(column)
+        ],
     )
     _add_spending(table, board)
     return table
@@ -163,7 +188,7 @@ def _protocol(board: Board) -> str:
     kinds = grouped(board.tasks.values(), measured)
     listed = "; ".join(f"{', '.join(c.title for c in own)}: {kind}" for kind, own in kinds.items())
     entries = board.entries
-    sentences = [f"In percent. {listed}."]
+    sentences = [f"Scores are in percent. {listed}."]
     counts = {
         "seed": {len({run.signature.seed for run in each.runs}) for each in entries},
         "template": {len({run.signature.prompt for run in each.runs}) for each in entries},
@@ -173,9 +198,9 @@ def _protocol(board: Board) -> str:
             span = f"{min(seen)} to {max(seen)}" if len(seen) > 1 else max(seen)
             sentences.append(f"Means over {span} {noun}s.")
     if any(entry.runs[0].signature.shots and entry.has_one_seed for entry in entries):
-        sentences.append("With one seed, intervals and tests hold for that choice of shots only.")
+        sentences.append("With one seed, errors and tests hold for that choice of shots only.")
     if any(each.score and each.score.has_blocks for each in entries):
-        sentences.append("Intervals and tests take the block as their unit.")
+        sentences.append("Errors and tests take the block as their unit.")
     if any(each.auc and each.runs[0].signature.shots_per == PER_ITEM for each in entries):
         sentences.append("With shots for each item, AUC-mu pairs all the items of a template.")
     if board.mean:
@@ -208,7 +233,7 @@ def _footnotes(board: Board) -> list[str]:
         )
     trained = False
     for column in board.tasks.values():
-        entries = [*column.entries.values(), *column.supervised.values()]
+        entries = column.all_entries
         notes += _wording_notes(column, board.setting.chosen_on_dev)
         signatures = [entry.runs[0].signature for entry in entries]
         trained |= any(

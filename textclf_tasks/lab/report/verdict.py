@@ -1,5 +1,7 @@
 """A ranking's answer in words: who leads, whether that is real, and whether it beats guessing."""
 
+from collections.abc import Sequence
+
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.formatting import p_value, points, span
 from textclf_tasks.lab.report.intervals import ALPHA
@@ -19,8 +21,17 @@ def _beats_majority(column: Ranking) -> bool:
     return gap.value > 0 and gap.p * len(column.tested) < ALPHA
 
 
+def _setting(columns: Sequence[Ranking]) -> str:
+    counts = {run.signature.shots for c in columns for e in c.entries.values() for run in e.runs}
+    if len(counts) > 1:
+        return " at each model's best setting"
+    known = {None: " after training on all the data", 0: " with no shots", 1: " with 1 shot"}
+    return known.get(shots := counts.pop(), f" with {shots} shots")
+
+
 def column_verdict(column: Ranking) -> str:
     where = f"On {column.title}" if column.items else "Over the six tasks"
+    where += _setting([column])
     if not column.tested:
         return f"{where}, no score can be ranked; the notes under the table say why."
     leader, *others = column.tested
@@ -74,7 +85,8 @@ def board_verdict(board: Board) -> str:
     beaten = "No leader is shown to beat the majority class."
     if above:
         beaten = f"The leader beats the majority class on {_some(above, list(by_title))}."
-    return " ".join([f"{'; '.join(firsts)}.", *([shown] if contested else []), beaten])
+    lead = _setting(columns).strip().capitalize()
+    return " ".join([f"{lead}, {'; '.join(firsts)}.", *([shown] if contested else []), beaten])
 
 
 def _sharing_first_place(column: Ranking) -> list[str]:
@@ -87,11 +99,11 @@ def reason(pair: Comparison) -> str:
     gap = pair.gap
     found = f"a gap of {points(gap.value)} {span(gap.low, gap.high)}"
     if pair.differs:
-        return f"They differ: {found}, {p_value(pair.p_holm)}."
+        return f"They differ: {found}, corrected {p_value(pair.p_holm)}."
     if gap.p < ALPHA:
-        cause = f"would count alone, but not among so many pairs ({p_value(pair.p_holm)})"
+        cause = f"would count alone, but not among so many pairs (corrected {p_value(pair.p_holm)})"
     else:
-        cause = f"could come by chance ({p_value(gap.p)})"
+        cause = f"could come by chance (uncorrected {p_value(gap.p)})"
     return f"{UNDECIDED.capitalize()}: {found} {cause}."
 
 

@@ -18,6 +18,7 @@ from textclf_tasks.lab.sweeps.store import RecordStore
 from textclf_tasks.lab.sweeps.study import Study
 from textclf_tasks.lab.systems.interface import Billed, Prompted, Quote, System
 from textclf_tasks.prompting.first_token import first_token_warning
+from textclf_tasks.spec.conflicts import lacks_split
 from textclf_tasks.spec.options import OptionConflict, Options, ignored_keys
 from textclf_tasks.spec.seams import SAMPLERS
 from textclf_tasks.spec.task import ALL, TaskSpec
@@ -89,7 +90,7 @@ def build_grid(study: Study) -> Grid:
     """Returns a study's grid. Every cell is checked, so a bad one fails before any model loads."""
     left_out = dict.fromkeys(each for config in study.configs for each in config.left_out)
     options = {
-        (config, task.name): list(_options(config, task, left_out))
+        (config, task.name): list(_options(config, task, left_out, len(study.tasks) > 1))
         for config, task in product(study.configs, study.tasks)
     }
     size = len(study.seeds) * sum(len(key[0].shots) * len(each) for key, each in options.items())
@@ -118,7 +119,9 @@ def build_grid(study: Study) -> Grid:
     return Grid(dict(cells.values()), list(left_out), configs)
 
 
-def _options(config: SystemConfig, task: TaskSpec, left_out: dict[str, None]) -> Iterator[Options]:
+def _options(
+    config: SystemConfig, task: TaskSpec, left_out: dict[str, None], has_others: bool
+) -> Iterator[Options]:
     chosen = config.chosen_options(task)
     axes = {**config.axes, **{name: (value,) for name, value in chosen.items()}}
     if [str(name).casefold() for name in axes.get("template", ())] == [ALL]:
@@ -134,5 +137,7 @@ def _options(config: SystemConfig, task: TaskSpec, left_out: dict[str, None]) ->
         except OptionConflict as conflict:
             conflicts.append(conflict)
             left_out[str(conflict)] = None
-    if len(conflicts) == len(combinations):
+    # A suite's other tasks still have training items.
+    is_spared = has_others and lacks_split(task, map(str, axes.get("split", ())))
+    if len(conflicts) == len(combinations) and not is_spared:
         raise OptionConflict(f"{conflicts[0]}. {MODE_CHOSEN}") if chosen else conflicts[0]

@@ -1,12 +1,15 @@
 """What a folder already holds for one system: its records, and a baseline's finished folds."""
 
 import io
+import json
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -75,11 +78,13 @@ def predict_by_fold(cell: Cell, baseline: Baseline, path: Path) -> Predictions:
     code = digest(list(cell.code.values()))
     ids: list[str] = []
     parts = []
+    costs: list[dict[str, Any]] = []  # by item
     for number, job in enumerate(cell.folds(baseline)):
         kept = _folds_folder(path) / f"{code}-{number}.npz"
         if not (part := _read_fold(kept)):
             part = _as_arrays(cell.predict(job))
             _write_fold(part, kept)
+        costs += [json.loads(str(part.pop("details", "{}")))] * len(job.items)
         ids += (item.id for item in job.items)
         parts.append(part)
     if len({frozenset((key, each.shape[1:]) for key, each in p.items()) for p in parts}) > 1:
@@ -89,7 +94,19 @@ def predict_by_fold(cell: Cell, baseline: Baseline, path: Path) -> Predictions:
     whole = {key: np.concatenate([part[key] for part in parts])[order] for key in parts[0]}
     scores, answers = whole.pop("scores", None), whole.pop("answers", None)
     columns = {key.removeprefix(_COLUMN_PREFIX): each for key, each in whole.items()}
-    return Predictions(scores, answers, columns)
+    return Predictions(scores, answers, columns, details=_overall(costs))
+
+
+def _overall(costs: list[dict[str, Any]]) -> dict[str, Any]:
+    """Returns the largest fold's size, and the mean time if all the folds ran on one device."""
+    size, devices = max(c.get("parameters", 0) for c in costs), {c.get("device") for c in costs}
+    details = {"parameters": size} if size else {}
+    if len(devices) == 1 and (device := devices.pop()):
+        details |= {
+            "seconds_per_item": fmean(c["seconds_per_item"] for c in costs),
+            "device": device,
+        }
+    return details
 
 
 def delete_folds(path: Path) -> None:
@@ -103,6 +120,7 @@ def _folds_folder(path: Path) -> Path:
 def _as_arrays(predictions: Predictions) -> Arrays:
     arrays = {f"{_COLUMN_PREFIX}{name}": values for name, values in predictions.columns.items()}
     arrays |= {"scores": predictions.scores, "answers": predictions.answers}
+    arrays["details"] = np.array(json.dumps(predictions.details))
     return {key: values for key, values in arrays.items() if values is not None}
 
 

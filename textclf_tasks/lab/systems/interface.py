@@ -12,6 +12,7 @@ from textclf_tasks.corpora.corpus import Example, Item
 from textclf_tasks.harness.truncation import ShotsFit
 from textclf_tasks.lab.records.identity import Model
 from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.systems.meter import Meter
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.spec.checkpoints import Checkpoint
 from textclf_tasks.spec.labels import LabelSpace
@@ -57,6 +58,7 @@ class Job:
     settings: Mapping[str, Any] = field(default_factory=dict)
     device: str = ""
     output: Path = Path()  # the folder of runs, where a language model also stores its answers
+    meter: Meter = field(default_factory=Meter, compare=False)
 
     @property
     def test(self) -> list[str]:

@@ -1,8 +1,9 @@
 // The overview, and which view the address asks for.
 const byId = (id) => document.getElementById(id);
+const CLOSED = { page: "", score: "", on: "", run: "", a: "", b: "" };
 const BOLD = "Bold marks the best, and the rows that are not shown to differ from it: their gap is"
   + " small enough to come by chance, given these items and how many pairs are tested."
-  + " That does not show them to be equal. AUC-mu, which label bias does not move, is explained under Method."
+  + " That does not show them to be equal. AUC-mu, which label bias does not move, is explained with the method."
   + " Choose a score to see what lies behind it.";
 
 function boardView(board, only, filter, sort) {
@@ -22,29 +23,23 @@ function boardView(board, only, filter, sort) {
     make("a", { href: address({ sort: (column === by && sign < 0 ? "+" : "-") + column.title }) }, column.title));
   const row = ([name, cells]) => make("tr", {},
     make("th", { scope: "row" }, name),
-    shown.map((column) => scoreCell(cellOf(cells, column), column)),
-    only && make("td", { class: "range" }, range(cellOf(cells, only))));
+    shown.map((column) => scoreCell(cellOf(cells, column), column)));
   const section = ({ heading: title, rows }) => {
     const kept = rows.filter(([name, cells]) =>
-      (!cells.some((cell) => cell.score) || name.toLowerCase().includes(filter.toLowerCase()))
+      (!cells.some((cell) => cell.score) || hasWords(name, filter))
       && (!only || cellOf(cells, only).text));
-    const span = { scope: "rowgroup", colspan: shown.length + 2 };
-    if (!kept.length) return !title && make("tbody", {}, make("tr", {}, make("th", span, "No ranked row has that name.")));
+    const span = { scope: "rowgroup", colspan: shown.length + 1 };
+    if (!kept.length) return !title && make("tbody", {}, make("tr", {}, make("th", span, "No ranked row has those words.")));
     return make("tbody", {},
       title && make("tr", { class: "heading" }, make("th", span, make("span", {}, title))),
       (by ? kept.sort(order) : kept).map(row));
   };
-  const subject = only ?? (shown[0].isSuite || shown.filter((c) => c.id).length === 1 ? shown[0] : null);
-  return [
-    scrolling(board.title,
-      make("thead", {}, make("tr", {}, make("th", { scope: "col" }, "Model"), shown.map(heading),
-        only && make("th", { scope: "col", class: "range" }, "From 0 to 100"))),
-      board.sections.map(section)),
-    note(BOLD),
-    subject?.close.map(note),
-    board.notes.map(note),
-  ];
+  return scrolling(board.title,
+    make("thead", {}, make("tr", {}, make("th", { scope: "col" }, "Model"), shown.map(heading))),
+    board.sections.map(section));
 }
+
+const hasWords = (name, filter) => filter.toLowerCase().split(/[\s,]+/).every((word) => name.toLowerCase().includes(word));
 
 function scoreCell(cell, column) {
   if (!cell.score) return make("td", {}, cell.text);
@@ -53,15 +48,31 @@ function scoreCell(cell, column) {
     make("small", {}, cell.interval), cell.auc && make("small", {}, cell.auc));
 }
 
-function range({ value, ends }) {
-  const [low, high] = ends ?? [value, value];
-  return make("div", { "aria-hidden": "true" },
-    make("span", { style: `left:${100 * low}%;width:${100 * (high - low)}%` }),
-    make("b", { style: `left:${100 * value}%` }));
+function scoresPlot(board, column, filter) {
+  const cells = board.sections.flatMap(({ rows }) => rows.map(([, own]) => own[board.columns.indexOf(column)]));
+  const range = ({ score, value, ends: [low, high] }) => [
+    make("small", {}, score),
+    make("div", { class: "range", "aria-hidden": "true" },
+      make("span", { style: `left:${100 * low}%;width:${100 * (high - low)}%` }),
+      make("b", { style: `left:${100 * value}%` })),
+  ];
+  return make("figure", {}, make("figcaption", {}, `${column.title}: scores from 0 to 100, with 95% intervals`),
+    cells.filter((cell) => cell.ends && hasWords(cell.score, filter)).sort((a, b) => b.value - a.value).map(range));
+}
+
+function plotView(board, column, asked, filter) {
+  const charts = column.charts.map((number) => data.charts[number]);
+  const chosen = asked === "Scores" ? null : charts.find((each) => each.across === asked) ?? charts[0];
+  const options = charts.map(({ across }) => [across, `Score against ${across[0].toLowerCase()}${across.slice(1)}`]);
+  return [
+    chosen ? scoreChart({ ...chosen, up: "Score (%), 95% interval" }) : scoresPlot(board, column, filter),
+    charts.length > 0 && chooser("Plot", "plot", [...options, ["Scores", "Scores"]], chosen?.across ?? "Scores"),
+    column.cheapest.map((text) => make("p", { class: "cheapest" }, text)),
+  ];
 }
 
 function scoreChart({ lines, levels, xTicks, ...others }) {
-  const values = [...lines.flatMap((line) => line.slice(2).flat(2)), ...levels.map((level) => level[1])];
+  const values = [...lines.flatMap((line) => line.slice(2, 4).flat(2)), ...levels.map((level) => level[1])];
   const step = Math.max(...values) - Math.min(...values) > 50 ? 20 : 10;
   const low = Math.floor(Math.min(...values) / step) * step;
   const high = Math.max(Math.ceil(Math.max(...values) / step) * step, low + step);
@@ -72,13 +83,30 @@ function scoreChart({ lines, levels, xTicks, ...others }) {
   });
 }
 
-const shotsChart = ({ metric, counts, ...others }) => scoreChart({
-  ...others, across: "Shots", up: `${metric} (%)`, xTicks: counts.map((count, index) => [index, `${count}`]),
-});
+const put = (element, ...parts) => element.replaceChildren(...present(parts));
 
-function fill(select, options, chosen) {
-  select.replaceChildren(...options.map(([value, text]) => make("option", { value }, text)));
-  select.value = chosen;
+function overview(board, tasks, now) {
+  const only = tasks.find((column) => column.id === now.task);
+  const subject = only ?? tasks.find((column) => column.isSuite) ?? tasks[0];
+  const link = (page, column, text) => make("a", { href: address({ page, on: column.id }) }, text);
+  byId("verdict").textContent = (only ?? board).verdict;
+  fill(byId("view"), data.boards.map(({ title }) => [title, title]), board.title);
+  fill(byId("task"), [["", "All"], ...tasks.map(({ id, title }) => [id, title])], only?.id ?? "");
+  if (byId("model").value !== (now.model ?? "")) byId("model").value = now.model ?? "";
+  put(byId("board"), boardView(board, only, now.model ?? "", now.sort ?? ""), board.marks.map(note));
+  put(byId("plot"), plotView(board, subject, now.plot, now.model ?? ""));
+  put(byId("further"), subject.names.length > 1 && [
+    link("pair", subject, "Compare two systems"),
+    link("hard", subject.isSuite ? tasks[0] : subject, "Items that nearly all systems miss"),
+  ]);
+  put(byId("reading").lastChild, note(BOLD), subject.close.map(note), board.notes.map(note));
+}
+
+// The view behind the overview that the address asks for, if any.
+function innerView(board, on, now) {
+  if (on && Object.hasOwn(on.scores, now.score)) return scoreView(board, on, now.score, now.run);
+  if (on && now.page === "pair") return pairView(board, on, now);
+  return on && !on.isSuite && now.page === "hard" && hardView(board, on);
 }
 
 let before = {};
@@ -86,23 +114,18 @@ function show() {
   const now = state();
   const board = [now.view, data.first].map((title) => data.boards.find((b) => b.title === title)).find(Boolean);
   const tasks = board.columns.filter((column) => column.id);
-  const [only, on] = [now.task, now.on].map((id) => tasks.find((column) => column.id === id));
-  const isScore = Boolean(on && Object.hasOwn(on.scores, now.score));
+  const { id: control } = document.activeElement;
   const focused = document.activeElement.closest("#board th, #score th")?.textContent;
-  [byId("score").hidden, byId("overview").hidden] = [!isScore, isScore];
-  if (isScore) {
-    byId("score").replaceChildren(...present(scoreView(board, on, now.score, now.run)));
-  } else {
-    byId("verdict").textContent = (only ?? board).verdict;
-    fill(byId("view"), data.boards.map(({ title }) => [title, title]), board.title);
-    fill(byId("task"), [["", "All"], ...tasks.map(({ id, title }) => [id, title])], only?.id ?? "");
-    if (byId("model").value !== (now.model ?? "")) byId("model").value = now.model ?? "";
-    byId("board").replaceChildren(...present(boardView(board, only, now.model ?? "", now.sort ?? "")));
-  }
-  // Focus goes to a new view's heading, back to the score that was left, or stays where it was.
-  const links = [...byId(isScore ? "score" : "board").querySelectorAll("a")];
-  const left = !isScore && before.score && address({ score: before.score, on: before.on });
-  if (isScore && (now.score !== before.score || now.on !== before.on)) {
+  const inner = innerView(board, tasks.find((column) => column.id === now.on), now);
+  [byId("score").hidden, byId("overview").hidden] = [!inner, Boolean(inner)];
+  if (inner) put(byId("score"), make("p", {}, make("a", { href: address(CLOSED) }, "← The leaderboard")), inner);
+  else overview(board, tasks, now);
+  // Focus stays on its control, goes to a new view's heading, or back to the link that was taken.
+  const links = [...byId(inner ? "score" : "overview").querySelectorAll("a")];
+  const left = !inner && before.on && address(before.score ? { score: before.score, on: before.on } : { page: before.page, on: before.on });
+  if (control.startsWith("choose-") && byId(control)?.checkVisibility()) {
+    byId(control).focus();
+  } else if (inner && ["page", "score", "on"].some((key) => now[key] !== before[key])) {
     byId("score").querySelector("h2").focus({ preventScroll: true });
     scrollTo(0, 0);
   } else {
@@ -124,16 +147,7 @@ document.addEventListener("focusin", ({ target }) => {
   const [box, names, all] = [cell, cell.parentElement.cells[0], frame].map((e) => e.getBoundingClientRect());
   frame.scrollLeft += Math.min(box.left - names.right, Math.max(box.right - all.right, 0));
 });
-byId("sweeps").append(...present([
-  data.curves.length > 0 && [make("h2", {}, "Score against shots"), data.curves.map(shotsChart)],
-  data.growth.map(({ title, across, charts }, index) => make("details", index ? {} : { open: "" },
-    make("summary", {}, title),
-    charts.map((each) => scoreChart({ ...each, across, up: "Score (%), 95% interval" })))),
-  data.automation.map((table) => [make("h2", {}, table.title),
-    plainTable(table.title, table.header, table.rows), note(table.note)]),
-  data.templates.length > 0 && make("h2", {}, "Templates"),
-  data.templates.map((table) => make("details", {}, make("summary", {}, table.title),
-    plainTable(table.title, table.header, table.rows), note(table.note))),
-]));
+put(byId("tables"), data.tables.map((table) => make("details", {}, make("summary", {}, table.title),
+  plainTable(table.title, table.header, table.rows), note(table.note))));
 addEventListener("hashchange", show);
 show();

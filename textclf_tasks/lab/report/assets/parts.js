@@ -1,7 +1,7 @@
 // What the views are built from. Text only ever goes in as text.
 "use strict";
 const data = JSON.parse(document.getElementById("data").textContent);
-const SVG_TAGS = ["svg", "polyline", "circle", "line", "text"];
+const SVG_TAGS = ["svg", "polyline", "line", "text", "title"];
 
 function make(tag, attributes, ...children) {
   const element = SVG_TAGS.includes(tag)
@@ -15,7 +15,7 @@ function make(tag, attributes, ...children) {
   return element;
 }
 
-const present = (parts) => parts.flat(3).filter((part) => part || part === 0);
+const present = (parts) => parts.flat(Infinity).filter((part) => part || part === 0);
 const note = (text) => text && make("p", { class: "note" }, text);
 
 // The address holds the whole state.
@@ -25,30 +25,37 @@ function address(changes) {
   return `#${new URLSearchParams(kept)}`;
 }
 
+function fill(select, options, chosen) {
+  select.replaceChildren(...options.map(([value, text]) => make("option", { value }, text)));
+  select.value = chosen;
+}
+
 function scrolling(label, ...parts) {
   const attributes = { class: "scroll", tabindex: 0, role: "group", "aria-label": label };
   return make("div", attributes, make("table", {}, ...parts));
 }
 
-function plainTable(label, header, rows, cell = (text) => make("td", {}, text)) {
+function plainTable(label, header, rows, cell = (text) => make("td", { class: text.length > 24 && "prose" }, text)) {
   const line = ([name, ...cells]) =>
     make("tr", {}, make("th", { scope: "row" }, name), cells.map((each) => cell(each, cells)));
   return scrolling(
     label,
-    make("thead", {}, make("tr", {}, header.map((name) => make("th", { scope: "col" }, name)))),
+    make("thead", {}, make("tr", {}, header.map((name) => make("th", { scope: "col" }, make("span", {}, name))))),
     make("tbody", {}, rows.map(line)),
   );
 }
 
-// Each line is [name, xs, ys], and each guide likewise. The legend is text, so that it wraps.
+// Each line is [name, xs, ys, intervals, style], and each guide likewise. A style is a colour and a
+// marker, or null for a line with no key. The legend is text, so that it wraps.
 function chart({ title, across, up, xTicks, yTicks, lines, guides = [], dots = false }) {
   const scale = (value, ticks, from, to) =>
     from + ((to - from) * (value - ticks[0][0])) / (ticks.at(-1)[0] - ticks[0][0] || 1);
   const x = (value) => scale(value, xTicks, 46, 326);
   const y = (value) => scale(value, yTicks, 208, 10);
   const path = (xs, ys) => xs.map((value, index) => `${x(value)},${y(ys[index])}`).join(" ");
-  const ink = (index) => `color:var(--line${index})`;
-  const key = (name, attributes) => name && make("li", {}, make("i", attributes), name);
+  const ink = (style) => (style === null ? "color:var(--faint);opacity:.5" : `color:var(--line${style % 8})`);
+  const marker = (style) => "●■▲◆▼"[Math.floor((style ?? 0) / 8) % 5];
+  const key = (name, attributes, sign) => name && make("li", {}, make("i", attributes, sign), name);
   return make("figure", {},
     make("figcaption", {}, title),
     make("svg", { viewBox: "0 0 340 250", role: "img", "aria-label": title },
@@ -61,16 +68,19 @@ function chart({ title, across, up, xTicks, yTicks, lines, guides = [], dots = f
       make("text", { transform: "translate(12,109) rotate(-90)" }, up),
       guides.map(([, xs, ys], index) =>
         make("polyline", { class: `guide${index}`, points: path(xs, ys) })),
-      lines.map(([, xs, ys, spans = []], index) => [
-        spans.map((span, at) =>
-          make("polyline", { style: `${ink(index)};opacity:.5`, points: path(span.map(() => xs[at]), span) })),
-        make("polyline", { style: ink(index), points: path(xs, ys) }),
-        dots && xs.map((value, at) =>
-          make("circle", { style: ink(index), cx: x(value), cy: y(ys[at]), r: 3 })),
-      ]),
+      lines.map(([name, xs, ys, spans = [], style], index) => {
+        const own = style === undefined ? index : style;
+        return [
+          spans.map((span, at) => make("polyline",
+            { class: "interval", style: `${ink(own)};opacity:.5`, points: path(span.map(() => xs[at]), span) })),
+          make("polyline", { style: ink(own), points: path(xs, ys) }),
+          dots && xs.map((value, at) => make("text",
+            { class: "marker", style: ink(own), x: x(value), y: y(ys[at]) }, marker(own), make("title", {}, name))),
+        ];
+      }),
     ),
     make("ul", { class: "legend" },
-      lines.map(([name], index) => key(name, { style: ink(index) })),
+      lines.map(([name, , , , style], index) => style !== null && key(name, { style: ink(style ?? index) }, marker(style))),
       guides.map(([name], index) => key(name, { class: `guide${index}` })),
     ),
   );

@@ -1,4 +1,6 @@
 // What lies behind one score.
+const NEIGHBOURS = 6; // A score shows its tests against the leader and this many rows on either side.
+
 function scoreView(board, column, name, chosen) {
   const score = column.scores[name];
   const cellIn = (each) => board.sections
@@ -7,10 +9,13 @@ function scoreView(board, column, name, chosen) {
     .find((cell) => cell.score === name);
   const cell = cellIn(column);
   const run = score.runs && (score.runs.find((each) => each.name === chosen) ?? score.runs[0]);
+  const names = column.names;
+  const isNear = (other) => other === names[0] || Math.abs(names.indexOf(other) - names.indexOf(name)) <= NEIGHBOURS;
+  const tests = testsOf(column).filter(([a, b]) => (a === name && isNear(b)) || (b === name && isNear(a)));
+  const setting = score.isTrained ? "trained on all the data" : board.title;
   return [
-    make("p", {}, make("a", { href: address({ score: "", on: "", run: "" }) }, "← The leaderboard")),
     make("h2", { tabindex: -1 }, `${name}: ${cell.text} ${cell.interval}`),
-    make("p", {}, `${column.title}, ${board.title}. `, score.flags.length > 0 && `Flags: ${score.flags.join("; ")}.`),
+    make("p", {}, `${column.title}, ${setting}. `, score.flags.length > 0 && `Flags: ${score.flags.join("; ")}.`),
     run ? runsOf(score, run) : plainTable(
       "Its tasks",
       ["Task", "Score"],
@@ -19,11 +24,10 @@ function scoreView(board, column, name, chosen) {
         make("a", { href: address({ on: each.id }) }, cellIn(each).text),
       ]),
     ),
-    score.tests.length > 0 && [
-      make("h3", {}, "Against other rows"),
-      make("ul", {}, score.tests.map(([pair, why, test]) =>
-        make("li", {}, make("b", {}, pair), make("br", {}), why, make("small", {}, test)))),
-      note("These are its tests against the leader and the rows near it. report.json has all."),
+    tests.length > 0 && [
+      make("h3", {}, "Against the leader and the rows near it"),
+      make("ul", {}, tests.map(testItem)),
+      make("a", { href: address({ ...CLOSED, page: "pair", on: column.id, a: name }) }, "Compare it with any system"),
     ],
   ];
 }
@@ -31,14 +35,14 @@ function scoreView(board, column, name, chosen) {
 function runsOf(score, run) {
   const link = (each) => make("a",
     { href: address({ run: each.name }), "aria-current": each === run && "true" }, each.name);
-  const details = data.details[run.details];
+  const details = more().details[run.details];
   return [
     make("h3", {}, score.runs.length > 1 ? "Its runs" : "Its run"),
     plainTable("Runs", ["Run", "Score"], score.runs.map((each) => [link(each), each.score])),
     make("h3", {}, "Run it again"),
-    score.command ? copyable(score.command) : note("These predictions were imported from a file."),
+    score.command ? copyable(score.command) : note("These predictions were imported, or come from Inspect, whose log has its command."),
     score.lacking.length > 0 && note(`Add what the record does not hold: ${score.lacking.join("; ")}.`),
-    details ? runView(run, details) : note("This run has no samples, or its details are only in report.json."),
+    details ? runView(run, details) : note("This run has no samples, or its details are only in report.json and items.csv."),
   ];
 }
 
@@ -62,11 +66,9 @@ function runView(run, details) {
     { class: "shade", style: `--share:${count / (row.reduce((a, b) => a + b) || 1)}` }, count);
   const square = { xTicks: ticks(0, 100, 25), yTicks: ticks(0, 100, 25), guides: [["", [0, 100], [0, 100]]] };
   return [
-    make("h3", {}, details.roc.length ? "Its most confident mistakes" : "Its first mistakes"),
+    make("h3", {}, details.roc.length ? "Its mistakes, the most confident first" : "Its mistakes"),
     note(`From here on: ${run.name}. ${details.metrics}`),
-    details.mistakes.length ? make("ul", { id: "mistakes" }, details.mistakes.map(([text, gold, said, sure]) =>
-      make("li", {}, make("span", { class: "text" }, text),
-        make("small", {}, `Gold: ${gold}. Predicted: ${said}`, sure && ` (${sure}% sure)`)))) : note("It made none."),
+    mistakeList(run),
     details.confused.length > 0 && [
       make("h3", {}, "Most confused pairs"),
       plainTable("Most confused pairs", ["Gold → predicted", "Items", "% of gold"],
@@ -79,7 +81,8 @@ function runView(run, details) {
     ],
     make("h3", {}, "By class"),
     plainTable("Scores by class", ["Class", "Precision", "Recall", "F1", "Items", "AUC"], details.classes),
-    details.confusion && plainTable("Confusion matrix", details.confusion.header, details.confusion.rows, shaded),
+    details.confusion && make("div", { class: "matrix" },
+      plainTable("Confusion matrix", details.confusion.header, details.confusion.rows, shaded)),
     details.roc.length > 0 && chart({ ...square, title: "ROC, each class against the rest",
       across: "False positives (%)", up: "True positives (%)", lines: details.roc }),
     details.reliability && chart({ ...square, title: "Is it as sure as it is right?",

@@ -10,6 +10,7 @@ from textclf_tasks.errors import TextclfError, choose
 from textclf_tasks.lab.records.identity import BASELINE, Model
 from textclf_tasks.lab.systems.baselines.training_data import prompts_alter_texts
 from textclf_tasks.lab.systems.interface import Job, Predictions
+from textclf_tasks.lab.systems.meter import Meter
 from textclf_tasks.lab.systems.predictions import MARGINS, SCORE_KINDS, checked
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.spec.checkpoints import LOCAL, Checkpoint
@@ -190,11 +191,15 @@ class Baseline:
         return {"reads": "prompt"} | job.options.signed(task, Affects.TEXTS)
 
     def predict(self, job: Job) -> Predictions:
+        job = replace(job, meter=Meter())
         if self.plugin.fits:
-            return self.fit(job)(job.test)
-        return self._checked(
-            self._call(self.plugin.function, self._configured(job)), job, job.items
-        )
+            classify = self.fit(job)
+            job.meter.ready()
+            predictions = classify(job.test)
+        else:
+            returned = self._call(self.plugin.function, self._configured(job))
+            predictions = self._checked(returned, job, job.items)
+        return replace(predictions, details=job.meter.details(len(job.items)))
 
     def fit(self, job: Job) -> Callable[[Sequence[str]], Predictions]:
         """Trains a baseline that `fits`, and returns its function from texts to predictions."""

@@ -100,6 +100,8 @@ def _features(job: Job, kind: Any, **settings: Any) -> tuple[Any, Classify]:
 
 def classifier(job: Job, fit: Fit, train: Any, features_of: Classify) -> Classify:
     """Fits on the features `train`, once for each label if multi-label, and returns `classify`."""
+    is_binary = len(job.labels) == 2 and not job.labels.multilabel
+    job.meter.ready(train.shape[1] * (1 if is_binary else len(job.labels)))  # its weights
     if not job.labels.multilabel:
         score = _fit_seen_classes(job, fit, train, job.train.gold, len(job.labels))
         return lambda texts: score(features_of(texts))

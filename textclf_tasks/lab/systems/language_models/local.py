@@ -24,6 +24,7 @@ from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.systems.interface import Job, Predictions
 from textclf_tasks.lab.systems.language_models import loading
 from textclf_tasks.lab.systems.language_models.rows import predictions_from, with_answer_keys
+from textclf_tasks.lab.systems.meter import Meter
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.spec.checkpoints import Checkpoint, checkpoints_in
@@ -105,11 +106,12 @@ class LanguageModel:
     def predict(self, job: Job) -> Predictions:
         with self._guarded():
             lm, framing = self._load()
-            rows, truncation, warnings = self._answer(lm, self._plan(job, framing), job)
+            plan, meter = self._plan(job, framing), Meter()
+            if backend_of(lm).in_process:
+                meter.ready(lm.model.num_parameters(), lm.device)  # Tied weights count once.
+            rows, truncation, warnings = self._answer(lm, plan, job)
         replies = job.options.mode_info.model_writes
-        details: dict[str, Any] = {"prompting": PROMPTING}
-        if backend_of(lm).in_process and (count := int(lm.model.num_parameters())):
-            details["parameters"] = count  # Tied weights count once.
+        details: dict[str, Any] = {"prompting": PROMPTING, **meter.details(len(rows))}
         if truncation.shots_fit:
             details["shots_fit"] = truncation.shots_fit._asdict()
         if replies and self._settings.generation:

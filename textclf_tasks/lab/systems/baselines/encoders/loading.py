@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.systems.baselines.neural.loop import prepare
 from textclf_tasks.lab.systems.interface import Job
+from textclf_tasks.lab.systems.meter import size_of
 from textclf_tasks.spec.checkpoints import Checkpoint
 
 _CPU_BATCH_TOKENS = 1024
@@ -43,7 +44,9 @@ class Encoder(NamedTuple):
 def load_encoder(job: Job, kind: str, purpose: str) -> Encoder:
     """Loads the job's encoder with the Auto class of transformers that `kind` names."""
     name = job.settings["encoder"]
-    return _load(name, Checkpoint.at(name).revision, kind, purpose, prepare(job))
+    encoder = _load(name, Checkpoint.at(name).revision, kind, purpose, prepare(job))
+    job.meter.ready(size_of(encoder.model), encoder.model.device)
+    return encoder
 
 
 @lru_cache(maxsize=1)

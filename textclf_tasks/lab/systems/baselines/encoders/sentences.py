@@ -1,6 +1,6 @@
 """Classifiers over sentence embeddings: frozen, or tuned as SetFit (Tunstall et al. 2022)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,13 +15,21 @@ from tqdm.auto import tqdm
 from textclf_tasks.lab.systems.baselines.classical import Score, classifier
 from textclf_tasks.lab.systems.baselines.neural.loop import prepare, warm_up_and_decay
 from textclf_tasks.lab.systems.interface import Classify, Job, LabelledTexts
+from textclf_tasks.lab.systems.meter import size_of
 from textclf_tasks.prompting.embeddings import sentence_encoder, unit_vectors
 
 COSINE_SCALE = 20  # as most sentence encoders are trained
 
 
 def embedding(job: Job) -> Classify:
-    embed = sentence_encoder(job.settings["encoder"], str(prepare(job))).encode_memoised
+    encoder = sentence_encoder(job.settings["encoder"], str(prepare(job)))
+    job.meter.ready(size_of(encoder.model), encoder.model.device)
+
+    def embed(texts: Sequence[str]) -> np.ndarray:
+        vectors, saved = encoder.encode_memoised(texts)
+        job.meter.seconds += saved
+        return vectors
+
     sentences = job.task.encoder_prompts["embedding"].sentences()
     if len(job.train):  # Each class's sentence is one more example of it.
         gold = np.eye(len(sentences), dtype=int) if job.labels.multilabel else range(len(sentences))
@@ -55,6 +63,7 @@ def setfit(job: Job) -> Classify:
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         schedule.step()
+    job.meter.ready(size_of(model), device)
     return _regression(job, partial(unit_vectors, model))
 
 

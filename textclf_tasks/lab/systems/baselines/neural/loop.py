@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.systems.interface import Classify, Job
+from textclf_tasks.lab.systems.meter import size_of
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.scoring.metrics import measure
 
@@ -116,6 +117,7 @@ def fit(job: Job, setup: TrainingSetup) -> Classify:
             elif epoch - best_epoch >= settings["patience"]:
                 break
     network.load_state_dict(best_weights, strict=False)
+    job.meter.ready(size_of(network), next(network.parameters()).device)
     return lambda texts: _scores(job, setup, setup.encode(texts))
 
 

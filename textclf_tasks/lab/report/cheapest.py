@@ -1,0 +1,73 @@
+"""What each system costs in size, time and money, and the cheapest that is as good as the best."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from textclf_tasks.lab.records.formatting import compact, points
+from textclf_tasks.lab.records.spending import spending_of, timing_of
+from textclf_tasks.lab.report.ranking import Entry, Ranking
+
+Costs = dict[Entry, float]
+
+
+class Cheapest(NamedTuple):
+    by: str  # the kind of cost
+    best: str
+    name: str | None  # None where each system of known cost is shown to be worse
+    cost: float | None
+    largest_loss: float | None  # that the 95% interval of its gap to the best allows
+
+    def __str__(self) -> str:
+        lead = f"By {self.by[0].lower()}{self.by[1:]}"
+        if self.cost is None or self.largest_loss is None:
+            return f"{lead}, each system for which that is known is worse than {self.best}."
+        if self.name == self.best:
+            return f"{lead}, each system that is cheaper than the best, {self.best}, is worse."
+        return (
+            f"{lead}, the cheapest system that is not shown to be worse than {self.best} is "
+            f"{self.name} ({compact(self.cost)}). It may lose up to "
+            f"{points(self.largest_loss)} points."
+        )
+
+
+def _candidates(column: Ranking) -> list[Entry]:
+    trained = (entry for entry in column.supervised.values() if entry.score and entry.is_ranked)
+    return sorted([*column.tested, *trained], key=lambda entry: -entry.value)
+
+
+def costs_in(column: Ranking) -> dict[str, Costs]:
+    """Returns each kind of cost that two systems have. Of a training run, the last step counts."""
+    entries = _candidates(column)
+    stages = sorted((each.stage for each in entries if each.stage), key=lambda s: s.step or 0)
+    last = {stage.series: stage.step for stage in stages}
+    costs: dict[str, Costs] = {}
+    for entry in (e for e in entries if not e.stage or e.stage.step == last[e.stage.series]):
+        seconds, device = timing_of(entry.runs)
+        known = {
+            "Parameters": max(run.parameters or 0 for run in entry.runs),
+            f"Milliseconds per item on {device}": 1000 * (seconds or 0),
+            "Cost per 1,000 items": spending_of(entry.runs).cost_per_1000,
+        }
+        for kind, cost in known.items():
+            if cost and 1e-9 <= cost < 1e15:
+                costs.setdefault(kind, {})[entry] = cost
+    return {kind: own for kind, own in costs.items() if len(own) > 1}
+
+
+def cheapest(column: Ranking, costs: Costs) -> Entry | None:
+    best = _candidates(column)[0]
+    close = (each for each in costs if each is best or not column.test_of(best, each).differs)
+    return min(close, key=costs.__getitem__, default=None)
+
+
+def cheapest_in(column: Ranking) -> Iterator[Cheapest]:
+    for kind, costs in costs_in(column).items():
+        best, entry = _candidates(column)[0], cheapest(column, costs)
+        if entry is None:
+            yield Cheapest(kind, best.name, None, None, None)
+            continue
+        loss = 0.0
+        if entry is not best:
+            test = column.test_of(best, entry)
+            loss = test.gap.high if test.entries[0] is best else -test.gap.low
+        yield Cheapest(kind, best.name, entry.name, costs[entry], loss)

@@ -1,0 +1,104 @@
+"""Each item's gold label and each system's prediction: as a table, and packed for the page."""
+
+import base64
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.records.formatting import escape_formula
+from textclf_tasks.lab.records.naming import ItemSet
+from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.report.contents import Report
+from textclf_tasks.lab.report.details import Details, in_words, shortened
+
+MOST_TEXTS = 50_000  # on the page; items.csv has them all
+_REPEATS = ("seed", "order", "epoch")
+
+
+def repeat_names(run: Run) -> list[str]:
+    signed = run.signature.as_dict()
+    return [f"{key} {signed[key]}" for key in _REPEATS if key in signed]
+
+
+def _numbered(answers: np.ndarray, run: Run, numbers: dict[str, int]) -> np.ndarray:
+    """Returns each answer's number in `numbers`, to which it adds new answers in words."""
+    distinct, inverse = np.unique(
+        answers, axis=0 if answers.ndim > 1 else None, return_inverse=True
+    )
+    words = (in_words(each, run.description.labels.names) for each in distinct)
+    return np.array([numbers.setdefault(w, len(numbers)) for w in words], int)[inverse.ravel()]
+
+
+def _named_runs(report: Report) -> Iterator[tuple[str, Run]]:
+    boards = (board for board in report.boards if not board.setting.chosen_on_dev)
+    columns = (column for board in boards for column in board.tasks.values())
+    runs = [
+        (e.system, run) for c in columns for e in c.all_entries for run in e.runs if run.has_items
+    ]
+    templates = grouped(
+        {(r.signature.task, r.template_name) for _, r in runs}, lambda pair: pair[0]
+    )
+    for system, run in runs:
+        shots, own = run.signature.shots, templates[run.signature.task]
+        template = run.template_name if sum(bool(name) for _, name in own) > 1 else ""
+        parts = system, "all data" if shots is None else f"{shots}-shot", template
+        yield ", ".join([*filter(None, parts), *repeat_names(run)]), run
+
+
+def items_csv(report: Report) -> str:
+    """Returns a row for each item, and a column for each run. An empty cell was not scored."""
+    named, text = list(_named_runs(report)), io.StringIO()
+    columns = {name: number for number, name in enumerate(dict(named), 1)}
+    writer, texts = csv.writer(text), ["text"] if report.has_texts else []
+    writer.writerow(["task", "data", "split", "id", *texts, "gold", *map(escape_formula, columns)])
+    for items, own in grouped(named, lambda pair: _whole_split(pair[1])).items():
+        own.sort(key=lambda pair: len(pair[1].ids))  # Of equal runs, the larger prevails.
+        ids = {run.signature.items: run.ids for _, run in reversed(own)}
+        row_of = {item: row for row, item in enumerate(dict.fromkeys(chain(*ids.values())))}
+        rows = {key: np.array([row_of[item] for item in each]) for key, each in ids.items()}
+        numbers, table = {"": 0}, np.zeros((len(row_of), 1 + len(columns)), dtype=int)
+        for name, run in own:
+            table[rows[run.signature.items], 0] = _numbered(run.gold, run, numbers)
+            table[rows[run.signature.items], columns[name]] = _numbered(run.pred, run, numbers)
+        cells = np.array(list(map(escape_formula, numbers)), dtype=object)[table].tolist()
+        known = report.lookup.items(own[-1][1])
+        for item, answers in zip(row_of, cells, strict=True):
+            shown = [known[item].text if item in known else ""] if texts else []
+            start = items.task, items.data, items.split, item, *shown
+            writer.writerow([*map(escape_formula, start), *answers])
+    return text.getvalue()
+
+
+def _whole_split(run: Run) -> ItemSet:
+    return ItemSet.of(run)._replace(version=0, n=0, items="", items_per_block=0)
+
+
+def mistakes_data(report: Report, detailed: Sequence[Details]) -> dict[str, Any]:
+    """Returns each item set, and each run's mistakes in it, the most confident first."""
+    sets: list[dict[str, Any]] = []
+    runs: dict[Details, dict[str, Any]] = {}
+    room = MOST_TEXTS if report.has_texts else 0
+    for own in grouped(detailed, lambda each: ItemSet.of(each.run)).values():
+        first, numbers = own[0].run, dict[str, int]()
+        for each in own:
+            said = _numbered(each.run.pred[each.wrong], first, numbers)
+            runs[each] = {"set": len(sets), "rows": _packed(each.wrong), "said": _packed(said)}
+            if each.confidence is not None:
+                runs[each]["sure"] = _packed(np.rint(100 * each.confidence).astype(int))
+        known = report.lookup.items(first)
+        missed = np.unique(np.concatenate([each.wrong for each in own]))[: room if known else 0]
+        texts = {row: shortened(known[first.ids[row]].text) for row in missed.tolist()}
+        gold, room = _packed(_numbered(first.gold, first, numbers)), room - len(texts)
+        sets.append({"ids": list(first.ids), "texts": texts, "gold": gold, "answers": [*numbers]})
+    return {"sets": sets, "runs": [runs[each] for each in detailed]}
+
+
+def _packed(numbers: np.ndarray) -> tuple[int, str]:
+    """Returns the bytes that each number takes, and the numbers in base 64."""
+    width = np.min_scalar_type(numbers.max(initial=0)).itemsize
+    return width, base64.b64encode(numbers.astype(f"<u{width}").tobytes()).decode()

@@ -1,0 +1,44 @@
+"""Measures what a system in this process costs: its size, and its time on a device."""
+
+import os
+import platform
+import re
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+
+class Meter:
+    def __init__(self) -> None:
+        self.parameters, self.seconds = 0, 0.0
+        self._device, self._started = "cpu", 0.0
+
+    def ready(self, parameters: int = 0, device: object = None) -> None:
+        """Adds to the system's size, and starts the clock: loading and training are over."""
+        self.parameters += int(parameters)
+        self._device = str(device or self._device)
+        self.seconds, self._started = 0.0, time.perf_counter()
+
+    def details(self, items: int) -> dict[str, Any]:
+        """Returns what a record's header keeps, after this many items."""
+        details: dict[str, Any] = {"parameters": self.parameters} if self.parameters else {}
+        if self._started:
+            seconds = self.seconds + time.perf_counter() - self._started
+            details |= {"seconds_per_item": seconds / items, "device": _device_name(self._device)}
+        return details
+
+
+def size_of(network: Any) -> int:
+    return sum(weight.numel() for weight in network.parameters())  # Tied weights count once.
+
+
+def _device_name(device: str) -> str:
+    if device.startswith("cuda") and "torch" in sys.modules:
+        return sys.modules["torch"].cuda.get_device_name(device)
+    name = platform.processor() or platform.machine()
+    with suppress(OSError, IndexError):
+        name = re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())[0]
+    threads = os.environ.get("OMP_NUM_THREADS") or os.cpu_count()
+    return f"{name} \u00d7 {threads}" if device == "cpu" else f"{name}, {device}"
