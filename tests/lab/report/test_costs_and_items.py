@@ -76,12 +76,12 @@ def test_the_cheapest_system_that_is_not_shown_to_be_worse_is_named(tmp_path, te
     by_size, by_time = cheapest_in(column)
     assert by_size[:4] == ("Parameters", "large", "small", 10**7)
     assert by_size.largest_loss == column.comparisons[1].gap.high > 0.02
-    assert by_time[:4] == ("Milliseconds per item on one", "large", "svm, all data", 10)
+    assert by_time[:4] == ("Milliseconds per item on one", "large", "svm (all data)", 10)
     assert by_time.largest_loss > 0.03
     (timed,) = (p.charts[0] for p in report.plots if "milliseconds" in p.title)
-    assert set(timed.lines) == {"large", "small", "tiny", "svm, all data"}
+    assert set(timed.lines) == {"large", "small", "tiny", "svm (all data)"}
     output = " ".join(textclf("report", tmp_path, "--output", tmp_path / "page")[1].split())
-    assert "not shown to be worse than large is small (10M). It may lose up to" in output
+    assert "not shown to be worse than large is small, at 10M. It may lose up to" in output
     rows = pd.read_csv(tmp_path / "page/leaderboard.csv").set_index("name")
     assert rows.device["elsewhere"] == "another" and rows.seconds_per_item["small"] == 0.9
 

@@ -172,7 +172,7 @@ def test_it_opens_with_one_table_and_one_plot_and_the_keyboard_opens_the_rest(pa
     page.goto(priced)
     assert [page.locator(f"{each}:visible").count() for each in ("table", "figure")] == [1, 1]
     assert "with 2 shots" in page.inner_text("#verdict") and fits(page)
-    assert "is svm, all data (10k). It may lose up to" in page.inner_text(".cheapest")
+    assert "is svm (all data), at 10k. It may lose up to" in page.inner_text(".cheapest")
     for summary in page.locator("summary").all():
         summary.press("Enter")
     assert "Scored by accuracy" in page.inner_text("#method") and fits(page)
@@ -216,7 +216,7 @@ def test_two_systems_show_their_test_and_the_items_on_which_they_differ(page, pr
     assert "They differ: a gap of 40.0" in page.inner_text("#test")
     assert ", corrected p < 0.001" in page.inner_text("#test")
     page.keyboard.press("ArrowDown")
-    page.wait_for_selector("#test:has-text('svm, all data')")
+    page.wait_for_selector("#test:has-text('svm (all data)')")
     page.reload()
     assert page.locator("#differing li").count() == 5 and fits(page)
     page.get_by_role("link", name="The leaderboard").press("Enter")

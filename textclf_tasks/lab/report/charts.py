@@ -40,8 +40,8 @@ class Chart:
 
     @property
     def caption(self) -> str:
-        is_cut = len(self.lines) > MOST_LINES
-        return self.title + (f" ({MOST_LINES} of {len(self.lines)} named)" if is_cut else "")
+        some = f" ({MOST_LINES} of {len(self.lines)} {'named' if self.is_cost else 'shown'})"
+        return self.title + (some if len(self.lines) > MOST_LINES else "")
 
     def scale(self) -> tuple[Callable[[float], float], list[tuple[float, str]]]:
         """Returns where a value lies on the axis, and a few ticks that span the values."""

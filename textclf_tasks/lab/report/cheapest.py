@@ -20,12 +20,14 @@ class Cheapest(NamedTuple):
     def __str__(self) -> str:
         lead = f"By {self.by[0].lower()}{self.by[1:]}"
         if self.cost is None or self.largest_loss is None:
-            return f"{lead}, each system for which that is known is worse than {self.best}."
+            return (
+                f"{lead}, where that is known, every system is shown to be worse than {self.best}."
+            )
         if self.name == self.best:
-            return f"{lead}, each system that is cheaper than the best, {self.best}, is worse."
+            return f"{lead}, no cheaper system is as good as the best, {self.best}."
         return (
             f"{lead}, the cheapest system that is not shown to be worse than {self.best} is "
-            f"{self.name} ({compact(self.cost)}). It may lose up to "
+            f"{self.name}, at {compact(self.cost)}. It may lose up to "
             f"{points(self.largest_loss)} points."
         )
 

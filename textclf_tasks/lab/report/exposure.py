@@ -59,7 +59,7 @@ class TrainingGap:
             return f"Not tested: {self.objection}."
         if self.comparison.differs:
             return "It has probably trained on this data."
-        return f"No gap is shown. One of {points(self.detectable)} points would likely have been."
+        return f"No gap is shown. These items would likely show {points(self.detectable)} points."
 
 
 def training_gaps(runs: Sequence[Run], names: Names, lookup: TaskLookup) -> list[TrainingGap]:
@@ -175,7 +175,7 @@ def exposure_tables(gaps: Sequence[TrainingGap]) -> list[ReportTable]:
         return list(map(TableCell, (*figures, p, each.outcome)))
 
     rows = [(f"{each.system} on {each.run.description.title}", cells(each)) for each in gaps]
-    header = ["Model", "Training items", "Test items", "Gap", "Corrected p", "Outcome"]
+    header = ["Model", "On training items", "On test items", "Gap", "Corrected p", "Outcome"]
     method = f"Accuracy in percent, by an {TEST}, corrected by Holm's method over this table."
-    title = "Has it trained on this data?"
+    title = "Signs of training on the data"
     return [ReportTable(title, header, f"{method} {CAVEAT}", [Section("", rows)])] if rows else []

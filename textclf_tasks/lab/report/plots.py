@@ -48,7 +48,7 @@ def draw_all(report: Report) -> dict[str, str]:
 
 def _board(board: Board) -> str:
     ranked, trained = board.systems(), board.systems(supervised=True)
-    names = [*ranked, *(f"{name}, all data" for name in trained)]
+    names = [*ranked, *(f"{name} (all data)" for name in trained)]
     across = min(4, len(board.columns))
     down = math.ceil(len(board.columns) / across)
     size = (2.4 + 1.9 * across, 0.6 + down * (0.7 + 0.2 * len(names)))
@@ -111,9 +111,8 @@ def _charts(plot: Plot, styles: dict[str, int]) -> str:
         for (name, level), dashes in zip(chart.levels.items(), (":", "--"), strict=False):
             drawn[name] = axes.axhline(100 * level, color=GREY, linestyle=dashes, linewidth=1)
         axes.set_xticks(*zip(*chart.scale()[1], strict=True))
-        axes.set_title(
-            _shortened(chart.caption) if across > 1 or chart.caption != chart.title else ""
-        )
+        said = chart.title if chart.axis == SHOTS else ""  # in the figure's own title
+        axes.set_title(_shortened(chart.caption.removeprefix(said)))
     for axes in panels[len(plot.charts) :]:
         axes.remove()
     figure.suptitle(_shortened(plot.title, 100))

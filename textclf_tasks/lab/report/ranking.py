@@ -51,7 +51,7 @@ class Entry:
     @property
     def name(self) -> str:
         """Its system's name. A baseline may have two entries: with the shots, and with all data."""
-        return self.system + (", all data" if self.runs[0].signature.shots is None else "")
+        return self.system + (" (all data)" if self.runs[0].signature.shots is None else "")
 
     @property
     def stage(self) -> TrainingStage | None:

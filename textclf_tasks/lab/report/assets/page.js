@@ -87,7 +87,8 @@ const put = (element, ...parts) => element.replaceChildren(...present(parts));
 
 function overview(board, tasks, now) {
   const only = tasks.find((column) => column.id === now.task);
-  const subject = only ?? tasks.find((column) => column.isSuite) ?? tasks[0];
+  const subject = only ?? tasks.find((column) => column.isSuite)
+    ?? tasks.reduce((most, column) => (column.names.length > most.names.length ? column : most));
   const link = (page, column, text) => make("a", { href: address({ page, on: column.id }) }, text);
   byId("verdict").textContent = (only ?? board).verdict;
   fill(byId("view"), data.boards.map(({ title }) => [title, title]), board.title);

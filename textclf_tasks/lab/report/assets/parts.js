@@ -50,7 +50,7 @@ function plainTable(label, header, rows, cell = (text) => make("td", { class: te
 function chart({ title, across, up, xTicks, yTicks, lines, guides = [], dots = false }) {
   const scale = (value, ticks, from, to) =>
     from + ((to - from) * (value - ticks[0][0])) / (ticks.at(-1)[0] - ticks[0][0] || 1);
-  const x = (value) => scale(value, xTicks, 46, 326);
+  const x = (value) => scale(value, xTicks, dots ? 62 : 46, dots ? 314 : 326);
   const y = (value) => scale(value, yTicks, 208, 10);
   const path = (xs, ys) => xs.map((value, index) => `${x(value)},${y(ys[index])}`).join(" ");
   const ink = (style) => (style === null ? "color:var(--faint);opacity:.5" : `color:var(--line${style % 8})`);
