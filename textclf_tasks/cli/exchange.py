@@ -137,7 +137,7 @@ def run_import(arguments: argparse.Namespace) -> int:
     echo(f"Saved {run.path}")
     if count < len(every):
         warn(f"The file has the first {count:,} of {len(every):,} items, as with --limit {count}.")
-    if arguments.shots is None:
+    if arguments.shots is None and options.split != "train":
         warn(
             "It is ranked with zero-shot models. If it saw examples, add --shots K or --shots all."
         )

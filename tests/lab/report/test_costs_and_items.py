@@ -86,6 +86,14 @@ def test_the_cheapest_system_that_is_not_shown_to_be_worse_is_named(tmp_path, te
     assert rows.device["elsewhere"] == "another" and rows.seconds_per_item["small"] == 0.9
 
 
+def test_a_row_has_no_size_unless_all_its_runs_have(tmp_path):
+    for name, sizes in {"a": (9, 9), "b": (5, 7), "c": (1, None)}.items():
+        runs = (make_run(name, 0.8, shots=2, seed=seed) for seed in (1, 2))
+        save(tmp_path, *map(costing, runs, sizes))
+    (found,) = cheapest_in(build_report([tmp_path]).boards[0].tasks["textclf_demo"])
+    assert (found.name, found.cost) == ("b", 7) and "not known for 1 of the rows" in str(found)
+
+
 def test_the_table_of_items_has_each_runs_predictions(tmp_path, textclf):
     runs = {
         "a, 0-shot": make_run("a", 0.5),

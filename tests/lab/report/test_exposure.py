@@ -71,6 +71,17 @@ def test_with_equal_classes_it_is_the_usual_test_of_two_proportions():
     assert gap_of(*both("a", 0.7, 0.8)).comparison.gap.p > 0.99
 
 
+def test_collapsed_predictions_claim_no_sensitivity():
+    gap = gap_of(*(with_right(run, run.gold == 1) for run in both("a", 1, 1, limit=30)))
+    assert gap.detectable > 0.3
+
+
+def test_an_ordinary_comparison_leaves_training_items_out(tmp_path, textclf):
+    save(tmp_path, *both("a", 0.5, 0.8), *both("b", 1, 0.8))
+    flags = "compare", tmp_path, "--model", "a", "b", "--fail_if_worse=2"
+    assert (textclf(*flags)[0], textclf(*flags, "--split=train")[0]) == (0, 1)
+
+
 def test_other_class_shares_make_no_gap():
     train, test = both("a", 1, 1)
     train = replace(train, gold=(np.arange(400) < 300).astype(int))
@@ -115,7 +126,14 @@ def test_the_report_flags_a_gap_warns_for_mr_and_ranks_no_training_run(tmp_path,
     output = " ".join(textclf("report", tmp_path, "--output", tmp_path / "page")[1].split())
     for said in ("No gap proves nothing", "it was trained on the task", "from another source"):
         assert said in output
-    assert len(json.loads((tmp_path / "page/report.json").read_text())["training_gaps"]) == 5
+    gaps = json.loads((tmp_path / "page/report.json").read_text())["training_gaps"]
+    assert sorted(str(each["differs"]) for each in gaps) == ["False"] * 2 + ["None"] * 2 + ["True"]
+
+
+def test_the_headline_says_if_its_leader_is_flagged(tmp_path):
+    save(tmp_path, *both("seen", 1, 0.85), *both("clean", 0.8, 0.8))
+    verdict = build_report([tmp_path]).tables[0].verdict
+    assert verdict.endswith(". seen has probably trained on some of this data.")
 
 
 def test_compare_prints_the_gap_and_its_json_has_the_usual_form(tmp_path, textclf):

@@ -201,6 +201,7 @@ def test_rows_are_filtered_by_words_in_any_order(page, priced):
     page.goto(priced)
     page.locator("#model").press_sequentially("CHAT  big")
     assert names(page) == ["big chat"]
+    assert page.locator("#plot .legend li:has(i[style])").all_inner_texts() == ["\u25cfbig chat"]
 
 
 @EACH_WIDTH

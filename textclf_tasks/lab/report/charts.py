@@ -31,7 +31,7 @@ class Chart:
 
     @property
     def named(self) -> list[str]:
-        """The lines that have a colour. Other systems' costs are grey, and other lines left out."""
+        """The lines that have a colour. The others are grey."""
         return sorted(list(self.lines)[:MOST_LINES])
 
     @property
@@ -40,7 +40,7 @@ class Chart:
 
     @property
     def caption(self) -> str:
-        some = f" ({MOST_LINES} of {len(self.lines)} {'named' if self.is_cost else 'shown'})"
+        some = f" ({MOST_LINES} of {len(self.lines)} named)"
         return self.title + (some if len(self.lines) > MOST_LINES else "")
 
     def scale(self) -> tuple[Callable[[float], float], list[tuple[float, str]]]:
@@ -65,9 +65,9 @@ class Chart:
         """Yields each line's name, places and entries. Over shots, lines stand a little apart."""
         (place, ticks), named = self.scale(), self.named
         step = (ticks[-1][0] - ticks[0][0]) / 100 if self.axis == SHOTS else 0
-        others = [name for name in self.lines if name not in named] if self.is_cost else []
+        others = [name for name in self.lines if name not in named]
         for name in (*others, *named):
-            shift = step * (named.index(name) - (len(named) - 1) / 2) if step else 0
+            shift = step * (named.index(name) - (len(named) - 1) / 2) if name in named else 0
             line = self.lines[name]
             yield name, [place(x) + shift for x, _ in line], [entry for _, entry in line]
 

@@ -16,13 +16,16 @@ class Cheapest(NamedTuple):
     name: str | None  # None where each system of known cost is shown to be worse
     cost: float | None
     largest_loss: float | None  # that the 95% interval of its gap to the best allows
+    unknown: int  # how many systems have no such cost
 
     def __str__(self) -> str:
+        others = f" That cost is not known for {self.unknown} of the rows."
+        return self._finding() + (others if self.unknown else "")
+
+    def _finding(self) -> str:
         lead = f"By {self.by[0].lower()}{self.by[1:]}"
         if self.cost is None or self.largest_loss is None:
-            return (
-                f"{lead}, where that is known, every system is shown to be worse than {self.best}."
-            )
+            return f"{lead}, every system that has a figure is shown to be worse than {self.best}."
         if self.name == self.best:
             return f"{lead}, no cheaper system is as good as the best, {self.best}."
         return (
@@ -37,16 +40,22 @@ def _candidates(column: Ranking) -> list[Entry]:
     return sorted([*column.tested, *trained], key=lambda entry: -entry.value)
 
 
-def costs_in(column: Ranking) -> dict[str, Costs]:
-    """Returns each kind of cost that two systems have. Of a training run, the last step counts."""
+def _final_candidates(column: Ranking) -> list[Entry]:
+    """Returns the candidates, of a training run only the last step."""
     entries = _candidates(column)
     stages = sorted((each.stage for each in entries if each.stage), key=lambda s: s.step or 0)
     last = {stage.series: stage.step for stage in stages}
+    return [e for e in entries if not e.stage or e.stage.step == last[e.stage.series]]
+
+
+def costs_in(column: Ranking) -> dict[str, Costs]:
+    """Returns each kind of cost that two systems have."""
     costs: dict[str, Costs] = {}
-    for entry in (e for e in entries if not e.stage or e.stage.step == last[e.stage.series]):
+    for entry in _final_candidates(column):
         seconds, device = timing_of(entry.runs)
+        sizes = [run.parameters or 0 for run in entry.runs]
         known = {
-            "Parameters": max(run.parameters or 0 for run in entry.runs),
+            "Parameters": max(sizes) if all(sizes) else None,
             f"Milliseconds per item on {device}": 1000 * (seconds or 0),
             "Cost per 1,000 items": spending_of(entry.runs).cost_per_1000,
         }
@@ -65,11 +74,12 @@ def cheapest(column: Ranking, costs: Costs) -> Entry | None:
 def cheapest_in(column: Ranking) -> Iterator[Cheapest]:
     for kind, costs in costs_in(column).items():
         best, entry = _candidates(column)[0], cheapest(column, costs)
+        unknown = len(_final_candidates(column)) - len(costs)
         if entry is None:
-            yield Cheapest(kind, best.name, None, None, None)
+            yield Cheapest(kind, best.name, None, None, None, unknown)
             continue
         loss = 0.0
         if entry is not best:
             test = column.test_of(best, entry)
             loss = test.gap.high if test.entries[0] is best else -test.gap.low
-        yield Cheapest(kind, best.name, entry.name, costs[entry], loss)
+        yield Cheapest(kind, best.name, entry.name, costs[entry], loss, unknown)

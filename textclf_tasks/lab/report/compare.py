@@ -68,7 +68,10 @@ def compare(
     notes: list[str],
     is_gate: bool = False,
 ) -> list[TaskComparison]:
-    """Tests the two sides on each task. With `is_gate`, anything untested is an error."""
+    """Tests the two sides on each task. With `is_gate`, anything untested is an error.
+
+    Training items count only where they are asked for, or are all that a side has.
+    """
     kept = check_gold([*sides[0], *sides[1]], lookup, notes)
     if disputed := next((run for run in kept if run.is_disputed), None):
         raise TextclfError(
@@ -79,6 +82,10 @@ def compare(
     if not all(sides):
         raise TextclfError("\n".join(["one side has no run left", *notes]))
     names = system_names([*sides[0], *sides[1]])
+    sides = [
+        runs if "split" in own else [r for r in runs if r.signature.split != "train"] or runs
+        for runs, own in zip(sides, filters, strict=True)
+    ]
     chosen = [
         _one_wording(_select(side, runs, own, names), notes)
         for side, runs, own in zip("AB", sides, filters, strict=True)

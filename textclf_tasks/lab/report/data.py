@@ -93,6 +93,7 @@ def _gap(gap: TrainingGap) -> dict[str, Any]:
         | _test(gap.comparison)
         | {"failed": False, "n_train": gap.train_items, "detectable": gap.detectable}
         | {"outcome": gap.outcome}
+        | dict.fromkeys(("test", "low", "high", "differs", "detectable") if gap.objection else ())
     )
 
 

@@ -22,7 +22,7 @@ from textclf_tasks.lab.report.tables import ReportTable, Section, TableCell
 from textclf_tasks.scoring.estimates import Estimate, between_blocks
 from textclf_tasks.scoring.metrics import distinct_rows
 
-TEST = "unpaired one-sided t test, with equal class shares"
+TEST = "unpaired one-sided t test, at the test items' class shares"
 CAVEAT = (
     "No gap proves nothing: a model may have trained on the data and kept too little of it to "
     "show, and one that has seen both splits shows no gap either."
@@ -59,7 +59,9 @@ class TrainingGap:
             return f"Not tested: {self.objection}."
         if self.comparison.differs:
             return "It has probably trained on this data."
-        return f"No gap is shown. These items would likely show {points(self.detectable)} points."
+        return (
+            f"No gap is shown. A gap of {points(self.detectable)} points or more likely would be."
+        )
 
 
 def training_gaps(runs: Sequence[Run], names: Names, lookup: TaskLookup) -> list[TrainingGap]:
@@ -94,13 +96,17 @@ def _gap(pairs: Sequence[tuple[Run, Run]], names: Names, lookup: TaskLookup) -> 
     df = min(between_blocks(sides).df, max(fewest - 1, 1))
     objection = _objection(test, lookup) or ("too few items" if fewest < _FEWEST_ITEMS else "")
     p = float(special.stdtr(df, -gap / error)) if error > 1e-12 else 1.0
-    margin, more = special.stdtrit(df, [1 - ALPHA, POWER]) * error
-    difference = Difference(gap, gap - margin, 1.0, math.nan if objection else p)
+    level, power = special.stdtrit(df, [1 - ALPHA, POWER])
+    # Collapsed predictions have almost no error, but those of a model with a gap would have.
+    rate = np.clip(sides[1].value, 0.1, 0.9)
+    usual = math.sqrt(rate * (1 - rate) * (1 / len(train.ids) + 1 / len(test.ids)))
+    detectable = (level + power) * max(error, usual)
+    difference = Difference(gap, gap - level * error, 1.0, math.nan if objection else p)
     system = f"{names[system_key(test)]}, {str(BoardKey.of(test)).lower()}"
     sides_named = f"{system}, train split", f"{system}, test split"
     comparison = Comparison(*sides_named, difference, TEST, math.nan)
     scores = sides[0].value, sides[1].value
-    return TrainingGap(test, system, len(train.ids), scores, comparison, margin + more, objection)
+    return TrainingGap(test, system, len(train.ids), scores, comparison, detectable, objection)
 
 
 def _strata(train: Run, test: Run) -> list[np.ndarray]:

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.formatting import points
-from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.report.charts import MOST_LINES, Chart, styles_of
 from textclf_tasks.lab.report.cheapest import cheapest_in
@@ -48,9 +48,7 @@ def page_data(report: Report) -> tuple[Data, Data]:
             "tests": number,
             "names": [entry.name for entry in column.all_entries],
             "charts": [n for n, chart in enumerate(charts) if column in chart.columns],
-            "scores": {
-                e.name: _score(e, column, numbers, report.lookup) for e in column.all_entries
-            },
+            "scores": {e.name: _score(e, column, numbers, report) for e in column.all_entries},
         }
         for number, column in enumerate(columns)
     }
@@ -136,18 +134,19 @@ def _runs(entry: Entry) -> list[Run]:
     return sorted(entry.runs, key=_run_name) if entry.runs[1:] else list(entry.runs)
 
 
-def _score(entry: Entry, column: Ranking, numbers: dict[Run, int], lookup: TaskLookup) -> Data:
+def _score(entry: Entry, column: Ranking, numbers: dict[Run, int], report: Report) -> Data:
     shown = {"flags": list(map(str, entry.flags)), "isTrained": entry.name != entry.system}
-    return shown | (_provenance(entry, numbers, lookup) if column.items else {})
+    return shown | (_provenance(entry, numbers, report) if column.items else {})
 
 
-def _provenance(entry: Entry, numbers: dict[Run, int], lookup: TaskLookup) -> Data:
-    runs = _runs(entry)
+def _provenance(entry: Entry, numbers: dict[Run, int], report: Report) -> Data:
+    runs, file = _runs(entry), entry.runs[0].description.task_file
+    # A page to publish names no folder.
+    instead = {"tasks": Path(file).name} if file and not report.has_texts else {}
     # A command for each template, since templates may have had other seeds.
     by_template = grouped(runs, lambda run: run.signature.template).values()
-    known = [
-        each for own in by_template if (each := rerun_command(own, lookup.task_at_hand(own[0])))
-    ]
+    found = (rerun_command(r, report.lookup.task_at_hand(r[0]), **instead) for r in by_template)
+    known = list(filter(None, found))
     return {
         "command": "\n".join(each.command for each in known),
         "lacking": known[0].missing if known else [],
@@ -224,7 +223,7 @@ def _chart(chart: Chart, styles: dict[str, int]) -> Data:
         ]
         ends = [_in_percent(e.interval) if math.isfinite(e.interval[0]) else [] for _, e in kept]
         line = name, [round(x, 4) for x, _ in kept], _in_percent([e.value for _, e in kept])
-        lines.append([*line, ends, styles[name]] if name in chart.named else [*line, [], None])
+        lines.append([*line, ends, styles[name] if name in chart.named else None])
     levels = [[name, 100 * level] for name, level in chart.levels.items()]
     axes = {"title": chart.caption, "across": chart.axis, "xTicks": chart.scale()[1]}
     return axes | {"lines": lines, "levels": levels}

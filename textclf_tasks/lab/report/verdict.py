@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.records.flags import FlagKind
 from textclf_tasks.lab.records.formatting import p_value, points, span
 from textclf_tasks.lab.report.intervals import ALPHA
 from textclf_tasks.lab.report.leaderboard import Board
@@ -60,7 +61,13 @@ def column_verdict(column: Ranking) -> str:
         said += f". It ran other wording than {others[0].system}"
     if trained := max(column.supervised.values(), key=lambda each: each.value, default=None):
         said += f". Trained on all the data, {trained.system} gets {points(trained.value)}"
-    return f"{where}, {said}."
+    return " ".join([f"{where}, {said}.", *_exposed_leaders([column])])
+
+
+def _exposed_leaders(columns: Sequence[Ranking]) -> list[str]:
+    leaders = (column.tested[0] for column in columns)
+    names = {e.system: 0 for e in leaders for flag in e.flags if flag.kind is FlagKind.EXPOSED}
+    return [f"{name} has probably trained on some of this data." for name in names]
 
 
 def board_verdict(board: Board) -> str:
@@ -86,7 +93,8 @@ def board_verdict(board: Board) -> str:
     if above:
         beaten = f"The leader beats the majority class on {_some(above, list(by_title))}."
     lead = _setting(columns).strip().capitalize()
-    return " ".join([f"{lead}, {'; '.join(firsts)}.", *([shown] if contested else []), beaten])
+    said = [f"{lead}, {'; '.join(firsts)}.", *([shown] if contested else []), beaten]
+    return " ".join([*said, *_exposed_leaders(columns)])
 
 
 def _sharing_first_place(column: Ranking) -> list[str]:

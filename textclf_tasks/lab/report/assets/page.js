@@ -65,19 +65,23 @@ function plotView(board, column, asked, filter) {
   const chosen = asked === "Scores" ? null : charts.find((each) => each.across === asked) ?? charts[0];
   const options = charts.map(({ across }) => [across, `Score against ${across[0].toLowerCase()}${across.slice(1)}`]);
   return [
-    chosen ? scoreChart({ ...chosen, up: "Score (%), 95% interval" }) : scoresPlot(board, column, filter),
+    chosen ? scoreChart(chosen, filter) : scoresPlot(board, column, filter),
     charts.length > 0 && chooser("Plot", "plot", [...options, ["Scores", "Scores"]], chosen?.across ?? "Scores"),
     column.cheapest.map((text) => make("p", { class: "cheapest" }, text)),
   ];
 }
 
-function scoreChart({ lines, levels, xTicks, ...others }) {
+function scoreChart({ lines: all, levels, xTicks, title, across }, filter) {
+  const matching = filter.trim() ? all.filter(([name]) => hasWords(name, filter)) : [];
+  const lines = matching.length ? matching
+    : all.map((line) => (line[4] === null ? [...line.slice(0, 3), [], null] : line));
   const values = [...lines.flatMap((line) => line.slice(2, 4).flat(2)), ...levels.map((level) => level[1])];
   const step = Math.max(...values) - Math.min(...values) > 50 ? 20 : 10;
   const low = Math.floor(Math.min(...values) / step) * step;
   const high = Math.max(Math.ceil(Math.max(...values) / step) * step, low + step);
   return chart({
-    ...others, lines, xTicks, dots: true,
+    title: matching.length ? title.replace(/ \(\d+ of \d+ named\)$/, "") : title,
+    across, up: "Score (%), 95% interval", lines, xTicks, dots: true,
     yTicks: ticks(low, high, step),
     guides: levels.map(([name, level]) => [name, [xTicks[0][0], xTicks.at(-1)[0]], [level, level]]),
   });

@@ -80,7 +80,7 @@ function chart({ title, across, up, xTicks, yTicks, lines, guides = [], dots = f
       }),
     ),
     make("ul", { class: "legend" },
-      lines.map(([name, , , , style], index) => style !== null && key(name, { style: ink(style ?? index) }, marker(style))),
+      lines.map(([name, , , spans, style], index) => (style !== null || spans.length > 0) && key(name, { style: ink(style === undefined ? index : style) }, marker(style))),
       guides.map(([name], index) => key(name, { class: `guide${index}` })),
     ),
   );
