@@ -128,13 +128,13 @@ def _reply_warnings(
     if cut_off > CUT_OFF_ABOVE:
         found.append(
             f"{cut_off:.0%} of the answers were cut off before a label, and count as wrong. Raise "
-            "the limit, as with --gen_kwargs max_tokens=2048."
+            "the limit, as with --gen_kwargs max_tokens=512."
         )
     if share - cut_off > INVALID_ABOVE:
         lists_tokens = description.signature.mode_info.lists_tokens
         found.append(
             f"{share - cut_off:.0%} of the answers name no label or several, and count as wrong. "
-            + ("Try shots, or the option ask_for." if lists_tokens else "Try shots.")
+            + ("Try more shots, or the option ask_for." if lists_tokens else "Try more shots.")
         )
     if unlisted is not None and unlisted.any():
         found.append(

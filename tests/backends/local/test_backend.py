@@ -19,6 +19,7 @@ from textclf_tasks import Options, PromptPlan, load_task
 from textclf_tasks.backends.local import families, forks, packs, sharing
 from textclf_tasks.backends.local.encoding import encode_pairs
 from textclf_tasks.backends.local.model import PackedHFLM
+from textclf_tasks.backends.local.runner import InexactPath
 from textclf_tasks.prompting.framing import Framing
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -90,7 +91,7 @@ def test_each_family_takes_its_path_and_equals_a_forward_pass(family, settings, 
 def test_past_the_length_where_longrope_switches_it_takes_hfs_path(caplog):
     settings = {"rope_parameters": LONGROPE, "original_max_position_embeddings": 32}
     assert_agree(*backends(random_model("phi3", **LLAMA, **settings)), PAIRS[:6], "plain")
-    assert caplog.text.count("takes hf's path") == 1
+    assert caplog.text.count("takes the plain path") == 1
 
 
 def test_an_unknown_family_that_cannot_be_called_our_way_takes_hfs_path(caplog):
@@ -98,7 +99,7 @@ def test_an_unknown_family_that_cannot_be_called_our_way_takes_hfs_path(caplog):
     forward = model.forward
     model.forward = lambda tokens: forward(tokens)
     assert_agree(*backends(model), path=None)
-    assert "takes hf's path" in caplog.text
+    assert "takes the plain path" in caplog.text
 
 
 def test_attention_that_takes_no_mask_is_forked():
@@ -375,3 +376,11 @@ def test_use_cache_is_filled_and_read_by_one_model_only(tmp_path, in_memory):
     assert computed and run(0) == (False, first)
     for computed, scores in (run(1), run(0, max_length=20)):
         assert computed and scores != first
+
+
+def test_the_check_allows_for_the_rounding_of_large_logits(llama):
+    lm, (logits, noise) = backends(llama)[0], torch.randn(2, 6, 500, generator=torch.Generator())
+    sharing._compare(lm, logits + 1000 + noise / 1000, logits + 1000)
+    for offset, error in ((0, 0.001), (1000, 0.01)):
+        with pytest.raises(InexactPath):
+            sharing._compare(lm, logits + offset + error * noise, logits + offset)

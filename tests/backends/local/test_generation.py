@@ -106,7 +106,7 @@ def test_what_is_not_proven_takes_hfs_path_and_says_so(family, config, generatio
     model, generation = random_model(family, **config), {"max_gen_toks": 3} | generation
     lm, plain = backend(model), backend(model, HFLM)
     assert written(lm, PROMPTS[:2], **generation) == written(plain, PROMPTS[:2], **generation)
-    assert (lm.path, caplog.text.count("writes on hf's path")) == ("plain", 1)
+    assert (lm.path, caplog.text.count("writes on the plain path")) == ("plain", 1)
 
 
 pieces = st.sampled_from(["The", " soup", "Topic:", "\n", " ", "é", "<s>", PROMPTS[0], " was" * 30])

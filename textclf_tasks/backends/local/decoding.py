@@ -37,9 +37,9 @@ class Decoding:
         others = {type(each).__name__ for each in (*self._processors, *criteria)} - set(_SHARED)
         others |= {config.get_generation_mode().value} - {"greedy_search", "sample"}
         if config.token_healing or config.cache_implementation == "quantized":
-            others.add("these settings")
+            others.add("token healing or a quantized cache")
         if others:
-            raise InexactPath(f"only its own generation applies {', '.join(sorted(others))}")
+            raise InexactPath(f"the settings ask for {', '.join(sorted(others))}")
         self.limit, self._tokenizer = config.max_length - 1, lm.tokenizer
         self._ends = set(np.ravel(config.eos_token_id).tolist())
         self._stops = [each for each in criteria if isinstance(each, MultiTokenEOSCriteria)]

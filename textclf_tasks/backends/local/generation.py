@@ -30,7 +30,7 @@ def generate(
     stops, limit = handle_stop_sequences(settings.pop("until"), end), settings.pop("max_gen_toks")
     window = lm.max_length - limit
     if "max_length" in settings or lm.truncation or window < 2 or limit < 1:
-        raise InexactPath("only its own generation applies these limits")
+        raise InexactPath("max_length or truncation is set, or the token limit leaves no prompt")
     decoding = Decoding(lm, settings, stops, limit)
     prompts = _encoded(lm, [request.args[0] for request in requests])
     trie = build_trie(prompts, window - 1)

@@ -89,7 +89,7 @@ class PackedHFLM(HFLM):
 
     def _fall_back_to_hf(self, reason: str) -> None:
         self.plain_reason = reason
-        logger.warning("textclf_hf takes hf's path, at hf's speed: %s.", reason)
+        logger.warning("textclf_hf takes the plain path, at hf's speed: %s.", reason)
 
     def loglikelihood(self, requests: list[Any], disable_tqdm: bool = False) -> list[Loglikelihood]:
         if self.enable_thinking:
@@ -135,7 +135,7 @@ class PackedHFLM(HFLM):
                 self.path, texts = generate(self, alike, alike[0].args[1], quiet)
             except InexactPath as error:
                 if self.path is not ScoringPath.HF and not self.plain_reason:
-                    logger.warning("textclf_hf writes on hf's path, at hf's speed: %s.", error)
+                    logger.warning("textclf_hf writes on the plain path, at hf's speed: %s.", error)
                 self.path, texts = ScoringPath.HF, super().generate_until(alike, disable_tqdm)
             for request, text in zip(alike, texts, strict=True):
                 self.cache_hook.add_partial("generate_until", request.args, text)
@@ -186,7 +186,7 @@ class PackedHFLM(HFLM):
         keeps = not limit or min(longest, self.max_length) <= limit
         if not keeps and self.path is not ScoringPath.HF:
             logger.warning(
-                "textclf_hf takes hf's path, at hf's speed, for prompts of over %d tokens: "
+                "textclf_hf takes the plain path, at hf's speed, for prompts of over %d tokens: "
                 "there the model's rotary embedding changes with the length of its input.",
                 limit,
             )

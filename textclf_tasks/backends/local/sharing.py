@@ -90,6 +90,7 @@ class PrefixSharing:
             _check_path(lm, path, prompt, length)
         except Exception as error:  # noqa: BLE001  An unknown family may fail in any way.
             self.failed[path] = described(error)
+            logger.info("textclf_hf leaves the %s path: %s.", path.value, self.failed[path])
             return False
         self._checked[path] = length
         return True
@@ -159,5 +160,9 @@ def _compare(lm: Any, shared: torch.Tensor, plain: torch.Tensor) -> None:
     shared, plain = shared[:, usable], plain[:, usable]
     gap = float((shared - plain).std(dim=-1).mean())
     precision = max(torch.finfo(each).eps for each in lm.precisions)
-    if not gap <= TOLERANCE + ROUNDING * precision * float(plain.std(dim=-1).mean()):
+    rounding = precision * float(plain.std(dim=-1).mean())
+    rounding += torch.finfo(plain.dtype).eps * float(
+        plain.abs().mean()
+    )  # Pythia's logits are near 1,000.
+    if not gap <= TOLERANCE + ROUNDING * rounding:
         raise InexactPath(f"its scores were {gap:.2g} nats from a plain forward pass")
