@@ -65,7 +65,7 @@ def main(revision):
             return seconds(lambda: python(checkout, "-c", REPORT, "report", *flags))
 
         simulate(Path(folder, "runs"))
-        rounds = [(report(ROOT), report(earlier)) for _ in range(4)][1:]  # The first fills caches.
+        rounds = [(report(ROOT), report(earlier)) for _ in range(6)][1:]  # The first fills caches.
         now, then = map(statistics.median, zip(*rounds, strict=True))
         print(f"{now:.1f} s, {now / then:.2f} times the {then:.1f} s of {revision}")
         for name in ("index.html", "items.csv"):

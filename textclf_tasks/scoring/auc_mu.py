@@ -18,8 +18,8 @@ def auc_mu(gold: np.ndarray, scores: np.ndarray, blocks: Blocks | None = None) -
     by_block = bool(blocks and blocks.have_own_shots and prompts.any())
     units = prompts if by_block else np.arange(count)  # what the jackknife leaves out
     sizes = np.bincount(units)
-    is_invalid = scores.max(axis=1) == -np.inf
-    scores = scores.astype(float).clip(-_LIMIT, _LIMIT)
+    scores = scores.astype(float, order="F").clip(-_LIMIT, _LIMIT)
+    is_invalid = scores.max(axis=1) == -_LIMIT
     total, occurring = 0.0, 0
     lower, vanishing = np.zeros((2, len(sizes)))  # without each unit: the AUCs' sum, and number
     for low in np.unique(gold)[:-1]:
@@ -53,13 +53,21 @@ def auc_mu(gold: np.ndarray, scores: np.ndarray, blocks: Blocks | None = None) -
 
 def _wins_and_pairs(groups: np.ndarray, lead: np.ndarray, is_own: np.ndarray) -> np.ndarray:
     """Counts each entry's pairs with its group's other side, and those that are in right order."""
-    points = groups + 1j * lead  # Complex numbers sort by group, and then by lead.
-    wins, pairs = counts = np.zeros((2, len(points)))
-    for side in (True, False):
-        rows = is_own == side
-        against = np.sort(points[~rows])
-        start, end = (np.searchsorted(against.real, groups[rows], s) for s in ("left", "right"))
-        below = np.searchsorted(against, points[rows]), against.searchsorted(points[rows], "right")
-        middle = np.mean(below, axis=0)  # A tie counts as half.
-        wins[rows], pairs[rows] = middle - start if side else end - middle, end - start
+    order = np.argsort(lead)
+    order = order[np.argsort(groups[order], kind="stable")]
+    groups, lead, is_own = groups[order], lead[order], is_own[order]
+    starts_group = np.concatenate([[True], groups[1:] != groups[:-1], [True]])
+    starts_tie = starts_group | np.concatenate([[True], lead[1:] != lead[:-1], [True]])
+    owns_before = np.concatenate([[0], np.cumsum(is_own)])
+
+    def opponents(starts: np.ndarray) -> list[np.ndarray]:
+        """Counts the other side's entries before each entry's stretch, and up to its end."""
+        edges, stretch = np.flatnonzero(starts), np.cumsum(starts[:-1])
+        ends = edges[stretch - 1], edges[stretch]
+        return [np.where(is_own, at - owns_before[at], owns_before[at]) for at in ends]
+
+    start, end = opponents(starts_group)
+    middle = np.add(*opponents(starts_tie)) / 2  # A tie counts as half.
+    counts = np.empty((2, len(order)))
+    counts[:, order] = np.where(is_own, middle - start, end - middle), end - start
     return counts

@@ -43,7 +43,7 @@ def unlikely_labels(description: Description, scores: np.ndarray | None) -> floa
 
 
 def _answered(scores: np.ndarray) -> np.ndarray:
-    return scores[~np.isneginf(scores).all(axis=1)]
+    return np.asfortranarray(scores[~np.isneginf(scores).all(axis=1)])  # Rows then reduce faster.
 
 
 def check_some_were_answered(reasons: np.ndarray | None) -> None:

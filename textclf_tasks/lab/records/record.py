@@ -4,6 +4,7 @@ import io
 import json
 import sys
 from dataclasses import asdict
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.signature import Description
 
 RECORD_FORMAT = 2
+_IDS = pa.schema({"id": pa.string()})
 _HEADER_KEY = b"PANDAS_ATTRS"  # pandas hands what is stored here back as `DataFrame.attrs`
 # What reading a damaged or foreign file can raise.
 DAMAGE = (
@@ -67,10 +69,11 @@ def read_run(path: str | Path) -> Run:
         columns = {name: _as_array(table[name]) for name in table.column_names if name != "id"}
         fields: dict[str, Any] = {name: columns.pop(name) for name in COLUMNS if name in columns}
         fields |= {key: header[key] for key in ("share_cut", "created", "packages")}
+        ids = pa.record_batch([table["id"].combine_chunks()], schema=_IDS)
         run = Run(
             Description.from_json(header["description"]),
             Model(**header["model"]),
-            list(map(sys.intern, table["id"].to_pylist())),
+            list(_ids(ids.serialize().to_pybytes())),
             **fields,
             path=Path(path),
             columns=columns,
@@ -81,6 +84,12 @@ def read_run(path: str | Path) -> Run:
         return validated(format_1.upgraded_record(run) if header["format"] == 1 else run)
     except DAMAGE as error:
         raise TextclfError(f"{path} is not a readable run record: {why_damaged(error)}") from error
+
+
+@lru_cache(maxsize=16)
+def _ids(serialized: bytes) -> list[str]:
+    """Makes the strings once, since most records have the same items as others."""
+    return list(map(sys.intern, pa.ipc.read_record_batch(serialized, _IDS)["id"].to_pylist()))
 
 
 def why_damaged(error: Exception) -> str:

@@ -179,7 +179,10 @@ class Run:
     def probabilities(self) -> np.ndarray | None:
         """Returns each class's probability after calibration. It needs no plugin's code."""
         adjusted = self._calibrated()
-        return None if adjusted is None else self.decision.probabilities_from(adjusted)
+        if adjusted is None:
+            return None
+        # numpy reduces short rows far faster when they are stored by column.
+        return self.decision.probabilities_from(np.asfortranarray(adjusted))
 
     def confidences(self) -> np.ndarray | None:
         if (adjusted := self._calibrated()) is None:

@@ -1,8 +1,7 @@
 """Each item's gold label and each system's prediction: as a table, and packed for the page."""
 
 import base64
-import csv
-import io
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -17,6 +16,7 @@ from textclf_tasks.lab.report.contents import Report
 from textclf_tasks.lab.report.details import Details, in_words, shortened
 
 MOST_TEXTS = 50_000  # on the page; items.csv has them all
+_NEEDS_QUOTES = re.compile('[",\r\n]').search
 _REPEATS = ("seed", "order", "epoch")
 
 
@@ -52,10 +52,10 @@ def _named_runs(report: Report) -> Iterator[tuple[str, Run]]:
 
 def items_csv(report: Report) -> str:
     """Returns a row for each item, and a column for each run. An empty cell was not scored."""
-    named, text = list(_named_runs(report)), io.StringIO()
+    named = list(_named_runs(report))
     columns = {name: number for number, name in enumerate(dict(named), 1)}
-    writer, texts = csv.writer(text), ["text"] if report.has_texts else []
-    writer.writerow(["task", "data", "split", "id", *texts, "gold", *map(escape_formula, columns)])
+    texts = ["text"] if report.has_texts else []
+    lines = [",".join(map(_quoted, ["task", "data", "split", "id", *texts, "gold", *columns]))]
     for items, own in grouped(named, lambda pair: _whole_split(pair[1])).items():
         own.sort(key=lambda pair: len(pair[1].ids))  # Of equal runs, the larger prevails.
         ids = {run.signature.items: run.ids for _, run in reversed(own)}
@@ -65,13 +65,19 @@ def items_csv(report: Report) -> str:
         for name, run in own:
             table[rows[run.signature.items], 0] = _numbered(run.gold, run, numbers)
             table[rows[run.signature.items], columns[name]] = _numbered(run.pred, run, numbers)
-        cells = np.array(list(map(escape_formula, numbers)), dtype=object)[table].tolist()
+        cells = np.array(list(map(_quoted, numbers)), dtype=object)[table].tolist()
         known = report.lookup.items(own[-1][1])
         for item, answers in zip(row_of, cells, strict=True):
             shown = [known[item].text if item in known else ""] if texts else []
             start = items.task, items.data, items.split, item, *shown
-            writer.writerow([*map(escape_formula, start), *answers])
-    return text.getvalue()
+            lines.append(",".join([*map(_quoted, start), *answers]))
+    return "\r\n".join([*lines, ""])
+
+
+def _quoted(text: str) -> str:
+    """Quotes a cell. `csv` would do so anew for each of a million cells that are mostly equal."""
+    text = escape_formula(text)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES(text) else text
 
 
 def _whole_split(run: Run) -> ItemSet:

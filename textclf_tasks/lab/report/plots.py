@@ -93,21 +93,26 @@ def _charts(plot: Plot, styles: dict[str, int]) -> str:
     panels = figure.subplots(down, across, squeeze=False).ravel()
     drawn, is_any_lost = {}, False
     for axes, chart in zip(panels, plot.charts, strict=False):
+        grey: list[tuple[float, float]] = []  # as one broken line, which is quicker to draw
         for name, places, entries in chart.points():
-            style: dict[str, Any] = {"color": GREY, "marker": "."}
-            if is_named := name in chart.named:
-                marker, colour = divmod(styles[name], len(COLOURS))
-                style = {"color": COLOURS[colour], "marker": MARKERS[marker % len(MARKERS)]}
             values = np.array([100 * entry.value for entry in entries])
             lost, xs = np.array([entry.lost_shots for entry in entries]), np.array(places)
-            (line,) = axes.plot(xs[~lost], values[~lost], ms=4, **style)
+            if name not in chart.named:
+                grey += [*zip(xs[~lost], values[~lost], strict=True), (math.nan, math.nan)]
+                continue
+            marker, colour = divmod(styles[name], len(COLOURS))
+            style: dict[str, Any] = {
+                "color": COLOURS[colour],
+                "marker": MARKERS[marker % len(MARKERS)],
+            }
+            (drawn[name],) = axes.plot(xs[~lost], values[~lost], ms=4, **style)
             if lost.any():
                 axes.plot(xs[lost], values[lost], linestyle="", markerfacecolor=_HOLLOW, **style)
                 is_any_lost = True
-            if is_named:
-                ends = 100 * np.array([entry.interval for entry in entries]).T
-                axes.vlines(xs, *ends, color=style["color"], alpha=0.5, linewidth=1.5)
-                drawn[name] = line
+            ends = 100 * np.array([entry.interval for entry in entries]).T
+            axes.vlines(xs, *ends, color=style["color"], alpha=0.5, linewidth=1.5)
+        axes.plot(*zip(*grey, strict=True), color=GREY, marker=".", ms=4, alpha=0.5, zorder=1)
+        axes.locator_params("y", nbins=5)
         for (name, level), dashes in zip(chart.levels.items(), (":", "--"), strict=False):
             drawn[name] = axes.axhline(100 * level, color=GREY, linestyle=dashes, linewidth=1)
         axes.set_xticks(*zip(*chart.scale()[1], strict=True))
