@@ -161,8 +161,7 @@ def _compare(lm: Any, shared: torch.Tensor, plain: torch.Tensor) -> None:
     gap = float((shared - plain).std(dim=-1).mean())
     precision = max(torch.finfo(each).eps for each in lm.precisions)
     rounding = precision * float(plain.std(dim=-1).mean())
-    rounding += torch.finfo(plain.dtype).eps * float(
-        plain.abs().mean()
-    )  # Pythia's logits are near 1,000.
+    # Rounding also grows with their size, and Pythia's logits are near 1,000.
+    rounding += torch.finfo(plain.dtype).eps * float(plain.abs().mean())
     if not gap <= TOLERANCE + ROUNDING * rounding:
         raise InexactPath(f"its scores were {gap:.2g} nats from a plain forward pass")

@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from operator import itemgetter
 
 from textclf_tasks.grouping import grouped
@@ -29,14 +30,10 @@ class Chart:
     lines: Lines  # the most telling first
     levels: dict[str, float] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def named(self) -> list[str]:
         """The lines that have a colour. The others are grey."""
         return sorted(list(self.lines)[:MOST_LINES])
-
-    @property
-    def is_cost(self) -> bool:
-        return self.axis not in (SHOTS, STEP)
 
     @property
     def caption(self) -> str:
@@ -49,7 +46,7 @@ class Chart:
         rounds = [digit * 10.0**power for power in range(-9, 17) for digit in (1, 2, 5)]
         place: Callable[[float], float] = values.index
         ticks, low, high = values, values[0], values[-1]
-        if self.is_cost:
+        if self.axis not in (SHOTS, STEP):  # a cost
             spans = (
                 e[bisect_right(e, low) - 1 : bisect_left(e, high) + 1] for e in _thinner(rounds)
             )

@@ -6,6 +6,7 @@ import re
 import sys
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +35,15 @@ def size_of(network: Any) -> int:
     return sum(weight.numel() for weight in network.parameters())  # Tied weights count once.
 
 
+@cache  # A baseline asks once for each block.
+def _processor() -> str:
+    with suppress(OSError, IndexError):
+        return re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())[0]
+    return platform.processor() or platform.machine()
+
+
 def _device_name(device: str) -> str:
     if device.startswith("cuda") and "torch" in sys.modules:
         return sys.modules["torch"].cuda.get_device_name(device)
-    name = platform.processor() or platform.machine()
-    with suppress(OSError, IndexError):
-        name = re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())[0]
-    threads = os.environ.get("OMP_NUM_THREADS") or os.cpu_count()
+    name, threads = _processor(), os.environ.get("OMP_NUM_THREADS") or os.cpu_count()
     return f"{name} \u00d7 {threads}" if device == "cpu" else f"{name}, {device}"
