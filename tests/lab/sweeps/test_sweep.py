@@ -172,6 +172,19 @@ def test_the_share_of_cut_prompts_is_kept(run, tiny_model, tiny_lm, backend):
     assert 0 < read_run(result.path).share_cut == np.mean(np.array(lengths) > 79) < 1
 
 
+def test_a_model_may_have_its_own_shots(tmp_path):
+    study = tmp_path / "study.yaml"
+    study.write_text(
+        "tasks: textclf_demo\nshots: [0, 2]\nlimit: 4\noutput: runs\nmodel: dummy\nmodels:\n"
+        "  - {name: long, model_args: revision=long}\n"
+        "  - {name: short, model_args: revision=short, shots: 0}\n"
+    )
+    cells = [(each.cell.name, each.cell.shots) for each in sweep(study)]
+    assert cells == [("long", 0), ("long", 2), ("short", 0)]
+    with pytest.raises(TextclfError, match="--shots would not apply"):
+        sweep(study, shots=4)
+
+
 def test_a_study_file_gives_each_model_its_own_flags(tiny_model, tmp_path):
     (tmp_path / "study.yaml").write_text(
         f"tasks: [textclf_demo]\nShots: 1\nlimit: 4\ndevice: cpu\noutput: out\nmodels:\n"

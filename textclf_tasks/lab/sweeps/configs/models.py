@@ -20,7 +20,7 @@ from textclf_tasks.lab.sweeps.configs.system import (
 )
 from textclf_tasks.lab.systems.interface import System
 from textclf_tasks.prompting.generation import as_typed
-from textclf_tasks.spec.fields import Fields, as_integer
+from textclf_tasks.spec.fields import Fields, as_integer, listed
 from textclf_tasks.spec.options import OPTIONS
 
 _PER_MODEL = [name for name, option in OPTIONS.items() if option.per_model]
@@ -60,11 +60,13 @@ def model_configs(
     if "baseline" in block:
         raise TextclfError(f"list each baseline of {where} under `baselines:`, not `models:`")
     shared = {key: study.get(key) for key in MODEL_KEYS if key in study}
-    own = Fields(block, MODEL_KEYS, f"a model of {where}").values
+    own = Fields(block, (*MODEL_KEYS, "shots"), f"a model of {where}").values
     for key in own.keys() & given.keys():
         names = (parse_arguments(key, each.get(key, "")).keys() for each in (shared, own))
         if key not in _MERGED or next(names) & next(names):
             raise TextclfError(f"--{key} would not apply: a model of {where} sets its own")
+    if "shots" in own:
+        shots = tuple(as_integer("shots", value) for value in listed(own.pop("shots")))
     fields = Fields(shared | own, MODEL_KEYS, where)
     own_axes = {**axes, **{name: axis_of(fields, name) for name in _PER_MODEL}}
     for config in language_models(shared, own, where, budget):
