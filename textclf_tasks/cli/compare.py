@@ -100,7 +100,7 @@ def _print_gaps(gaps: list[TrainingGap], notes: list[str], is_json: bool) -> Non
             figures += f" (at least {points(test.gap.low)}), one-sided {p_value(test.gap.p)}"
             figures += f", {p_value(test.p_holm)} after Holm" if len(gaps) > 1 else ""
         print(f"{figures}. {each.outcome}")
-        if test.differs and "sst" in each.items.task and not each.run.description.task_file:
+        if test.differs and each.is_sst:
             print(
                 "  That is a warning for MR too, half of whose items are SST's training sentences."
             )

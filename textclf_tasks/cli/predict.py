@@ -128,10 +128,10 @@ def run_predict(arguments: argparse.Namespace) -> None:
     if found:
         print_wrapped(
             f"Automatic: {columns.automatic:,} rows ({columns.automatic / source.count:.1%}). Of "
-            f"{len(run.ids) - copies:,} dev items, {found.taken:,} were as sure, and "
-            f"{found.wrong:,} of "
-            f"those were wrong. So at 95% confidence their accuracy is {target:g} or more, if your "
-            "texts are like the dev items. The labels are from the dev run's own system."
+            f"{len(run.ids) - copies:,} dev items, {found.taken:,} passed the same threshold, and "
+            f"{found.wrong:,} of those were wrong. So at 95% confidence the automatic rows' "
+            f"accuracy is {target:g} or more, if your texts are like the dev items. The labels are "
+            "from the dev run's own system."
             + (f" {copies:,} other dev items copy other rows, and were left out." if copies else "")
         )
 

@@ -92,10 +92,11 @@ def warnings_for(
         counts = np.bincount(pred[pred >= 0])
         top = [index for index in np.argsort(-counts)[:3] if counts[index]]
         shares = ", ".join(f"{labels.names[i]} {counts[i] / len(pred):.0%}" for i in top)
-        also = ", or calibration=batch" if signature.calibration == DEFAULTS["calibration"] else ""
+        is_raw = signature.calibration == DEFAULTS["calibration"]
+        also = ", or calibration=batch or log_batch" if is_raw else ""
         found.append(
             f"predictions collapse onto some of the classes ({shares}). The model probably "
-            f"prefers those label words whatever the text; try more shots, another template{also}."
+            f"prefers those label words whatever the text; try another template{also}."
         )
     found += _reply_warnings(description, pred, invalid, unlisted)
     if scores is None or labels.multilabel or not len(scores := _answered(scores)):

@@ -63,7 +63,7 @@ def _examples(
     def label_of(labels: tuple[str, ...]) -> str | tuple[str, ...]:
         found = [classes.of(label) for label in labels]
         if None in found:
-            place = f"at {rows.where}: correct it, or add it under `labels`"
+            place = f"at {rows.where}: correct it, or add it under `labels` in the task file"
             raise unknown("label", labels[found.index(None)], names, place)
         own = tuple(name for name in names if name in found)
         return own if source.label_separator else own[0]

@@ -47,6 +47,7 @@ class TrainingGap:
     comparison: Comparison  # whose p is NaN where the test does not hold
     detectable: float  # the smallest gap that these items would show, four times in five
     objection: str  # why the gap is not tested, if it is not
+    is_sst: bool  # whose training sentences are in MR too
 
     @property
     def items(self) -> ItemSet:
@@ -59,9 +60,7 @@ class TrainingGap:
             return f"Not tested: {self.objection}."
         if self.comparison.differs:
             return "It has probably trained on this data."
-        return (
-            f"No gap is shown. A gap of {points(self.detectable)} points or more likely would be."
-        )
+        return f"No gap is shown. These items could show one of {points(self.detectable)} points."
 
 
 def training_gaps(runs: Sequence[Run], names: Names, lookup: TaskLookup) -> list[TrainingGap]:
@@ -106,7 +105,8 @@ def _gap(pairs: Sequence[tuple[Run, Run]], names: Names, lookup: TaskLookup) -> 
     sides_named = f"{system}, train split", f"{system}, test split"
     comparison = Comparison(*sides_named, difference, TEST, math.nan)
     scores = sides[0].value, sides[1].value
-    return TrainingGap(test, system, len(train.ids), scores, comparison, detectable, objection)
+    findings = scores, comparison, detectable, objection
+    return TrainingGap(test, system, len(train.ids), *findings, _dataset(test, lookup) in _SST)
 
 
 def _strata(train: Run, test: Run) -> list[np.ndarray]:

@@ -99,14 +99,14 @@ def threshold_of(dev: Run, target: float, lookup: TaskLookup) -> tuple[Triage, i
         raise TextclfError(
             f"the dev run has too few items, {len(dev.ids) - copies:,}{besides}: an accuracy of "
             f"{target:g} can be shown only with {fewest_items(target):,} valid answers or more. "
-            "Score or label more, give `new` a larger --dev_share, or lower the target"
+            "Score or label more, raise dev_share in the task file, or lower the target"
         )
     if not found.is_met:
         raise TextclfError(
             f"no threshold can be shown to give an accuracy of {target:g}: of the "
             f"{found.taken:,} surest dev items, this system gets {found.wrong:,} wrong. Lower the "
-            f"target{_lower_target_hint(confidences, dev, target)}, give `new` a larger "
-            "--dev_share, or use another system"
+            f"target{_lower_target_hint(confidences, dev, target)}, raise dev_share in the task "
+            "file, or use another system"
             + (f". {copies:,} copies of other rows were left out" if copies else "")
         )
     return found, copies
