@@ -6,7 +6,7 @@ TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test quick lint gpu
+.PHONY: demo test quick lint leaderboard gpu
 
 demo: $(VENV)/.installed
 	$(BIN)/lm_eval --tasks textclf_demo --num_fewshot 4 --model textclf_hf \
@@ -22,6 +22,10 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+leaderboard: $(VENV)/.installed
+	$(BIN)/textclf verify benchmarks/leaderboard/runs benchmarks/leaderboard/neural
+	$(BIN)/python benchmarks/leaderboard/publish.py
 
 # On a machine with a GPU: the backend's tests there, and then its speed beside hf.
 gpu: $(VENV)/.installed

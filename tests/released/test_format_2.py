@@ -86,6 +86,15 @@ def test_exported_tables_keep_their_columns_and_values(textclf, command, table):
     pd.testing.assert_frame_equal(pd.read_csv(Path("now", table))[then.columns], then)
 
 
+@pytest.mark.parametrize(
+    ("name", "items", "score"),
+    [("openai-community_gpt2", 300, 0.403), ("nli", 300, 0.927), ("nbsvm", 500, 0.91)],
+)
+def test_a_record_of_the_released_leaderboard_keeps_its_published_score(name, items, score):
+    run = read_run(Path(__file__).with_name("leaderboard") / f"{name}.parquet")
+    assert (len(run.ids), round(run.headline[0], 3)) == (items, score)
+
+
 def test_an_lm_eval_result_opens_without_its_plug_in():
     (run,), notes = load_runs(["lm_eval"])
     assert (run.signature.sampler, run.signature.calibration) == ("shortest@2", "halved@1")

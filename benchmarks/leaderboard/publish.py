@@ -1,0 +1,178 @@
+"""Rebuilds the leaderboard from its records: the page, the picture, and the tables in the docs."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from textclf_tasks.lab.records.formatting import compact, p_value, points, span
+from textclf_tasks.lab.report.contents import Report, build_report
+from textclf_tasks.lab.report.files import write_report
+from textclf_tasks.lab.report.leaderboard import Board
+from textclf_tasks.lab.report.markdown import escape
+from textclf_tasks.lab.report.plots import COLOURS, GREY, STYLE
+from textclf_tasks.lab.report.published import PUBLISHED
+from textclf_tasks.lab.report.ranking import Entry
+from textclf_tasks.lab.report.tables import MARKS
+from textclf_tasks.spec.catalog import load_task, suite
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+PAGES = ROOT / "README.md", ROOT / "docs" / "leaderboard.md"
+TITLES = [load_task(name).title for name in suite()]
+# Each neural baseline's row, and the published system that it follows.
+PAPERS = {
+    "textcnn static": "CNN-static",
+    "textcnn non-static": "CNN-non-static",
+    "textcnn multichannel": "CNN-multichannel",
+    "blstm_2dcnn cased": "BLSTM-2DCNN",
+}
+
+
+def grid(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---", *["--:"] * len(header[1:])], *rows]
+    padded = ([*line, *[""] * (len(header) - len(line))] for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in padded)
+
+
+def score(entry: Entry) -> str:
+    marks = "".join(MARKS.get(flag.kind, "") for flag in entry.flags)
+    return (f"**{points(entry.value)}**" if entry.is_top else points(entry.value)) + marks
+
+
+def size(entry: Entry) -> str:
+    most = max(run.parameters or 0 for run in entry.runs)
+    return compact(most) if most else ""
+
+
+def boards_of(report: Report) -> tuple[Board, Board]:
+    by_shots = {board.setting.shots: board for board in report.boards}
+    return by_shots[0], by_shots[6]
+
+
+def suite_rows(report: Report) -> dict[str, list[Entry | None]]:
+    """Each pretrained system's mean with no shots and with six, the best first."""
+    means = [board.mean.entries for board in boards_of(report)]
+    rows = {name: [each.get(name) for each in means] for name in {**means[0], **means[1]}}
+    # Counting the words of six examples is little better than guessing.
+    pretrained = (name for name in rows if name not in boards_of(report)[1].mean.supervised)
+    best = sorted(pretrained, key=lambda name: -max(e.value for e in rows[name] if e))
+    return {name: rows[name] for name in best}
+
+
+def suite_table(report: Report) -> str:
+    def cells(entry: Entry | None) -> list[str]:
+        if entry is None:
+            return ["", ""]
+        return [f"{score(entry)} {span(*entry.interval)}", points(entry.auc.value)]
+
+    rows = [
+        [escape(name), size(zero or six), *cells(zero), *cells(six)]
+        for name, (zero, six) in suite_rows(report).items()
+    ]
+    return grid(["System", "Parameters", "No shots", "AUC-mu", "Six shots", "AUC-mu"], rows)
+
+
+def task_table(board: Board, supervised: bool = False) -> str:
+    columns = [each.supervised if supervised else each.entries for each in board.columns]
+    rows = [
+        [escape(name), *(score(each[name]) for each in columns), str(mean.rank or size(mean))]
+        for name, mean in columns[-1].items()
+    ]
+    if not supervised:
+        rows.append(["*Majority class*", *(points(each.majority) for each in board.columns)])
+    return grid(["System", *TITLES, "Mean", "Parameters" if supervised else "Rank"], rows)
+
+
+def exposure_table(report: Report) -> str:
+    rows = [
+        [
+            escape(each.system.partition(",")[0]),
+            *map(points, (*each.scores, each.comparison.gap.value, each.detectable)),
+            p_value(each.comparison.p_holm),
+        ]
+        for each in sorted(report.gaps, key=lambda each: -each.comparison.gap.value)
+    ]
+    return grid(["System", "Training items", "Test items", "Gap", "Could show", "Corrected"], rows)
+
+
+def neural_table(report: Report) -> str:
+    (board,) = report.boards
+    published = {each.system: each.scores for each in PUBLISHED}
+    rows = []
+    for name in sorted(board.systems()):
+        paper, cells = published.get(PAPERS.get(name, ""), {}), []
+        for task, column in board.tasks.items():
+            entry, theirs = column.entries.get(name), f" ({paper[task]})" if task in paper else ""
+            cells.append(f"{points(entry.value)} {span(*entry.interval)}{theirs}" if entry else "")
+        rows.append([escape(name), *cells])
+    return grid(["Baseline", *(column.title for column in board.columns)], rows)
+
+
+def tables(report: Report) -> dict[str, str]:
+    zero, six = boards_of(report)
+    return {
+        "suite": suite_table(report),
+        "no shots": task_table(zero),
+        "six shots": task_table(six),
+        "all the data": task_table(zero, supervised=True),
+        "exposure": exposure_table(report),
+        "neural": neural_table(build_report([HERE / "neural"], has_texts=False)),
+    }
+
+
+def with_tables(page: str, tables: dict[str, str]) -> str:
+    """Returns the page with each table between its markers."""
+    marked = r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)"
+    return re.sub(marked, lambda m: f"{m[1]}\n{tables[m[2]]}\n\n{m[3]}", page, flags=re.DOTALL)
+
+
+def draw(report: Report, path: Path) -> None:
+    rows = suite_rows(report)
+    trained = next(iter(boards_of(report)[0].mean.supervised.values()))
+    figure = Figure(figsize=(8.4, 1.5 + 0.28 * len(rows)), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True)
+    measures = {"Score": lambda entry: entry, "AUC-mu": lambda entry: entry.auc}
+    for axes, (title, of) in zip(panels, measures.items(), strict=True):
+        for side, (label, marker) in enumerate({"No shots": "o", "Six shots": "s"}.items()):
+            found = [(n, of(each[side])) for n, each in enumerate(rows.values()) if each[side]]
+            heights = [n + 0.3 * side - 0.15 for n, _ in found]
+            ends = ([100 * entry.interval[end] for _, entry in found] for end in (0, 1))
+            axes.hlines(heights, *ends, color=COLOURS[side])
+            values = [100 * entry.value for _, entry in found]
+            axes.plot(values, heights, marker, color=COLOURS[side], ms=4, label=label)
+        label = f"{trained.system}, trained on all the data"
+        axes.axvline(100 * of(trained).value, color=GREY, linestyle="--", lw=1, label=label)
+        axes.set_xlabel(f"{title} (%): the mean of six tasks, with its 95% interval", size=8)
+        axes.grid(axis="y", color="#eeeeee")
+    names = [f"{name} ({size(zero or six)})" for name, (zero, six) in rows.items()]
+    panels[0].set_yticks(range(len(rows)), names)
+    panels[0].invert_yaxis()
+    legend = panels[0].get_legend_handles_labels()
+    figure.legend(*legend, loc="outside upper center", ncols=3, frameon=False)
+    figure.savefig(path, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+
+
+def ranked() -> Report:
+    return build_report([HERE / "runs"], has_texts=False)
+
+
+if __name__ == "__main__":
+    report = ranked()
+    write_report(report, ROOT / "report")
+    with matplotlib.rc_context(STYLE):
+        draw(report, ROOT / "docs" / "leaderboard.svg")
+    rebuilt = tables(report)
+    for path in PAGES:
+        path.write_text(with_tables(path.read_text("utf-8"), rebuilt), "utf-8")
+    for board in boards_of(report):
+        tests = [each for each in board.mean.comparisons if all(e.rank for e in each.entries)]
+        widths = [entry.interval[1] - entry.interval[0] for entry in board.mean.tested]
+        print(
+            f"{board.title}: the means' intervals are {points(min(widths))} to "
+            f"{points(max(widths))} points wide, and {sum(each.differs for each in tests)} of "
+            f"{len(tests)} pairs are told apart."
+        )
+    print(f"Open {ROOT / 'report' / 'index.html'}")
