@@ -202,15 +202,6 @@ def test_plain_prompts_are_those_of_a_local_model(textclf, tiny_model):
     assert (imported().signature, set(imported().pred)) == (read_run(cell.path).signature, {0})
 
 
-@pytest.mark.slow
-def test_the_manuals_harness_runs(tiny_model, capsys):
-    page = (Path(__file__).parents[2] / "docs" / "harnesses.md").read_text(encoding="utf-8")
-    (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    code = code.replace("HuggingFaceTB/SmolLM2-135M-Instruct", tiny_model)
-    exec(code.replace("textclf_trec_robust", "textclf_demo").replace(":100", ":4"), {})
-    assert re.fullmatch(r"acc: [\d.]+ \+/- [\d.]+\n", capsys.readouterr().out)
-
-
 def test_the_parser_is_public():
     assert parse_answer("Clearly not bad: it's **good**.", ["good", "bad"]) == "good"
     assert parse_answer("good or bad", ["good", "bad"]) is None

@@ -1,22 +1,23 @@
-"""Runs the examples of docs/extending.md, with a tiny model in place of gpt2."""
+"""Runs the manual's examples of plug-ins and imports, with a tiny model in place of gpt2."""
 
 import json
 import os
-import re
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from support.manual import blocks_of, section_of
 
 from textclf_tasks.lab.records.loading import load_runs
 from textclf_tasks.lab.report.contents import build_report
 
 pytestmark = pytest.mark.slow
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
-BLOCKS = re.findall(r"```(\w+)\n(.*?)```", MANUAL, re.DOTALL)
+IMPORTING = section_of("docs/reference/harnesses.md", "Imported predictions")
+BLOCKS = blocks_of("docs/guides/plugins.md", "docs/reference/plugins.md")
+BLOCKS += (each for each in blocks_of("docs/reference/harnesses.md") if each[1] in IMPORTING)
 
 
 def run(*command, **environment):
@@ -55,9 +56,9 @@ def test_every_example_runs_and_a_report_ranks_them_without_their_code(tiny_mode
         "4-shot": {"Last shot [imported]", f"{model} [first shots]", model + variants[3]},
         "8-shot": {
             *(model + variant for variant in variants),
-            *(name + shots for name in ("overlap", "naive_bayes") for shots in ("", variants[2])),
+            *("overlap" + shots for shots in ("", variants[2])),
         },
-        "Trained on all the data": {"overlap", "naive_bayes", "knn neighbours=5"},
+        "Trained on all the data": {"overlap", "knn neighbours=5"},
     }
     (logged,), notes = load_runs(["logged"])
     assert (logged.signature.sampler, logged.signature.calibration) == ("longest@1", "centred@1")

@@ -1,6 +1,5 @@
 """Samplers that choose shots by the model's own scores."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 from scipy.special import log_softmax
 from support.api import Api
 from support.harness import FakeLM, prompts, simple_evaluate
+from support.manual import blocks_of
 
 from textclf_tasks import (
     TextclfError,
@@ -16,8 +16,7 @@ from textclf_tasks import (
     register_sampler,
 )
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "extending.md").read_text(encoding="utf-8")
-(EXAMPLE,) = (b for b in re.findall(r"```python\n(.*?)```", MANUAL, re.S) if "needs_model" in b)
+(EXAMPLE,) = (code for _, code in blocks_of("docs/reference/plugins.md") if "needs_model" in code)
 TASK = load_task("textclf_demo")
 WORDS = TASK.labels.names
 
