@@ -95,7 +95,7 @@ def exposure_table(report: Report) -> str:
         ]
         for each in sorted(report.gaps, key=lambda each: -each.comparison.gap.value)
     ]
-    return grid(["System", "Training items", "Test items", "Gap", "Could show", "Corrected"], rows)
+    return grid(["System", "Training items", "Test items", "Gap", "Could show", "Holm"], rows)
 
 
 def neural_table(report: Report) -> str:
@@ -145,11 +145,12 @@ def draw(report: Report, path: Path) -> None:
             axes.plot(values, heights, marker, color=COLOURS[side], ms=4, label=label)
         label = f"{trained.system}, trained on all the data"
         axes.axvline(100 * of(trained).value, color=GREY, linestyle="--", lw=1, label=label)
-        axes.set_xlabel(f"{title} (%): the mean of six tasks, with its 95% interval", size=8)
+        axes.set_xlabel(f"{title} (%)")
         axes.grid(axis="y", color="#eeeeee")
     names = [f"{name} ({size(zero or six)})" for name, (zero, six) in rows.items()]
     panels[0].set_yticks(range(len(rows)), names)
     panels[0].invert_yaxis()
+    figure.supxlabel("Means over the six robust tasks, with 95% intervals", size=9)
     legend = panels[0].get_legend_handles_labels()
     figure.legend(*legend, loc="outside upper center", ncols=3, frameon=False)
     figure.savefig(path, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
