@@ -53,9 +53,8 @@ def costs_in(column: Ranking) -> dict[str, Costs]:
     costs: dict[str, Costs] = {}
     for entry in _final_candidates(column):
         seconds, device = timing_of(entry.runs)
-        sizes = [run.parameters or 0 for run in entry.runs]
         known = {
-            "Parameters": max(sizes) if all(sizes) else None,
+            "Parameters": entry.parameters,
             f"Milliseconds per item on {device}": 1000 * (seconds or 0),
             "Cost per 1,000 items": spending_of(entry.runs).cost_per_1000,
         }

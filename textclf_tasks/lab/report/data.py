@@ -142,7 +142,7 @@ def _score(entry: Entry, supervised: bool) -> dict[str, Any]:
         "tied_with": "; ".join(entry.tied_with),
         "flags": worded(entry.flags),
         **spending_columns(entry.runs),
-        **scaling_columns(entry.runs[0]),
+        **scaling_columns(entry.runs[0]) | {"parameters": entry.parameters},
         **auc_columns((entry.auc.value, entry.auc.error) if entry.auc else None),
         "device": timing_of(entry.runs)[1],
     }

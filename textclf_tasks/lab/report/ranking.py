@@ -58,6 +58,12 @@ class Entry:
         return next((run.stage for run in self.runs if run.stage), None)
 
     @property
+    def parameters(self) -> int | None:
+        """The largest of its runs' sizes, if all of them have one."""
+        sizes = [run.parameters or 0 for run in self.runs]
+        return max(sizes) if all(sizes) else None
+
+    @property
     def has_one_seed(self) -> bool:
         return self.score is not None and self.score.has_one_seed
 
