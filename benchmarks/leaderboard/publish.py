@@ -43,8 +43,7 @@ def score(entry: Entry) -> str:
 
 
 def size(entry: Entry) -> str:
-    most = max(run.parameters or 0 for run in entry.runs)
-    return compact(most) if most else ""
+    return compact(entry.parameters) if entry.parameters else ""
 
 
 def boards_of(report: Report) -> tuple[Board, Board]:
@@ -72,7 +71,7 @@ def suite_table(report: Report) -> str:
         [escape(name), size(zero or six), *cells(zero), *cells(six)]
         for name, (zero, six) in suite_rows(report).items()
     ]
-    return grid(["System", "Parameters", "No shots", "AUC-mu", "Six shots", "AUC-mu"], rows)
+    return grid(["System", "Parameters", "No shots", "Its AUC-mu", "Six shots", "Its AUC-mu"], rows)
 
 
 def task_table(board: Board, supervised: bool = False) -> str:
@@ -91,11 +90,13 @@ def exposure_table(report: Report) -> str:
         [
             escape(each.system.partition(",")[0]),
             *map(points, (*each.scores, each.comparison.gap.value, each.detectable)),
-            p_value(each.comparison.p_holm),
+            p_value(each.comparison.p_holm).removeprefix("p ").removeprefix("= "),
         ]
         for each in sorted(report.gaps, key=lambda each: -each.comparison.gap.value)
     ]
-    return grid(["System", "Training items", "Test items", "Gap", "Could show", "Holm"], rows)
+    return grid(
+        ["System", "Training items", "Test items", "Gap", "Could show", "Corrected p"], rows
+    )
 
 
 def neural_table(report: Report) -> str:
