@@ -7,15 +7,15 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from textclf_tasks.lab.records.formatting import compact, p_value, points, span
+from textclf_tasks.lab.records.formatting import compact, points, span
 from textclf_tasks.lab.report.contents import Report, build_report
 from textclf_tasks.lab.report.files import write_report
 from textclf_tasks.lab.report.leaderboard import Board
-from textclf_tasks.lab.report.markdown import escape
+from textclf_tasks.lab.report.markdown import escape, marked_score
 from textclf_tasks.lab.report.plots import COLOURS, GREY, STYLE
 from textclf_tasks.lab.report.published import PUBLISHED
 from textclf_tasks.lab.report.ranking import Entry
-from textclf_tasks.lab.report.tables import MARKS
+from textclf_tasks.lab.report.tables import entry_cell
 from textclf_tasks.spec.catalog import load_task, suite
 
 HERE = Path(__file__).parent
@@ -38,8 +38,7 @@ def grid(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def score(entry: Entry) -> str:
-    marks = "".join(MARKS.get(flag.kind, "") for flag in entry.flags)
-    return (f"**{points(entry.value)}**" if entry.is_top else points(entry.value)) + marks
+    return marked_score(entry_cell(entry))
 
 
 def size(entry: Entry) -> str:
@@ -90,7 +89,7 @@ def exposure_table(report: Report) -> str:
         [
             escape(each.system.partition(",")[0]),
             *map(points, (*each.scores, each.comparison.gap.value, each.detectable)),
-            p_value(each.comparison.p_holm).removeprefix("p ").removeprefix("= "),
+            each.corrected_p,
         ]
         for each in sorted(report.gaps, key=lambda each: -each.comparison.gap.value)
     ]

@@ -25,8 +25,10 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_data", "own_plugin
 MODELS = ("openai-community/gpt2", "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
 SET_UP = ("make", "pip", "source", "export", "llama-server")
 # A guide that goes on from another's files runs after it.
-FOLLOWS = {"docs/guides/own-data.md": "labelling", "docs/guides/clusters.md": "rank"}
-FOLLOWS = {page: f"docs/guides/{first}.md" for page, first in FOLLOWS.items()}
+FOLLOWS = {
+    "docs/guides/own-data.md": "docs/guides/labelling.md",
+    "docs/guides/clusters.md": "docs/guides/rank.md",
+}
 GUIDES = [page for page in PAGES if page == "README.md" or "/guides/" in page]
 
 

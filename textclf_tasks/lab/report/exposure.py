@@ -55,6 +55,12 @@ class TrainingGap:
         return ItemSet.of(self.run)._replace(metric=metric)
 
     @property
+    def corrected_p(self) -> str:
+        """The corrected p-value as a table shows it, or "" if the gap is not tested."""
+        worded = "" if self.objection else p_value(self.comparison.p_holm)
+        return worded.removeprefix("p ").removeprefix("= ")
+
+    @property
     def outcome(self) -> str:
         if self.objection:
             return f"Not tested: {self.objection}."
@@ -175,10 +181,8 @@ def flag_exposure(boards: Sequence[Board], gaps: Sequence[TrainingGap], lookup: 
 
 def exposure_tables(gaps: Sequence[TrainingGap]) -> list[ReportTable]:
     def cells(each: TrainingGap) -> list[TableCell]:
-        test = each.comparison
-        figures = map(points, (*each.scores, test.gap.value))
-        p = "" if each.objection else p_value(test.p_holm).removeprefix("p ").removeprefix("= ")
-        return list(map(TableCell, (*figures, p, each.outcome)))
+        figures = map(points, (*each.scores, each.comparison.gap.value))
+        return list(map(TableCell, (*figures, each.corrected_p, each.outcome)))
 
     rows = [(f"{each.system} on {each.run.description.title}", cells(each)) for each in gaps]
     header = ["Model", "On training items", "On test items", "Gap", "Corrected p", "Outcome"]

@@ -41,6 +41,10 @@ def _grid(table: ReportTable) -> str:
 def _cell(cell: TableCell) -> str:
     if not cell.entry:
         return cell.text
-    score = f"**{cell.text}**" if cell.entry.is_top else cell.text
     auc = cell.auc and f"({cell.auc})"
-    return " ".join(filter(None, (score + cell.marks, cell.interval, cell.rank, auc)))
+    return " ".join(filter(None, (marked_score(cell), cell.interval, cell.rank, auc)))
+
+
+def marked_score(cell: TableCell) -> str:
+    """Returns a cell's score with its marks, in bold if it is among the best."""
+    return (f"**{cell.text}**" if cell.entry and cell.entry.is_top else cell.text) + cell.marks

@@ -121,11 +121,11 @@ def legend(mark: str) -> str:
 def board_table(board: Board) -> ReportTable:
     columns = board.columns
     ranked = [
-        (name, [_entry_cell(column.entries.get(name)) for column in columns])
+        (name, [entry_cell(column.entries.get(name)) for column in columns])
         for name in board.systems()
     ]
     supervised = [
-        (name, [_entry_cell(column.supervised.get(name)) for column in columns])
+        (name, [entry_cell(column.supervised.get(name)) for column in columns])
         for name in board.systems(supervised=True)
     ]
     majority = [_plain_cell(column.majority) for column in columns]
@@ -171,7 +171,7 @@ def _add_spending(table: ReportTable, board: Board) -> None:
             cells.append(TableCell(own.worded()[index], own[index]) if own else TableCell())
 
 
-def _entry_cell(entry: Entry | None) -> TableCell:
+def entry_cell(entry: Entry | None) -> TableCell:
     return TableCell(points(entry.value), entry.value, entry) if entry else TableCell()
 
 

@@ -9,9 +9,9 @@ from textclf_tasks.errors import TextclfError, refuse_table
 from textclf_tasks.lab.sweeps.configs.baselines import baseline_blocks, baseline_config
 from textclf_tasks.lab.sweeps.configs.checkpoints import pattern_beside
 from textclf_tasks.lab.sweeps.configs.models import MODEL_KEYS, model_blocks, model_configs
-from textclf_tasks.lab.sweeps.configs.system import AXES, SystemConfig, axis_of
+from textclf_tasks.lab.sweeps.configs.system import AXES, SystemConfig, axis_of, shot_counts
 from textclf_tasks.spec.catalog import YAML_SUFFIXES, load_tasks
-from textclf_tasks.spec.fields import Fields, as_amount, as_integer, counted, listed, read_yaml
+from textclf_tasks.spec.fields import Fields, as_amount, counted, listed, read_yaml
 from textclf_tasks.spec.options import DEFAULT_SEED, PLUGIN_KEY
 from textclf_tasks.spec.task import TaskSpec
 
@@ -42,7 +42,7 @@ def read_study(path: str | Path | None = None, **settings: Any) -> Study:
     if fields.integer("format", STUDY_FORMAT) > STUDY_FORMAT:
         raise TextclfError(f"{path} is for a newer textclf-tasks; upgrade to run it")
     tasks = tuple(load_tasks(listed(fields.get("tasks")), fields.get("include_path", "")))
-    shots = tuple(as_integer("shots", value) for value in listed(fields.get("shots", 0)))
+    shots = shot_counts(fields.get("shots", 0))
     axes = {name: axis_of(fields, axis) for axis, name in AXES.items()}
     output, budget = Path(str(fields.get("output", "runs"))), parse_budget(fields)
     configs: list[SystemConfig] = []

@@ -17,10 +17,11 @@ from textclf_tasks.lab.sweeps.configs.system import (
     SystemConfig,
     axis_of,
     resources_of,
+    shot_counts,
 )
 from textclf_tasks.lab.systems.interface import System
 from textclf_tasks.prompting.generation import as_typed
-from textclf_tasks.spec.fields import Fields, as_integer, listed
+from textclf_tasks.spec.fields import Fields, as_integer
 from textclf_tasks.spec.options import OPTIONS
 
 _PER_MODEL = [name for name, option in OPTIONS.items() if option.per_model]
@@ -66,7 +67,7 @@ def model_configs(
         if key not in _MERGED or next(names) & next(names):
             raise TextclfError(f"--{key} would not apply: a model of {where} sets its own")
     if "shots" in own:
-        shots = tuple(as_integer("shots", value) for value in listed(own.pop("shots")))
+        shots = shot_counts(own.pop("shots"))
     fields = Fields(shared | own, MODEL_KEYS, where)
     own_axes = {**axes, **{name: axis_of(fields, name) for name in _PER_MODEL}}
     for config in language_models(shared, own, where, budget):

@@ -6,7 +6,7 @@ from typing import Any
 
 from textclf_tasks.harness.models import Backend
 from textclf_tasks.lab.systems.interface import System
-from textclf_tasks.spec.fields import Fields, as_amount, counted, listed
+from textclf_tasks.spec.fields import Fields, as_amount, as_integer, counted, listed
 from textclf_tasks.spec.options import OPTIONS, UNSET, Form
 from textclf_tasks.spec.task import TaskSpec
 
@@ -51,6 +51,10 @@ def axis_of(fields: Fields, axis: str) -> tuple[Any, ...]:
     if form is Form.COUNT:
         return counted(axis, value, first=0)
     return (value if form is Form.SWITCH else value or None,)
+
+
+def shot_counts(given: object) -> tuple[int, ...]:
+    return tuple(as_integer("shots", value) for value in listed(given))
 
 
 def resources_of(fields: Fields) -> dict[str, float]:
