@@ -5,6 +5,7 @@ import transformers
 from sklearn.utils.class_weight import compute_sample_weight
 from support.jobs import job
 from support.models import random_model, tokenizer
+from torch.nn import functional
 
 from textclf_tasks import TextclfError
 from textclf_tasks.lab.systems.baselines.baseline import BASELINES, Baseline
@@ -145,6 +146,22 @@ def test_places_past_a_texts_end_count_for_nothing(train):
     assert not second.any()
 
 
+@pytest.mark.parametrize("variant", ["2dcnn", "2dpooling"])
+def test_the_logits_are_those_of_the_papers_steps_on_each_text_alone(train, variant):
+    train("blstm_2dcnn", variant=variant, epochs=1)
+    network = train.setup.network.eval()
+    tokens, lengths = torch.tensor([[3, 0, 0, 0], [1, 2, 3, 4], [4, 2, 1, 0]]), [1, 4, 3]
+    logits = network(tokens, torch.tensor(lengths))
+    for text, length, found in zip(tokens, lengths, logits, strict=True):
+        forward, backward = network.lstm(network.embedding(text[:length]))[0].chunk(2, dim=1)
+        matrix = functional.pad(forward + backward, (0, 0, 0, 3))[None]
+        if variant == "2dcnn":
+            matrix = network.pooling[0](matrix).tanh()
+        pooled = functional.max_pool2d(matrix, 2)[:, : (length + 1) // 2].permute(1, 2, 0).flatten()
+        features = functional.pad(pooled, (0, network.output.in_features - len(pooled)))
+        torch.testing.assert_close(found, network.output(features))
+
+
 def test_the_loss_of_the_2dcnn_does_not_leap(train, monkeypatch):
     def highest_loss():
         losses, own = [], loop.loss_of
@@ -160,8 +177,10 @@ def test_the_loss_of_the_2dcnn_does_not_leap(train, monkeypatch):
 
 def test_only_the_variants_that_changed_have_a_new_version():
     setup = BASELINES.get("blstm_2dcnn")
-    systems = (Baseline(setup, setup.settings({"variant": v}), "") for v in ("2dcnn", "blstm"))
-    assert [each.identity.revision for each in systems] == ["2", "1"]
+    systems = (
+        Baseline(setup, setup.settings({"variant": v}), "") for v in setup.declared["variant"]
+    )
+    assert [each.identity.revision for each in systems] == ["3", "2", "1"]
 
 
 def test_training_goes_back_to_the_best_dev_epoch_and_stops_early(train, monkeypatch):

@@ -140,8 +140,8 @@ _register(
     | {"epochs": 25, "batch_size": 10, "max_tokens": 100},
     checkpoints=["vectors"],
     check=_check_neural,
-    version=2,
-    version_for=lambda settings: 1 if settings["variant"] == "blstm" else 2,
+    version=3,
+    version_for=lambda settings: {"blstm": 1, "2dpooling": 2}.get(settings["variant"], 3),
     needs_dev=True,
     per_block=False,
 )

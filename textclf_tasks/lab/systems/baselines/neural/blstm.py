@@ -25,15 +25,20 @@ class BLSTM(nn.Module):
         self.length = length
         self.embedding = nn.Sequential(vocabulary.embedding(frozen=False), nn.Dropout(0.5))
         self.lstm = nn.LSTM(vocabulary.width, UNITS, batch_first=True, bidirectional=True)
-        self.lstm_dropout, self.dropout = nn.Dropout(0.2), nn.Dropout(0.4)
-        self.pooling = None
+        self.lstm_dropout = nn.Dropout(0.2)
+        self.dropout: nn.Module = nn.Dropout(0.4)
+        self.pooling: nn.Module | None = None
+        if variant == "2dpooling":
+            self.pooling, self.rows_per_place = nn.MaxPool2d(2), 2
+        elif variant == "2dcnn":
+            # For speed: tanh keeps the order, so it may follow the pooling, and the dropout comes
+            # before the empty places are added. Channels last halves the time on a CPU.
+            layers = nn.Conv2d(1, FILTERS, 3), nn.MaxPool2d(2), nn.Tanh(), self.dropout
+            self.pooling = nn.Sequential(*layers).to(memory_format=torch.channels_last)
+            self.rows_per_place, self.dropout = 4, nn.Identity()
         features = UNITS
-        if variant != "blstm":
-            convolution = [nn.Conv2d(1, FILTERS, 3)] if variant == "2dcnn" else []
-            # tanh keeps the order, so it may come after the pooling, on a quarter of the values.
-            squash = [nn.Tanh()] if convolution else []
-            self.pooling = nn.Sequential(*convolution, nn.MaxPool2d(2), *squash)
-            features = self.pooling(torch.zeros(1, 1, length + _REACH, UNITS)).numel()
+        if self.pooling is not None:
+            features = self.pooling.eval()(torch.zeros(1, 1, length + _REACH, UNITS)).numel()
         self.output = nn.Linear(features, classes)
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
@@ -45,10 +50,12 @@ class BLSTM(nn.Module):
             return self.output(self.dropout(self.lstm_dropout(last.sum(dim=0))))
         both, _ = pad_packed_sequence(states, True, total_length=int(lengths.max()) + _REACH)
         matrix = self.lstm_dropout(both[..., :UNITS] + both[..., UNITS:])
-        pooled = self.pooling(matrix[:, None]).transpose(1, 2)  # text, place, filter, unit
-        # Places past a text's end count for nothing, so those past the batch's are not computed.
-        has_words = 2 * torch.arange(pooled.shape[1]) < lengths[:, None]
-        features = (pooled * has_words.to(pooled)[..., None, None]).flatten(1)
+        rows = matrix.unfold(1, self.rows_per_place, 2).transpose(2, 3)  # text, place, row, unit
+        # Places past a text's end count for nothing, so they are not computed.
+        has_words = (2 * torch.arange(rows.shape[1]) < lengths[:, None]).to(rows.device)
+        pooled = self.pooling(rows[has_words][:, None]).movedim(1, -1).flatten(1)
+        places = pooled.new_zeros(*has_words.shape, pooled.shape[1]).index_put((has_words,), pooled)
+        features = places.flatten(1)
         weight = self.output.weight[:, : features.shape[1]]
         return nn.functional.linear(self.dropout(features), weight, self.output.bias)
 
