@@ -131,7 +131,11 @@ def with_tables(page: str, tables: dict[str, str]) -> str:
 
 def draw(report: Report, path: Path) -> None:
     rows = suite_rows(report)
-    trained = next(iter(boards_of(report)[0].mean.supervised.values()))
+    means = boards_of(report)[0].mean
+    trained, chance = (
+        next(iter(means.supervised.values())),
+        {"Score": means.majority, "AUC-mu": 0.5},
+    )
     figure = Figure(figsize=(8.4, 1.5 + 0.28 * len(rows)), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
     measures = {"Score": lambda entry: entry, "AUC-mu": lambda entry: entry.auc}
@@ -145,6 +149,7 @@ def draw(report: Report, path: Path) -> None:
             axes.plot(values, heights, marker, color=COLOURS[side], ms=4, label=label)
         label = f"{trained.system}, trained on all the data"
         axes.axvline(100 * of(trained).value, color=GREY, linestyle="--", lw=1, label=label)
+        axes.axvline(100 * chance[title], color=GREY, linestyle=":", lw=1, label="Majority class")
         axes.set_xlabel(f"{title} (%)")
         axes.grid(axis="y", color="#eeeeee")
     names = [f"{name} ({size(zero or six)})" for name, (zero, six) in rows.items()]
@@ -152,7 +157,7 @@ def draw(report: Report, path: Path) -> None:
     panels[0].invert_yaxis()
     figure.supxlabel("Means over the six robust tasks, with 95% intervals", size=9)
     legend = panels[0].get_legend_handles_labels()
-    figure.legend(*legend, loc="outside upper center", ncols=3, frameon=False)
+    figure.legend(*legend, loc="outside upper center", ncols=4, frameon=False)
     figure.savefig(path, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
 
 
