@@ -86,6 +86,16 @@ def test_the_cheapest_system_that_is_not_shown_to_be_worse_is_named(tmp_path, te
     assert rows.device["elsewhere"] == "another" and rows.seconds_per_item["small"] == 0.9
 
 
+def test_a_system_that_does_not_beat_the_majority_class_is_not_named(tmp_path):
+    sizes = {"large": (0.45, 10**9), "guess": (0.25, 10), "small": (0.4, 10**6)}
+    for name, (accuracy, size) in sizes.items():
+        save(tmp_path, costing(make_run(name, accuracy, limit=20), size))
+    column = build_report([tmp_path]).boards[0].tasks["textclf_demo"]
+    assert not any(each.differs for each in column.comparisons)
+    assert column.entries["guess"].value == column.majority
+    assert [each.name for each in cheapest_in(column)] == ["small"]
+
+
 def test_a_row_has_no_size_unless_all_its_runs_have(tmp_path):
     for name, sizes in {"a": (9, 9), "b": (5, 7), "c": (1, None)}.items():
         runs = (make_run(name, 0.8, shots=2, seed=seed) for seed in (1, 2))

@@ -13,7 +13,7 @@ Costs = dict[Entry, float]
 class Cheapest(NamedTuple):
     by: str  # the kind of cost
     best: str
-    name: str | None  # None where each system of known cost is shown to be worse
+    name: str | None  # None where no system of known cost will do
     cost: float | None
     largest_loss: float | None  # that the 95% interval of its gap to the best allows
     unknown: int  # how many systems have no such cost
@@ -25,7 +25,10 @@ class Cheapest(NamedTuple):
     def _finding(self) -> str:
         lead = f"By {self.by[0].lower()}{self.by[1:]}"
         if self.cost is None or self.largest_loss is None:
-            return f"{lead}, every system that has a figure is shown to be worse than {self.best}."
+            return (
+                f"{lead}, every system that has a figure is shown to be worse than {self.best}, "
+                "or scores no more than the majority class."
+            )
         if self.name == self.best:
             return f"{lead}, no cheaper system is as good as the best, {self.best}."
         return (
@@ -66,7 +69,9 @@ def costs_in(column: Ranking) -> dict[str, Costs]:
 
 def cheapest(column: Ranking, costs: Costs) -> Entry | None:
     best = _candidates(column)[0]
-    close = (each for each in costs if each is best or not column.test_of(best, each).differs)
+    # On few items, even a constant answer is not shown to be worse.
+    useful = (each for each in costs if each is best or each.value > (column.majority or 0))
+    close = (each for each in useful if each is best or not column.test_of(best, each).differs)
     return min(close, key=costs.__getitem__, default=None)
 
 
