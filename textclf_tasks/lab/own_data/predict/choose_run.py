@@ -103,10 +103,10 @@ def threshold_of(dev: Run, target: float, lookup: TaskLookup) -> tuple[Triage, i
         )
     if not found.is_met:
         raise TextclfError(
-            f"no threshold can be shown to give an accuracy of {target:g}: of the "
-            f"{found.taken:,} surest dev items, this system gets {found.wrong:,} wrong. Lower the "
-            f"target{_lower_target_hint(confidences, dev, target)}, raise dev_share in the task "
-            "file, or use another system"
+            f"no threshold can be shown to give an accuracy of {target:g}: the smallest set that "
+            f"is tested for it is the {found.taken:,} surest dev items, and this system gets "
+            f"{found.wrong:,} wrong. Lower the target{_lower_target_hint(confidences, dev, target)}"
+            ", raise dev_share in the task file, or use another system"
             + (f". {copies:,} copies of other rows were left out" if copies else "")
         )
     return found, copies
