@@ -71,7 +71,9 @@ def _print_variation(task: TaskSummary) -> None:
     ]
     if rows:
         print("\nSources of variation: SD in points, and share of the variance\n")
-        print_table(("Model", "Shots", *(_SOURCES[name] for name in sources)), rows)
+        # With no shots to choose, a seed changes the training or the sampling.
+        titles = _SOURCES | ({} if all(shots for _, shots in varied) else {"shots": "Seed"})
+        print_table(("Model", "Shots", *(titles[name] for name in sources)), rows)
 
 
 def _print_formats(task: TaskSummary) -> None:
