@@ -28,6 +28,7 @@ PAPERS = {
     "textcnn non-static": "CNN-non-static",
     "textcnn multichannel": "CNN-multichannel",
     "blstm_2dcnn cased": "BLSTM-2DCNN",
+    "blstm_all_items cased epochs=17": "BLSTM-2DCNN",
 }
 
 
