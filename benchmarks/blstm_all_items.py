@@ -1,4 +1,4 @@
-"""BLSTM-2DCNN for a number of epochs that was chosen before, with no items held out to stop on.
+"""BLSTM-2DCNN on TREC's training and dev items, for a number of epochs that was chosen before.
 
 Usage: textclf baseline blstm_all_items --plugin benchmarks/blstm_all_items.py --cased --epochs N
     --vectors FILE --tasks textclf_trec
