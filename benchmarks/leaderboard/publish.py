@@ -133,10 +133,8 @@ def with_tables(page: str, tables: dict[str, str]) -> str:
 def draw(report: Report, path: Path) -> None:
     rows = suite_rows(report)
     means = boards_of(report)[0].mean
-    trained, chance = (
-        next(iter(means.supervised.values())),
-        {"Score": means.majority, "AUC-mu": 0.5},
-    )
+    trained = next(iter(means.supervised.values()))
+    chance = {"Score": means.majority, "AUC-mu": 0.5}
     figure = Figure(figsize=(8.4, 1.5 + 0.28 * len(rows)), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
     measures = {"Score": lambda entry: entry, "AUC-mu": lambda entry: entry.auc}

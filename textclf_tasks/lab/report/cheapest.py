@@ -69,9 +69,12 @@ def costs_in(column: Ranking) -> dict[str, Costs]:
 
 def cheapest(column: Ranking, costs: Costs) -> Entry | None:
     best = _candidates(column)[0]
-    # On few items, even a constant answer is not shown to be worse.
-    useful = (each for each in costs if each is best or each.value > (column.majority or 0))
-    close = (each for each in useful if each is best or not column.test_of(best, each).differs)
+
+    def is_close(entry: Entry) -> bool:
+        # On few items, even a constant answer is not shown to be worse.
+        return entry.value > (column.majority or 0) and not column.test_of(best, entry).differs
+
+    close = (each for each in costs if each is best or is_close(each))
     return min(close, key=costs.__getitem__, default=None)
 
 

@@ -37,7 +37,7 @@ class BLSTM(nn.Module):
             self.pooling = nn.Sequential(*layers).to(memory_format=torch.channels_last)
             self.rows_per_place, self.dropout = 4, nn.Identity()
         features = UNITS
-        if self.pooling is not None:
+        if self.pooling is not None:  # In eval mode, its dropout draws no random numbers.
             features = self.pooling.eval()(torch.zeros(1, 1, length + _REACH, UNITS)).numel()
         self.output = nn.Linear(features, classes)
 
