@@ -100,6 +100,8 @@ def main():
         for mode, shots in product(arguments.modes, arguments.shots):
             rates = []
             for task in arguments.tasks:
+                if (task, shots) == ("trec_robust", 32):
+                    continue  # One of its templates outgrows gpt2's context.
                 requests = requests_for(task, shots, "balanced", arguments.items, mode)
                 line, rate = measure(plain, requests, shots, url)
                 rates.append(rate)

@@ -1,29 +1,26 @@
-"""Scores every template on dev items, which is how the default templates were chosen."""
+"""Scores every template on dev items, which is how the default templates were chosen.
 
-import tempfile
-from collections import defaultdict
-from statistics import fmean
+Usage: python benchmarks/choose_templates.py FOLDER DATASET...
+"""
+
+import sys
+
+import pandas as pd
 
 from textclf_tasks import read_run, sweep
 
-MODELS = ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
-# MR has no dev set of its own, so it follows SST-2, whose templates it shares.
-ITEMS = {"trec": 100, "sst2": 80, "sst1": 80, "subj": 80, "20ng": 48}
+MODELS = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
+# Ten sets of shots. bfloat16 takes under half the time, and the head still runs in float32.
+GRID = {"split": "dev", "limit": 120, "items_per_block": 12, "shots": [0, 6], "templates": "all"}
 
-
-def main():
-    models = [{"model_args": f"pretrained={name},dtype=float32"} for name in MODELS]
-    grid = {"models": models, "device": "cpu", "shots": [0, 6], "templates": "all", "split": "dev"}
-    for name, items in ITEMS.items():
-        by_template = defaultdict(list)
-        with tempfile.TemporaryDirectory() as folder:
-            for cell in sweep(**grid, tasks=f"textclf_{name}", limit=items, output=folder):
-                run = read_run(cell.path)
-                by_template[run.signature.template].append(100 * run.headline[0])
-        for template, scores in by_template.items():
-            cells = " ".join(f"{score:5.1f}" for score in scores)
-            print(f"{name:6} {template:12} {cells}  mean {fmean(scores):.1f}", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+folder, *datasets = sys.argv[1:]
+models = [{"model_args": f"pretrained={name},dtype=bfloat16"} for name in MODELS]
+for dataset in datasets:
+    cells = sweep(models=models, tasks=f"textclf_{dataset}", output=folder, **GRID)
+    rows = [
+        (run.signature.template, run.model.name, run.signature.shots, 100 * run.headline[0])
+        for run in (read_run(cell.path) for cell in cells)
+    ]
+    frame = pd.DataFrame(rows, columns=["template", "model", "shots", "score"])
+    table = frame.pivot_table("score", "template", ["model", "shots"], sort=False)
+    print(dataset, table.assign(mean=table.mean(axis=1)).round(1).to_string(), flush=True)

@@ -39,7 +39,7 @@ def encoder(name):
 
 
 def nli():
-    prompt, words = TASK.encoder_prompts["nli"]
+    prompt, words = TASK.encoder_prompts["nli"][0]
     classify = transformers.pipeline("zero-shot-classification", encoder("nli"), device="cpu")
     asked = {"candidate_labels": list(words), "hypothesis_template": prompt.format(label="{}")}
     ours("nli", limit=2)  # Neither side's loading is timed.
@@ -54,7 +54,7 @@ def nli():
 
 
 def masked_lm():
-    prompt, words = TASK.encoder_prompts["masked_lm"]
+    prompt, words = TASK.encoder_prompts["masked_lm"][0]
     fill = transformers.pipeline("fill-mask", encoder("masked_lm"), device="cpu")
     masked = [prompt.format(text=text, label=fill.tokenizer.mask_token) for text in TEXTS]
     answers = fill(masked, targets=[f" {word}" for word in words])
@@ -65,7 +65,7 @@ def masked_lm():
 def embedding():
     model = SentenceTransformer(encoder("embedding"))
     items = model.encode(TEXTS, normalize_embeddings=True)
-    cosines = util.cos_sim(items, model.encode(TASK.encoder_prompts["embedding"].sentences()))
+    cosines = util.cos_sim(items, model.encode(TASK.encoder_prompts["embedding"][0].sentences()))
     compare("embedding, 0 shots", ours("embedding"), (20 * cosines).exp().numpy())
     shots = PromptPlan(TASK, shots=SHOTS).shots.for_item(ITEMS[0])
     vectors = model.encode([shot.text for shot in shots], normalize_embeddings=True)

@@ -37,9 +37,6 @@ with tempfile.TemporaryDirectory() as folder:
                 print(f"{name}: {cell.error}")
                 continue
             run = read_run(cell.path)
-            tokens, reasons = run.columns["tokens_in"].sum(), run.columns["invalid"]
+            tokens = run.columns["tokens_in"].sum()
             cached = sum(each for each in run.columns["tokens_cached"] if each > 0)
-            print(
-                f"{name}: mode {run.signature.mode}, {(reasons == 5).sum()} of {len(reasons)} too "
-                f"long, share cut {run.share_cut}, {cached:.0f} of {tokens:.0f} tokens cached"
-            )
+            print(f"{name}: mode {run.signature.mode}, {cached:.0f} of {tokens:.0f} tokens cached")

@@ -1,6 +1,6 @@
-"""Runs the plain and the robust tasks under eight seeds, and prints the spread of their scores.
+"""Runs tasks under eight seeds, and prints the spread of their scores beside their mean error.
 
-Usage: python benchmarks/robust_spread.py FOLDER
+Usage: python benchmarks/robust_spread.py FOLDER MODEL TASK,... [ITEMS_PER_BLOCK]
 """
 
 import sys
@@ -9,11 +9,9 @@ import pandas as pd
 
 from textclf_tasks import read_run, sweep
 
-MODELS = "EleutherAI/pythia-70m", "distilbert/distilgpt2"
-TASKS = [f"textclf_{name}{end}" for name in ("trec", "subj", "20ng") for end in ("", "_robust")]
-
-models = [{"model_args": f"pretrained={name},dtype=float32"} for name in MODELS]
-cells = sweep(models=models, tasks=TASKS, shots=4, seeds=8, limit=500, output=sys.argv[1])
+folder, model, tasks, *size = sys.argv[1:]
+grid = {"tasks": tasks, "shots": 4, "seeds": 8, "limit": 500, "items_per_block": size or None}
+cells = sweep(model_args=f"pretrained={model},dtype=float32", output=folder, **grid)
 runs = (read_run(cell.path) for cell in cells)
 rows = [(run.model.name, run.signature.task, *run.headline, *run.auc_mu) for run in runs]
 frame = pd.DataFrame(rows, columns=["model", "task", "score", "error", "auc_mu", "auc_error"])

@@ -22,7 +22,9 @@ class Work(NamedTuple):
 
 def requests_for(name, shots, sampler, items, mode="logprob"):
     task = load_task(f"textclf_{name}")
-    plan = PromptPlan(task, Options.parse(task, {"sampler": sampler, "mode": mode}), shots)
+    options = {"sampler": sampler, "mode": mode}
+    one_set = {} if name.endswith("_robust") else {"items_per_block": 0}
+    plan = PromptPlan(task, Options.parse(task, options | one_set), shots)
     kind = "loglikelihood" if mode == "logprob" else "generate_until"
     return [
         Instance(kind, {}, (context, ending or plan.generation), 0, (name, index, 1))

@@ -51,7 +51,7 @@ with tempfile.TemporaryDirectory() as folder:
     tasks = ["textclf_trec", "textclf_robust"]
     rounds = [
         [seconds(f"--model hf --tasks peer --include_path {folder}", TEXTCLF_NO_HOOK="1")]
-        + [seconds(f"--model textclf_hf --tasks {task}") for task in tasks]
+        + [seconds(f"--model hf --tasks {task}") for task in tasks]
         for _ in range(ROUNDS)
     ]
 peer, *ours = map(statistics.median, zip(*rounds, strict=True))

@@ -1,11 +1,11 @@
-"""Times `textclf sweep` beside a shell loop over `lm_eval --model hf`, and its peak memory."""
+"""Times `textclf sweep` beside a loop over `lm_eval --model hf_plain`, and its peak memory."""
 
 import tempfile
 
 from measuring import run
 
 MODEL = ("--model_args", "pretrained=openai-community/gpt2", "--device", "cpu")
-TREC = ("--tasks", "textclf_trec", "--limit", 100)
+TREC = ("--tasks", "textclf_trec", "--limit", 100, "--metadata", '{"items_per_block": 0}')
 SEEDS = (1234, 1235, 1236)
 # By shots: what scoring_speed.py finds best for prompts of about that length.
 BEST_BATCH_SIZES = {0: 16, 4: 4, 16: 4}
@@ -27,7 +27,7 @@ def main():
     for shots, size in BEST_BATCH_SIZES.items():
         for seed in SEEDS:
             flags = ("--num_fewshot", shots, "--seed", seed, "--batch_size", size)
-            seconds, _ = run("lm_eval", "--model", "hf", *MODEL, *TREC, *flags)
+            seconds, _ = run("lm_eval", "--model", "hf_plain", *MODEL, *TREC, *flags)
             print(f"  lm_eval at {shots} shots: {seconds:.0f} s", flush=True)
             loop += seconds
     print(f"loop: {loop:.0f} s, {loop / ours:.1f} times the sweep")

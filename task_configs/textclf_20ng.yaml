@@ -7,34 +7,39 @@ metric: macro_f1
 labels:
   comp: computers
   politics: politics
-  rec: recreation
+  rec: [recreation, sports, cars, motorcycles]  # Half of it is about vehicles.
   religion: religion
+items_per_shot_set: 20
 max_words: 70
 max_chars: 350
 generate: "Answer with one of these labels and nothing else: {labels}."
 default_template: cloze
-templates:
+templates:  # Without its quotation marks a post has no end, and the cue reads as one more header.
   minimal:
-    prompt: "Post: {text}\nTopic:"
+    prompt: "Post: \"{text}\"\nTopic of this post:"
   instruction:
-    instruction: "Classify the topic of each post as one of: {labels}."
-    prompt: "Post: {text}\nTopic:"
+    instruction: "Classify the topic of each text as one of: {labels}."
+    prompt: "Text: \"{text}\"\nTopic of this text:"
   question:
-    prompt: "{text}\nQuestion: Which topic is this about: {labels}?\nAnswer:"
+    prompt: "Text: \"{text}\"\nQuestion: What is the topic of this text?\nAnswer:"
   cloze:
-    prompt: "{text}\nThis post is about"
-    words: {comp: computers, politics: politics, rec: sports, religion: religion}
+    prompt: "Text: \"{text}\"\nQuestion: What is the topic of this text?\nAnswer: It is about"
   synonyms:
-    instruction: "Classify the topic of each post as one of: {labels}."
-    prompt: "Post: {text}\nTopic:"
-    words: {comp: technology, politics: government, rec: sports, religion: faith}
+    prompt: "Text: \"{text}\"\nQuestion: What is the topic of this text?\nAnswer:"
+    words:
+      comp: technology
+      politics: government
+      rec: [sports, recreation, cars, motorcycles]
+      religion: faith
 rivals:
   nli:
     prompt: "This post is about {label}."
+    words: {rec: sports}
   embedding:
     prompt: "This post is about {label}."
     words: {comp: computers, politics: politics, rec: sports and vehicles, religion: religion}
   masked_lm:
     prompt: "{text} This post is about {label}."
+    words: {rec: sports}
 metadata:
-  version: 1
+  version: 2

@@ -40,19 +40,20 @@ tree:
     - alt.atheism
     - soc.religion.christian
     - talk.religion.misc
+items_per_shot_set: 20
 max_words: 70
 max_chars: 350
 generate: "Answer with one of these labels and nothing else: {labels}."
 default_template: cloze
-templates:
+templates:  # Without its quotation marks a post has no end, and the cue reads as one more header.
   minimal:
-    prompt: "Post: {text}\nTopic:"
+    prompt: "Post: \"{text}\"\nTopic of this post:"
   instruction:
-    instruction: "Classify the topic of each post as one of: {labels}."
-    prompt: "Post: {text}\nTopic:"
+    instruction: "Classify the topic of each text as one of: {labels}."
+    prompt: "Text: \"{text}\"\nTopic of this text:"
   question:
-    prompt: "{text}\nQuestion: What is this post about?\nAnswer:"
+    prompt: "Text: \"{text}\"\nQuestion: What is the topic of this text?\nAnswer:"
   cloze:
-    prompt: "{text}\nThis post is about"
+    prompt: "Text: \"{text}\"\nQuestion: What is the topic of this text?\nAnswer: It is about"
 metadata:
-  version: 1
+  version: 2

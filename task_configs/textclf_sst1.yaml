@@ -10,6 +10,7 @@ labels:
   neutral: okay
   positive: good
   very_positive: great
+items_per_shot_set: 20
 max_words: 70
 max_chars: 350
 generate: "Answer with one of these labels and nothing else: {labels}."

@@ -7,6 +7,7 @@ metric: acc
 labels:
   negative: negative
   positive: positive
+items_per_shot_set: 20
 max_words: 70
 max_chars: 350
 generate: "Answer with one of these labels and nothing else: {labels}."

@@ -11,6 +11,7 @@ labels:
   HUM: person
   LOC: location
   NUM: number
+items_per_shot_set: 20
 max_words: 70
 max_chars: 350
 generate: "Answer with one of these labels and nothing else: {labels}."

@@ -112,6 +112,7 @@ tree:
     - NUM:temp
     - NUM:volsize
     - NUM:weight
+items_per_shot_set: 20
 max_words: 70
 max_chars: 350
 generate: "Answer with one of these labels and nothing else: {labels}."

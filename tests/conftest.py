@@ -54,6 +54,11 @@ def short_waits(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def logs_as_the_command_shows_them(caplog):
+    caplog.set_level("INFO", "lm_eval")
+
+
+@pytest.fixture(autouse=True)
 def warnings_anew():
     from textclf_tasks.corpora.tables.table import warn_once
 

@@ -10,11 +10,11 @@ PACKAGE = Path(textclf_tasks.__file__).parent
 SHARED = ["errors", "grouping", "atomic_write"]
 CORE = ["spec", "corpora", "prompting", "scoring"]
 LAB = [f"lab/{name}" for name in ("records", "systems", "sweeps", "report", "own_data")]
-STAGES = [*SHARED, *CORE, "harness", "adapters", "backends", *LAB, "cli"]
+STAGES = [*SHARED, *CORE, "backends/local", "harness", "adapters", "backends/hosted", *LAB, "cli"]
 
 
 def stage_of(parts):
-    return "/".join(parts[:2]) if parts[0] == "lab" else parts[0]
+    return "/".join(parts[:2]) if parts[0] in ("lab", "backends") else parts[0]
 
 
 def imports_of(stage):
@@ -30,7 +30,12 @@ def imports_of(stage):
 
 def test_every_module_belongs_to_a_stage():
     paths = (path.relative_to(PACKAGE).with_suffix("") for path in PACKAGE.rglob("*.py"))
-    assert {stage_of(path.parts) for path in paths} == {"__init__", "lab/__init__", *STAGES}
+    assert {stage_of(path.parts) for path in paths} == {
+        "__init__",
+        "lab/__init__",
+        "backends/__init__",
+        *STAGES,
+    }
 
 
 @pytest.mark.parametrize("stage", STAGES)
@@ -39,8 +44,8 @@ def test_a_stage_imports_only_earlier_ones(stage):
     ours = {stage_of(parts[1:]) for parts in imports if parts[0] == "textclf_tasks"}
     assert ours <= set(STAGES[: STAGES.index(stage) + 1])
     libraries = {parts[0] for parts in imports}
-    assert "lm_eval" not in libraries or stage in ("harness", "backends", "lab/systems")
-    assert "torch" not in libraries or stage in ("backends", "lab/systems")
+    assert "lm_eval" not in libraries or stage.startswith(("harness", "backends", "lab/systems"))
+    assert "torch" not in libraries or stage in ("backends/local", "lab/systems")
 
 
 @pytest.mark.parametrize(

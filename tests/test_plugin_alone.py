@@ -22,7 +22,7 @@ from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 
 model, url, tasks = sys.argv[1], sys.argv[2], sys.argv[3].split(",")
-lm, scores = HFLM(model, device="cpu", max_length=200), {}
+lm, scores = HFLM(model, device="cpu"), {}
 
 def run(name, model, tasks, options, **flags):
     paths = [textclf_tasks.__path__[0] + "/task_configs", "own"]
@@ -64,13 +64,11 @@ def python(code, *arguments, cwd, **environment):
     return json.loads(finished.stdout.splitlines()[-1])
 
 
-def test_every_task_runs_with_the_backends_the_lab_and_the_command_deleted(
-    real_data, tiny_model, tmp_path
-):
+def test_every_task_runs_with_the_lab_and_the_command_deleted(real_data, tiny_model, tmp_path):
     package = tmp_path / "site" / "textclf_tasks"
     shutil.copytree(Path(textclf_tasks.__file__).parent, package)
     shutil.copytree(TASK_CONFIGS, package / "task_configs", dirs_exist_ok=True)
-    for folder in ("backends", "lab", "cli"):
+    for folder in ("lab", "cli"):
         shutil.rmtree(package / folder)
     (tmp_path / "own").mkdir()
     for name in ("tickets.csv", "tickets.yaml"):
@@ -90,6 +88,16 @@ def test_a_plain_run_builds_one_plan_and_loads_only_what_it_uses(real_data, tmp_
     textclf_tasks.load_corpus(textclf_tasks.load_task("textclf_trec"))  # into the cache
     flags = "--tasks=textclf_trec", "--model=dummy", "--num_fewshot=2", "--limit=2"
     plans, loaded = python(LOADED, *flags, cwd=tmp_path)
-    unused = ("backends", "lab", "cli", "tables", "download", "responses", "chat", "answer_parser")
+    unused = (
+        "hosted",
+        "model",
+        "lab",
+        "cli",
+        "tables",
+        "download",
+        "responses",
+        "chat",
+        "answer_parser",
+    )
     assert [name for name in loaded if set(name.split(".")) & set(unused)] == []
     assert plans == 1

@@ -15,6 +15,12 @@ class LimitReached(TextclfError):
     """A sweep may ask or spend no more. What it has bought is kept."""
 
 
+class ShotsDoNotFit(TextclfError):
+    """The prompts fit the model's context with fewer shots. A sweep skips such a cell."""
+
+    most: int | None = None  # that fit, if that is known
+
+
 def described(error: Exception) -> str:
     """Our errors explain themselves; any other needs its type."""
     return str(error) if isinstance(error, TextclfError) else f"{type(error).__name__}: {error}"

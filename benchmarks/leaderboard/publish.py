@@ -8,6 +8,8 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from textclf_tasks.lab.records.formatting import compact, points, span
+from textclf_tasks.lab.records.lookup import TaskLookup
+from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.report.contents import Report, build_report
 from textclf_tasks.lab.report.files import write_report
 from textclf_tasks.lab.report.leaderboard import Board
@@ -120,7 +122,9 @@ def tables(report: Report) -> dict[str, str]:
         "six shots": task_table(six),
         "all the data": task_table(zero, supervised=True),
         "exposure": exposure_table(report),
-        "neural": neural_table(build_report([HERE / "neural"], has_texts=False)),
+        "neural": neural_table(
+            build_report([HERE / "neural"], has_texts=False, lookup=_OneBoard())
+        ),
     }
 
 
@@ -160,8 +164,15 @@ def draw(report: Report, path: Path) -> None:
     figure.savefig(path, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
 
 
+class _OneBoard(TaskLookup):
+    """Keeps the records of 20NG's version 1 beside the other five tasks', for the suite's mean."""
+
+    def has_older_data(self, run: Run) -> bool:
+        return False
+
+
 def ranked() -> Report:
-    return build_report([HERE / "runs"], has_texts=False)
+    return build_report([HERE / "runs"], has_texts=False, lookup=_OneBoard())
 
 
 if __name__ == "__main__":

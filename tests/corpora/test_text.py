@@ -54,3 +54,20 @@ def test_every_prefix_keeps_the_class_proportions(sizes):
         for label, size in enumerate(sizes):
             share = size / len(examples)
             assert abs(seen[str(label)] - share * length) <= 1 + share * len(sizes)
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "In article <1a@b.edu> kim@b.edu (Kim) writes:",
+        "In article <1a@b.edu>,\nkim@b.edu (Kim) writes:",
+        "Kim (kim@b.edu) wrote:",
+        ">> In <1a@b.edu> kim@b.edu writes:",
+    ],
+)
+def test_a_post_loses_its_attributions_addresses_and_marks_of_quotation(opening):
+    body = "> The brakes\n|> >squeal.\nKL> She says that too.\n________\nMail a@b.org: 2 > 1..."
+    post = f"Subject: Re: RE: Fast cars\n\n{opening}\n{body}"
+    assert (
+        subject_and_body(post) == "Fast cars\nThe brakes squeal. She says that too. Mail 2 > 1..."
+    )

@@ -5,6 +5,7 @@ import runpy
 import pytest
 from support.manual import ROOT
 
+from textclf_tasks import load_corpus, load_task, read_run
 from textclf_tasks.lab.report.data import score_rows
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_data")]
@@ -21,9 +22,20 @@ def report(script):
     return script["ranked"]()
 
 
-def test_every_record_verifies(textclf):
-    status, printed = textclf("verify", FOLDER / "runs", FOLDER / "neural")
-    assert (status, f"Runs: {len(list(FOLDER.rglob('*.parquet')))} passed." in printed) == (0, True)
+def test_every_record_of_a_current_task_verifies(textclf):
+    current = [path for path in FOLDER.rglob("*.parquet") if "20ng" not in path.name]
+    status, printed = textclf("verify", *current)
+    assert (status, f"Runs: {len(current)} passed." in printed) == (0, True)
+
+
+def test_the_records_of_20ngs_version_1_open_with_their_scores_and_its_gold_labels():
+    gold = {item.id: item.label for item in load_corpus(load_task("textclf_20ng")).items("test")}
+    runs = [read_run(path) for path in FOLDER.rglob("*20ng*.parquet")]
+    for run in runs:
+        assert run.signature.version == 1
+        assert [run.description.labels.names[n] for n in run.gold] == [gold[i] for i in run.ids]
+    of_gpt2 = {r.signature.shots: r for r in runs if r.model.name == "openai-community/gpt2"}
+    assert [round(of_gpt2[shots].headline[0], 3) for shots in (0, 6)] == [0.569, 0.421]
 
 
 def test_every_ranked_row_has_all_six_tasks(script, report):

@@ -177,26 +177,17 @@ def test_a_schema_allows_the_words_of_the_items_own_template():
     assert read_run(cell.path).pred.tolist() == [0] * 50
 
 
-def test_a_run_says_what_its_error_leaves_out(caplog, textclf):
+def test_a_run_says_when_its_error_is_rough_and_what_its_ordering_costs(caplog):
     def said(**settings):
         caplog.clear()
-        with caplog.at_level(logging.WARNING, "lm_eval"):
+        with caplog.at_level(logging.INFO, "lm_eval"):
             simple_evaluate(FakeLM(), **settings)
         return caplog.text
 
-    assert "leaves out the choice of shots" in said(num_fewshot=2, limit=4)
-    assert "choice of shots" not in said(limit=4) + said(num_fewshot=2, limit=4, options=BLOCKS)
     rough = "rough error from 3 blocks, templates not reached: cloze, synonyms"
     assert (rough in said(limit=30, options=BLOCKS), "rough" in said(options=BLOCKS)) == (1, 0)
     ordered = BLOCKS | {"ordering": "local_entropy"}
     assert "2 blocks of textclf_demo: up to 128" in said(num_fewshot=2, limit=12, options=ordered)
-    output = textclf("sweep", "--model=dummy", "--tasks=textclf_demo", "--shots=2", "--limit=4")[1]
-    assert "to include it, use items_per_block=20" in output
-
-
-def test_the_line_after_a_plain_run_names_the_robust_task(real_data, textclf):
-    output = textclf("sweep", "--model=dummy", "--tasks=textclf_trec", "--shots=2", "--limit=4")[1]
-    assert "to include it, use textclf_trec_robust." in output
 
 
 def test_vllms_block_size_is_no_option_of_ours():

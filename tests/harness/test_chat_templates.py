@@ -103,10 +103,10 @@ def test_shots_laid_out_once_give_what_the_template_gives(lm_with, multiturn):
 
 
 @pytest.mark.parametrize("template", [templates.REFUSES_SYSTEM, templates.DROPS_SYSTEM])
-def test_a_system_instruction_reaches_a_model_with_no_system_role(lm_with, caplog, template):
+def test_a_system_instruction_reaches_a_model_with_no_system_role(lm_with, template):
     results = simple_evaluate(lm_with(template), **CHAT, system_instruction="Be brief.")
     assert all(each.startswith("<user>Be brief.\n\nClassify") for each in prompts(results).values())
-    assert "no system message" in caplog.text and "@2|" in signature(results)
+    assert "@2|" in signature(results)
 
 
 def test_a_system_instruction_stays_where_a_template_puts_it_only_before_an_answer(lm_with):
@@ -140,15 +140,14 @@ def test_the_date_is_pinned_for_our_tasks_only(lm_with, monkeypatch):
     assert "05 Mar 2031" in lm.apply_chat_template([{"role": "user", "content": "a"}])
 
 
-def test_a_date_that_cannot_be_pinned_keeps_one_row_and_warns(lm_with, monkeypatch, caplog):
+def test_the_date_is_pinned_on_a_backend_that_hides_its_template(lm_with, monkeypatch):
     lm = FakeLM()
     lm.apply_chat_template = lm_with(templates.DATED).apply_chat_template
-    signatures = {signature(simple_evaluate(lm_with(templates.DATED), **CHAT))}
-    assert "today's date" not in caplog.text
+    expected = simple_evaluate(lm_with(templates.DATED), **CHAT)
     for day in (1, 12):
         set_the_day(monkeypatch, day)
-        signatures.add(signature(simple_evaluate(lm, **CHAT)))
-    assert len(signatures) == 1 and "today's date" in caplog.text
+        results = simple_evaluate(lm, **CHAT)
+        assert (prompts(results), signature(results)) == (prompts(expected), signature(expected))
 
 
 @pytest.mark.parametrize(

@@ -6,18 +6,21 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from lm_eval.loggers.wandb_logger import WandbLogger
 from support.harness import FakeLM, simple_evaluate
-from support.two_processes import CALIBRATIONS, scored
+from support.two_processes import CALIBRATIONS, by_hf, scored
+
+from textclf_tasks.backends.local.model import PackedHFLM
 
 
 @pytest.mark.slow
-def test_two_processes_give_the_calibrated_scores_of_one(tmp_path):
+def test_two_processes_give_the_scores_of_one(tmp_path, tiny_model):
     command, tests = [sys.executable, "-m", "support.two_processes"], Path(__file__).parents[1]
     running = [
         subprocess.Popen(
-            [*command, rank, tmp_path], cwd=tests, env=os.environ | {"LOCAL_RANK": rank}
+            [*command, rank, tmp_path, tiny_model], cwd=tests, env=os.environ | {"LOCAL_RANK": rank}
         )
         for rank in "01"
     ]
@@ -26,7 +29,10 @@ def test_two_processes_give_the_calibrated_scores_of_one(tmp_path):
     finally:
         for each in running:
             each.kill()
-    together = json.loads((tmp_path / "0.json").read_text())
+    *together, (scores, path, answers, _) = json.loads((tmp_path / "0.json").read_text())
+    expected = by_hf(PackedHFLM(tiny_model, device="cpu"))
+    np.testing.assert_allclose(scores, expected[0], atol=1e-4)
+    assert (path, answers) == ("packed", expected[2])
     for calibration, found in zip(CALIBRATIONS, together, strict=True):
         alone = scored(FakeLM(), calibration)
         assert found["signature"] == alone["signature"]

@@ -53,7 +53,7 @@ def test_the_model_is_found_while_requests_are_built(monkeypatch, tmp_path, cach
 
     lm, found = FakeLM(), []
     monkeypatch.setattr(
-        task, "model_being_evaluated", lambda: found.append(patches.model_being_evaluated())
+        task, "model_being_evaluated", lambda: found.append(patches.model_being_evaluated()) or lm
     )
     simple_evaluate(lm, limit=1, use_cache=str(tmp_path / "cache") if cached else None)
     assert found == [lm, lm], changed(
@@ -62,9 +62,12 @@ def test_the_model_is_found_while_requests_are_built(monkeypatch, tmp_path, cach
     )
 
 
-def test_a_task_that_is_built_outside_evaluate_says_that_it_sees_no_model(caplog):
-    manager().load(["textclf_demo"])["tasks"]["textclf_demo"].build_all_requests(limit=1)
-    assert "cannot see the model" in caplog.text
+def test_a_task_that_has_seen_no_model_shows_its_requests_and_scores_nothing():
+    task = manager().load(["textclf_demo"])["tasks"]["textclf_demo"]
+    task.build_all_requests(limit=1)
+    assert len(task.instances) == 4
+    with pytest.raises(textclf_tasks.TextclfError, match="has not seen the model"):
+        task.process_results(task.instances[0].doc, [(-1.0, False)] * 4)
 
 
 def test_a_metrics_error_comes_from_stderr_for_metric():

@@ -57,6 +57,11 @@ def test_the_group_is_the_unweighted_mean_of_the_headline_metrics(real_data):
     headlines = []
     for task in results["samples"]:
         gold, pred = gold_and_pred(results, task)
+        if task == "textclf_20ng":  # Its last three words are further words for rec, class 2.
+            samples = results["samples"][task]
+            odds = np.exp([[score for score, _ in each["filtered_resps"]] for each in samples])
+            odds[:, 2] += odds[:, 4:].sum(axis=1)
+            pred = odds[:, :4].argmax(axis=1)
         macro = f1_score(gold, pred, labels=sorted(set(gold)), average="macro", zero_division=0)
         headlines.append(macro if task == "textclf_20ng" else accuracy_score(gold, pred))
     assert len(headlines) == 6
@@ -107,13 +112,13 @@ def test_predict_only_logs_the_responses():
     [
         (None, []),
         (lambda _, word: -len(word), ["collapse"]),
-        (lambda *_: -1.0, ["collapse", "tie for the top"]),
+        (lambda *_: -1.0, ["collapse", "the same top score"]),
         (lambda *pair: FakeLM().score(*pair) - 500, ["almost no probability"]),
     ],
 )
 def test_a_suspect_run_warns(caplog, score, expected):
     simple_evaluate(FakeLM(score))
-    signs = ["collapse", "tie for the top", "almost no probability"]
+    signs = ["collapse", "the same top score", "almost no probability"]
     assert [sign for sign in signs if sign in caplog.text] == expected
 
 

@@ -284,8 +284,9 @@ def test_check_warns_of_slips_in_a_layout(textclf, tmp_path, keys, warning):
     assert warning in textclf("check", extended(tmp_path, yaml).path)[1]
 
 
-def test_a_misspelt_option_in_a_task_file_is_named_wherever_it_runs(textclf, tmp_path):
+def test_a_misspelt_option_in_a_task_file_is_refused_wherever_it_runs(textclf, tmp_path):
     path = extended(tmp_path, "metadata: {scorng: per_token}").path
     dry_run = ["sweep", "--model=dummy", f"--tasks={path}", f"--output={tmp_path}", "--dry_run"]
-    for command in (["show", path], dry_run):
-        assert "is it 'scoring'?" in textclf(*command)[1]
+    for command in (["show", path], ["check", path], dry_run):
+        status, output = textclf(*command)
+        assert status and "did you mean 'scoring'?" in output

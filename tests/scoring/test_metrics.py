@@ -7,7 +7,7 @@ from sklearn import metrics
 
 from textclf_tasks import measure
 from textclf_tasks.lab.records.summary import majority_predictions
-from textclf_tasks.scoring.estimates import error_of_mean
+from textclf_tasks.scoring.estimates import error_of_sum
 from textclf_tasks.spec.labels import LabelSpace
 
 FIVE = LabelSpace(tuple("abcde"))
@@ -73,8 +73,8 @@ def test_tasks_that_share_their_items_do_not_shrink_the_error_of_their_mean():
     gold, pred = np.random.default_rng(0).integers(0, 2, (2, 50))
     task = measure("acc", gold, pred, FIVE)
     first, second = [f"a{item}" for item in range(50)], [f"b{item}" for item in range(50)]
-    assert error_of_mean([task] * 2, [first, first]) == pytest.approx(task.stderr)
-    assert error_of_mean([task] * 2, [first, second]) == pytest.approx(task.stderr / 2**0.5)
+    assert error_of_sum([task * 0.5] * 2, [first, first]) == pytest.approx(task.stderr)
+    assert error_of_sum([task * 0.5] * 2, [first, second]) == pytest.approx(task.stderr / 2**0.5)
 
 
 def test_the_multi_label_floor_may_say_yes_to_everything():

@@ -2,7 +2,7 @@ import pytest
 
 from textclf_tasks import Options, TextclfError, load_task
 from textclf_tasks.spec.catalog import TASK_CONFIGS, load_tasks
-from textclf_tasks.spec.options import near_misses
+from textclf_tasks.spec.options import refuse_near_misses
 
 DEMO = (TASK_CONFIGS / "textclf_demo.yaml").read_text()
 HEAD = "task: mine\nclass: !function textclf_tasks.harness.task.ClassificationTask\n"
@@ -97,6 +97,18 @@ def test_a_bad_option_lists_the_valid_ones(options, message):
         Options.parse(load_task("textclf_trec"), options)
 
 
-def test_mistyped_option_names_stand_out_from_model_arguments():
-    keys = ["templat", "Sampler", "pretrained", "model", "dtype", "tokenizer", "split", "seed"]
-    assert near_misses(dict.fromkeys(keys)) == {"templat": "template", "Sampler": "sampler"}
+@pytest.mark.parametrize(
+    ("key", "hint"),
+    [
+        ("templat", "'template'"),
+        ("Sampler", "'sampler'"),
+        ("shots", "--num_fewshot"),
+        ("prompt_template", "'template'"),
+    ],
+)
+def test_a_mistyped_option_is_refused_and_another_tasks_key_is_not(key, hint):
+    task = load_task("textclf_trec")
+    others = dict.fromkeys(["pretrained", "max_seq_lengths", "tokenizer", "split", "version"])
+    refuse_near_misses(others | {"seed": 7, "eval_mode": "fast"}, task, seed=7)
+    with pytest.raises(TextclfError, match=f"{key}.*{hint}"):
+        refuse_near_misses(others | {key: "cloze"}, task)

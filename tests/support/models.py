@@ -1,6 +1,7 @@
 """Tiny random models and tokenizers, built on the spot."""
 
 from functools import cache
+from itertools import takewhile
 
 import torch
 import transformers
@@ -80,3 +81,9 @@ def plain_logprob(model, context, continuation):
         else:
             logits = model(torch.tensor([context + continuation])).logits[0, len(context) - 1 : -1]
     return float(logits.log_softmax(-1)[range(len(continuation)), continuation].sum())
+
+
+def shared_start(sequences):
+    """The tokens that all of these start with."""
+    columns = takewhile(lambda column: len(set(column)) == 1, zip(*sequences, strict=False))
+    return [column[0] for column in columns]

@@ -4,16 +4,20 @@ from functools import reduce
 
 from textclf_tasks.backends.hosted.budget import Budget, Prices, format_money
 from textclf_tasks.cli.terminal import echo, print_table, warn
+from textclf_tasks.errors import ShotsDoNotFit, TextclfError
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.sweeps.grid import Grid
-from textclf_tasks.lab.systems.interface import Billed, Prompted, Quote
+from textclf_tasks.lab.systems.interface import Billed, Quote
 
 
 def print_plan(grid: Grid, budget: Budget) -> None:
     to_do = [cell for cell, store in grid.cells.items() if not store.find(cell)]
+    misfits = {cell: error for cell in to_do if (error := _misfit(cell))}
+    to_do = [cell for cell in to_do if cell not in misfits]
     quotes = {cell: quote for cell in to_do if (quote := grid.quote(cell))}
     states = dict.fromkeys(grid.cells, "done") | dict.fromkeys(to_do, "to do")
+    states |= {c: "skip" if isinstance(e, ShotsDoNotFit) else "fails" for c, e in misfits.items()}
     header = ["State", "Items", "Cell"]
     rows = [[state, cell.planned.signature.n, cell] for cell, state in states.items()]
     if quotes:
@@ -32,11 +36,15 @@ def print_plan(grid: Grid, budget: Budget) -> None:
     for name, limit, needed in limits:
         if limit is not None and needed > limit:
             warn(f"{name} is lower than that, so the sweep would stop before its end.")
-    for cells in grid.only(to_do).groups():
-        system = cells[0].system
-        fit = system.count_fitting_shots(cells[0].job()) if isinstance(system, Prompted) else None
-        for cell in cells if fit and fit.share_short else ():
-            warn(f"Only {fit} shots fit the model's context in: {cell}")
+    warn(*dict.fromkeys(map(str, misfits.values())))
+
+
+def _misfit(cell: Cell) -> TextclfError | None:
+    try:
+        cell.check_fit(is_dry_run=True)
+    except TextclfError as error:
+        return error
+    return None
 
 
 def _prices(cell: Cell) -> Prices | None:

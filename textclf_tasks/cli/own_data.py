@@ -123,7 +123,7 @@ def run_new(arguments: argparse.Namespace) -> None:
         f"\nWrote {path}. Edit its label words and prompts, then:\n\n"
         f"  textclf check {shlex.quote(path)}\n"
         f"  textclf baseline tfidf_logreg --tasks {shlex.quote(path)} --split dev,test\n"
-        f"  lm_eval --tasks {task.name} --include_path {include} --model textclf_hf "
+        f"  lm_eval --tasks {task.name} --include_path {include} --model hf "
         "--model_args pretrained=HuggingFaceTB/SmolLM2-135M-Instruct,dtype=float32"
     )
 

@@ -23,7 +23,7 @@ from textclf_tasks.prompting.methods import Request
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.spec.catalog import load_task
 from textclf_tasks.spec.fields import as_flag, as_integer
-from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options, ignored_keys
+from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options, refuse_near_misses
 
 
 def declare_show(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +43,7 @@ def run_show(arguments: argparse.Namespace) -> None:
     options = Options.parse(task, given_options(arguments))
     seed = last_seed(arguments.seed)
     plan = PromptPlan(task, options, arguments.num_fewshot, seed, _framing(arguments))
-    warn(*ignored_keys(task.defaults), *plan.framing.warnings(options.mode_info.model_writes))
+    refuse_near_misses(task.defaults, task, seed)
     index = as_integer("--item", arguments.item)
     if index >= len(plan.items):
         raise TextclfError(f"--item must be from 0 to {len(plan.items) - 1}, not {index}")

@@ -29,16 +29,14 @@ from textclf_tasks.lab.records.record import read_run
 from textclf_tasks.lab.sweeps.configs.baselines import FOR_BASELINES
 from textclf_tasks.lab.sweeps.configs.system import AXES, RESOURCES
 from textclf_tasks.lab.sweeps.grid import build_grid
-from textclf_tasks.lab.sweeps.runner import run_grid
+from textclf_tasks.lab.sweeps.runner import SKIPPED, run_grid
 from textclf_tasks.lab.sweeps.study import STUDY_KEYS, Study, read_study
 from textclf_tasks.lab.systems.baselines.baseline import BASELINES
 from textclf_tasks.lab.systems.baselines.catalog import SETTINGS
 from textclf_tasks.prompting.replies import Reason
-from textclf_tasks.scoring.diagnostics import one_draw_warning
 from textclf_tasks.spec.catalog import YAML_SUFFIXES
 from textclf_tasks.spec.fields import listed
 from textclf_tasks.spec.options import OPTIONS, Affects, Form
-from textclf_tasks.spec.seams import SAMPLERS
 
 _STUDY_FLAGS = ("tasks", "include_path", "seeds", "limit", "output", "device", "name")
 
@@ -46,7 +44,7 @@ _STUDY_FLAGS = ("tasks", "include_path", "seeds", "limit", "output", "device", "
 def declare_sweep(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("study", nargs="?", help="a YAML file whose keys are these flags")
     model = parser.add_argument_group("the model, as for lm_eval")
-    add_flag(model, "model", metavar="BACKEND", help="default: textclf_hf; a server: textclf_api")
+    add_flag(model, "model", metavar="BACKEND", help="default: hf; a server: textclf_api")
     for name in ("model_args", "batch_size", "device", "gen_kwargs"):
         add_flag(model, name)
     add_chat_flags(model)
@@ -137,18 +135,14 @@ def _run_study(study: Study, arguments: argparse.Namespace) -> int:
             warn("If reasoning used up the limit, --gen_kwargs reasoning_effort=none turns it off.")
         warn(f"To read the invalid answers: textclf answers {folder} --invalid")
     warn(*dict.fromkeys(each for result in results for each in result.warnings))
-    one_draw = [
-        run.signature for run in runs if run.signature.shots and not run.signature.shots_per
-    ]
-    if tasks := [each.task for each in one_draw if SAMPLERS.get(each.sampler).shared]:
-        warn(one_draw_warning(tasks))
     failures = grouped((result for result in results if result.error), lambda each: each.error)
     for error, (first, *others) in failures.items():
         more = f" and {len(others)} more" if others else ""
         warn(f"{first.status.capitalize()}: {first.cell}{more}\n  {error}")
-    if failures and budget.answers:
+    if failures and budget.answers and counts[SKIPPED] < len(results) - len(runs):
         warn("The answers that came are kept. Run this again to ask for the rest.")
-    return 1 if failures else 0
+    has_failed = any(result.error and result.status != SKIPPED for result in results)
+    return 1 if has_failed or (failures and not runs) else 0
 
 
 def declare_baseline(parser: argparse.ArgumentParser) -> None:

@@ -37,9 +37,9 @@ def run_list(_: argparse.Namespace) -> None:
     print_table(header, rows)
     print(f"\nThe group `{GROUP}` runs the first {len(members)}.")
     print(
-        f"Each of those also has a robust task, such as {members[0]}{ROBUST}, whose shots and "
-        f"template\nchange every 20 items. The group `{ROBUST_GROUP}` runs them, and is the one to "
-        "rank by."
+        f"Each of those also has a robust task, such as {members[0]}{ROBUST}, whose template "
+        f"changes\nevery 20 items, as the shots do. The group `{ROBUST_GROUP}` runs them, and is "
+        "the one to rank by."
     )
 
 

@@ -13,7 +13,11 @@ if TYPE_CHECKING:
     from typing import Any
 
 OFF_SWITCH = "TEXTCLF_NO_HOOK"
-_PATCHES = {"lm_eval.tasks._index": "add_tasks", "lm_eval.models": "add_backends"}
+_PATCHES = {
+    "lm_eval.tasks._index": "add_tasks",
+    "lm_eval.models": "add_backends",
+    "lm_eval.models.huggingface": "take_notes_on_loading",
+}
 
 
 class _Finder:

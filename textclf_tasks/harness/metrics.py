@@ -8,7 +8,6 @@ import lm_eval.api.metrics  # noqa: F401  Its metrics must register before ours.
 from lm_eval.api import registry
 
 from textclf_tasks.harness.patches import HEADLINE
-from textclf_tasks.scoring.estimates import Estimate
 from textclf_tasks.scoring.metrics import AUC_MU, METRICS, has_auc_mu, metric_names
 from textclf_tasks.scoring.outcomes import Outcome, estimate_of
 from textclf_tasks.spec.options import Options
@@ -21,13 +20,12 @@ class Aggregation:
     """A metric over outcomes, in the form that lm-eval calls."""
 
     __name__: str
-    on_estimate: Callable[[Sequence[Outcome], Estimate], None] | None = None
+    on_outcomes: Callable[[Sequence[Outcome]], None] | None = None
 
     def __call__(self, outcomes: Sequence[Outcome]) -> float:
-        estimate = estimate_of(self.__name__, outcomes)
-        if self.on_estimate:
-            self.on_estimate(outcomes, estimate)
-        return estimate.value
+        if self.on_outcomes:
+            self.on_outcomes(outcomes)
+        return estimate_of(self.__name__, outcomes).value
 
     def textclf_stderr(self, outcomes: Sequence[Outcome]) -> float:
         return estimate_of(self.__name__, outcomes).stderr

@@ -3,12 +3,14 @@
 import inspect
 import re
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.harness.patches import API_BACKEND, HF_BACKEND
+from textclf_tasks.harness.patches import API_BACKEND, HF_BACKEND, PLAIN_BACKEND
 from textclf_tasks.prompting.framing import Framing, Render
+from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.replies import AT_THE_LIMIT, Reply, ReplyText
 from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.task import TaskSpec
@@ -21,6 +23,11 @@ class Backend:
     name: str  # the same for all of its aliases
     chat_only: bool = False  # It takes messages, and cannot score a continuation that it is given.
     in_process: bool = False  # It is lm-eval's `HFLM`, or built on it.
+    has_our_scorer: bool = False  # That answers our tasks, and not the class's own code.
+    is_unmended: bool = False  # The user asks for lm-eval's own numbers, with their faults.
+    may_round: bool = False  # Its scores may come in half precision, and nothing shows it.
+    batch_size: str = "1"  # in a sweep that gives none
+    extra_room: int = 0  # the tokens that a scored request may have beyond `max_length`
     extra: tuple[str, ...] = ()  # our extra, and then the modules that it brings
     remote: bool = False  # A server answers, so an answer may cost money, or fail to come.
     takes_schema: bool = False  # It sends OpenAI's `response_format`.
@@ -63,15 +70,20 @@ MODE_CHOSEN = (
     f"probabilities and calibration, {API_BACKEND} also has the mode top_logprobs."
 )
 
-_HF = Backend("hf", in_process=True, extra=("hf", "torch", "transformers", "accelerate"))
-_API = Backend("", remote=True, extra=("api", "aiohttp", "tenacity"))
+HF_NAMES = ("hf", "hf-auto", "huggingface")
+# It never feeds a request's last token to the model.
+_HF = Backend(
+    "", in_process=True, extra_room=1, extra=("hf", "torch", "transformers", "accelerate")
+)
+_API = Backend("", remote=True, may_round=True, extra=("api", "aiohttp", "tenacity"))
 _CHAT_API = replace(_API, chat_only=True, takes_schema=True)
 BACKENDS = {
-    **dict.fromkeys(("hf", "hf-auto", "huggingface"), _HF),
-    HF_BACKEND: replace(_HF, name=HF_BACKEND),
+    **dict.fromkeys((*HF_NAMES, HF_BACKEND), replace(_HF, name=HF_BACKEND, has_our_scorer=True)),
+    PLAIN_BACKEND: replace(_HF, name=PLAIN_BACKEND, is_unmended=True),
     API_BACKEND: replace(_CHAT_API, name=API_BACKEND, sends_as_given=True, extra=("api", "openai")),
-    **{name: Backend(name) for name in ("dummy", "sglang")},
-    "vllm": Backend("vllm", takes_seeds=True),
+    "dummy": Backend("dummy"),
+    "sglang": Backend("sglang", may_round=True, batch_size="auto"),
+    "vllm": Backend("vllm", may_round=True, batch_size="auto", extra_room=-1, takes_seeds=True),
     **dict.fromkeys(("gguf", "ggml"), Backend("gguf", remote=True)),
     **{
         name: Backend(name, remote=True)
@@ -96,31 +108,23 @@ _BY_CLASS = {
     "LocalChatCompletion": "local-chat-completions",
     "TemplateAPI": "local-completions",
     "PackedHFLM": HF_BACKEND,
+    "TokenizerOnlyLM": HF_BACKEND,
+    "PlainHFLM": PLAIN_BACKEND,
     "HFLM": "hf",
     "VLLM": "vllm",
+    "SGLangLM": "sglang",
 }
 
 
 def backend_of(lm: Any) -> Backend:
     """Returns what a model or a model class can do, by the classes that it is built on."""
     kind = lm if isinstance(lm, type) else type(lm)
-    known = (_BY_CLASS[each.__name__] for each in kind.__mro__ if each.__name__ in _BY_CLASS)
-    return BACKENDS.get(next(known, ""), Backend(kind.__name__))
-
-
-_CONTEXT_READ = 200  # characters; what comes earlier cannot change a label's tokens
-_OTHER_HEADS = {
-    "ForSequenceClassification": "a classifier",
-    "ForTokenClassification": "a classifier",
-    "ForMultipleChoice": "a classifier",
-    "ForQuestionAnswering": "a question-answering model",
-    "ForMaskedLM": "an encoder",
-    "EncoderModel": "an encoder",
-}
-_ENCODERS = {
-    *("bert", "roberta", "distilbert", "xlm-roberta", "camembert", "albert", "electra", "mpnet"),
-    *("deberta", "deberta-v2", "modernbert", "big_bird", "longformer", "nomic_bert", "ernie"),
-}
+    base = next((each for each in kind.__mro__ if each.__name__ in _BY_CLASS), None)
+    if base is None:
+        return Backend(kind.__name__)
+    if base.__name__ == "HFLM" and base is not kind:  # Its own code may do anything.
+        return replace(_HF, name=kind.__name__)
+    return BACKENDS[_BY_CLASS[base.__name__]]
 
 
 def framing_for(lm: Any, template: Render | None, multiturn: bool, system: str | None) -> Framing:
@@ -145,40 +149,48 @@ def reply_of(lm: Any, text: str, generation: Mapping[str, Any]) -> Reply:
     """Returns a backend's text as a reply. Only its length can say that it was cut off."""
     from textclf_tasks.prompting.generation import token_limit
 
-    if isinstance(text, ReplyText):
-        return text.reply
+    reply = text.reply if isinstance(text, ReplyText) else Reply(text)
     tokenizer, limit = getattr(lm, "tokenizer", None), token_limit(generation)
-    if not limit or not hasattr(tokenizer, "chat_template"):  # only transformers' kind
-        return Reply(text)
-    count = len(lm.tokenizer.encode(text, add_special_tokens=False))
+    is_known = reply.finish or (isinstance(text, ReplyText) and backend_of(lm).remote)
+    if is_known or not limit or not hasattr(tokenizer, "chat_template"):  # only transformers' kind
+        return reply
+    count = len(lm.tokenizer.encode(reply.reasoning + reply.text, add_special_tokens=False))
     # Text does not always split into the very tokens that were written.
-    return Reply(text, AT_THE_LIMIT if count >= limit - min(2, limit // 16) else "")
+    return replace(reply, finish=AT_THE_LIMIT) if count >= limit - min(2, limit // 16) else reply
 
 
-def tokens_in_label(lm: Any, context: str, label: str | None) -> int:
-    """Returns the number of tokens in a label, as the backend splits the request."""
-    if not hasattr(lm, "_encode_pair") or lm.tokenizer is None:
-        raise TextclfError("per_token needs a backend that has a tokenizer; use per_char")
-    return max(len(lm._encode_pair(context[-_CONTEXT_READ:], label)[1]), 1)
+def tokenizes(lm: Any, plan: PromptPlan) -> bool:
+    """Whether the backend makes this plan's tokens here, and leaves nothing to a server."""
+    has_tokenizer = hasattr(lm, "_encode_pair") and lm.tokenizer is not None
+    return has_tokenizer and (not plan.generation or getattr(lm, "tokenized_requests", True))
 
 
-def model_fields(lm: Any, options: Options) -> dict[str, Any]:
+def model_fields(lm: Any, plan: PromptPlan) -> dict[str, Any]:
     """Returns the fields that a loaded model adds to a signature."""
-    return {} if options.mode_info.model_writes else dict(getattr(lm, "textclf_signed", {}))
+    fields: dict[str, Any] = {}
+    if backend_of(lm).has_our_scorer and not plan.generation:
+        from textclf_tasks.backends.local.head import is_half
+
+        fields["head"] = "float32" if is_half(lm) else None
+    if tokenizes(lm, plan) and hasattr(lm.tokenizer, "chat_template"):
+        prompt = plan.framing.context("", [], "A text", bool(plan.generation))
+        if isinstance(prompt, str):
+            bare = lm.tokenizer.encode(prompt, add_special_tokens=False)
+            fields["bos"] = lm.tok_encode(prompt)[: len(bare)] != bare or None
+    return fields
 
 
-def check_is_a_language_model(name: object, config: Mapping[str, Any]) -> None:
-    """Refuses other models, which transformers would score with a head that was never trained."""
-    classes = [str(each) for each in config.get("architectures") or ()]
-    kinds = [kind for end, kind in _OTHER_HEADS.items() for each in classes if each.endswith(end)]
-    if config.get("model_type") in _ENCODERS and not config.get("is_decoder"):
-        kinds.append("an encoder")
-    if kinds:
+def check_temperature(lm: Any, plan: PromptPlan) -> None:
+    """Refuses a run whose temperature the backend would replace, as it does for some names."""
+    if not (backend_of(lm).chat_only and hasattr(lm, "_create_payload") and plan.generation):
+        return
+    messages, wanted = [{"role": "user", "content": "A text"}], plan.generation["temperature"]
+    body = lm._create_payload(messages, generate=True, gen_kwargs=deepcopy(plan.generation))
+    if (sent := body.get("temperature", wanted)) != wanted:
         raise TextclfError(
-            f"{name} is {kinds[0]} ({', '.join(classes) or config['model_type']}), not a language "
-            "model, so its scores for label words would mean nothing. Run an encoder with "
-            "`textclf baseline NAME --encoder MODEL`, where NAME is nli, embedding, masked_lm, "
-            "setfit or finetune; or run it by its own pipeline and `textclf import` its predictions"
+            f"lm-eval would send the temperature {sent}, and not {wanted:g}, to a model of this "
+            f"name. Use --model {API_BACKEND}, which sends what you ask for, or add --gen_kwargs "
+            f"temperature={sent}"
         )
 
 

@@ -4,11 +4,13 @@ Each patches a class, an object, or a name that lm-eval looks up when it runs, s
 the order of imports. tests/harness/test_patches.py says what each assumes of lm-eval.
 """
 
+import inspect
 import logging
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, wraps
+from itertools import filterfalse
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,10 +18,11 @@ from typing import Any
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.credentials import scrubbed
 
-HF_BACKEND, API_BACKEND = "textclf_hf", "textclf_api"
+HF_BACKEND, PLAIN_BACKEND, API_BACKEND = "textclf_hf", "hf_plain", "textclf_api"
 HEADLINE = "score"  # the name under which every task also reports its headline metric
 _BACKEND_CLASSES = {
     HF_BACKEND: "textclf_tasks.backends.local.model:PackedHFLM",
+    PLAIN_BACKEND: "textclf_tasks.backends.local.model:PlainHFLM",
     API_BACKEND: "textclf_tasks.backends.hosted.model:OpenAICompatible",
 }
 # These log their URL and headers when a request fails.
@@ -64,12 +67,98 @@ def _command_names_only_ours() -> bool:
 
 
 def add_backends(_: ModuleType | None = None) -> None:
-    """Registers our two models by name. `lm_eval.models` must have registered its own first."""
+    """Registers our models by name. `lm_eval.models` must have registered its own first."""
     from lm_eval.api.registry import model_registry
 
     for name, target in _BACKEND_CLASSES.items():
         if name not in model_registry:
             model_registry.register(name, target=target)
+
+
+def take_notes_on_loading(huggingface: ModuleType) -> None:
+    """Has `hf` note what becomes of a checkpoint's weights. It loads before any task exists."""
+    from textclf_tasks.backends.local.weights import watch_loading
+
+    load = huggingface.HFLM.__init__
+
+    @wraps(load)
+    def load_and_take_notes(lm: Any, *args: Any, **kwargs: Any) -> None:
+        with watch_loading(lm, *args, **kwargs):
+            load(lm, *args, **kwargs)
+
+    huggingface.HFLM.__init__ = load_and_take_notes
+
+
+@cache
+def route_our_requests(backend: Any, kind: str, answer: Callable[..., Any]) -> None:
+    """Has `answer(method, lm, requests)` answer our requests to exactly this class of model."""
+    from textclf_tasks.backends.local.task_requests import is_ours
+
+    method = getattr(backend, kind)
+
+    @wraps(method)
+    def split(lm: Any, requests: list[Any], *args: Any, **kwargs: Any) -> Any:
+        ours = list(filter(is_ours, requests)) if type(lm) is backend else []
+        if not ours:
+            return method(lm, requests, *args, **kwargs)
+        # The others go first, so that they get the batches and random numbers that they get alone.
+        others = list(filterfalse(is_ours, requests))
+        for_others = iter(method(lm, others, *args, **kwargs) if others else ())
+        for_ours = iter(answer(method, lm, ours, *args, **kwargs))
+        return [next(for_ours if is_ours(request) else for_others) for request in requests]
+
+    setattr(backend, kind, split)
+
+
+@cache
+def record_the_path(backend: Any, path_info: Callable[[Any], dict[str, str]]) -> None:
+    """Adds to what the results file says of a model of this class."""
+    model_info = backend.get_model_info
+
+    @wraps(model_info)
+    def with_the_path(lm: Any) -> Any:
+        return model_info(lm) | path_info(lm)
+
+    backend.get_model_info = with_the_path
+
+
+@cache
+def key_our_requests_apart() -> None:
+    """Gives our requests their own keys in `--use_cache`, which answers before the model does."""
+    from lm_eval.api import model
+
+    hash_args = model.hash_args
+
+    @wraps(hash_args)
+    def hash_with_our_key(kind: str, args: Any) -> str:
+        key = getattr(args, "cache_key", "")
+        return hash_args(kind, (*args, key, args.labels) if key else args)
+
+    model.hash_args = hash_with_our_key
+
+
+@contextmanager
+def keeping_reasoning(generate_until: Callable[..., Any]) -> Iterator[None]:
+    """Has a backend's answers carry the reasoning that it cuts off, which used up the limit too."""
+    from textclf_tasks.prompting.replies import FINISHED, Reply, ReplyText
+
+    names = inspect.unwrap(generate_until).__globals__
+    if not (trim := names.get("postprocess_generated_text")):
+        raise TextclfError(
+            "this backend hides the reasoning before think_end_token, so an answer that was cut "
+            "off cannot be told; drop think_end_token, since we find the reasoning's end ourselves"
+        )
+
+    def trim_and_keep(generation: str, stop: Any, think_end_token: str) -> str:
+        text, whole = (trim(generation, each, think_end_token) for each in (stop, None))
+        finish = "" if text == whole else FINISHED  # A stop string ended it.
+        return ReplyText.of(Reply(text, finish, reasoning=generation.removesuffix(whole)))
+
+    names["postprocess_generated_text"] = trim_and_keep
+    try:
+        yield
+    finally:
+        names["postprocess_generated_text"] = trim
 
 
 def model_being_evaluated() -> Any:
@@ -80,10 +169,36 @@ def model_being_evaluated() -> Any:
     """
     from lm_eval.api.model import CachingLM
 
+    lm = _in_lm_evals_call("lm")
+    return lm.lm if isinstance(lm, CachingLM) else lm
+
+
+def tasks_being_evaluated() -> list[tuple[Any, int | None]]:
+    """Returns each task of the `evaluate` call that is building requests, with its limit."""
+    from lm_eval.evaluator_utils import get_sample_size
+
+    tasks, limit = _in_lm_evals_call("eval_tasks") or {}, _in_lm_evals_call("limit_arg")
+    return [(task, get_sample_size(task, limit)) for task in tasks.values()]
+
+
+def model_argument_names(lm: Any) -> set[str]:
+    """Returns the keys of `--model_args`, which lm-eval merges into a task's metadata."""
+    from lm_eval.utils import simple_parse_args_string
+
+    given = _in_lm_evals_call("model_args")
+    if given is not None:
+        return set(simple_parse_args_string(given) if isinstance(given, str) else given)
+    # The caller made the model, and may have merged its arguments in.
+    return {name for kind in type(lm).__mro__[:-1] for name in inspect.signature(kind).parameters}
+
+
+def _in_lm_evals_call(variable: str) -> Any:
     for frame, _ in traceback.walk_stack(None):
-        if frame.f_globals.get("__name__", "").startswith("lm_eval.") and "lm" in frame.f_locals:
-            lm = frame.f_locals["lm"]
-            return lm.lm if isinstance(lm, CachingLM) else lm
+        if (
+            frame.f_globals.get("__name__", "").startswith("lm_eval.")
+            and variable in frame.f_locals
+        ):
+            return frame.f_locals[variable]
     return None
 
 
@@ -92,12 +207,10 @@ def supply_standard_errors() -> None:
     """Gives our metrics, and a group of our tasks, their standard errors.
 
     lm-eval writes "N/A" for an aggregation that is not its own. It also takes a group's tasks to
-    be independent, but SST-1, SST-2 and MR share sentences.
+    be independent, but SST-1, SST-2 and MR share sentences, and a user's tasks may share all.
     """
     from lm_eval import evaluator_utils
     from lm_eval.api.group import Group
-
-    from textclf_tasks.scoring.estimates import error_of_mean
 
     stderr_for_metric, aggregate = evaluator_utils.stderr_for_metric, Group.aggregate
 
@@ -106,14 +219,11 @@ def supply_standard_errors() -> None:
         return getattr(metric, "textclf_stderr", None) or stderr_for_metric(metric, *args, **kwargs)
 
     @wraps(aggregate)
-    def aggregate_clustered(group: Group, *args: Any, **kwargs: Any) -> Any:
-        result = aggregate(group, *args, **kwargs)
-        for entry in group.aggregate_metric_list or ():
-            kept = [getattr(t, "estimates", {}).get(entry.metric) for t in group.get_all_tasks()]
-            key = f"{entry.metric}_stderr,none"
-            if all(kept) and not entry.weight_by_size and isinstance(result.get(key), float):
-                result[key] = error_of_mean(*zip(*kept, strict=True))
-        return result
+    def aggregate_clustered(group: Group, task_metrics: Any) -> Any:
+        from textclf_tasks.harness.groups import group_errors
+
+        result = aggregate(group, task_metrics)
+        return result | group_errors(group, task_metrics, result)
 
     evaluator_utils.stderr_for_metric, Group.aggregate = stderr_with_ours, aggregate_clustered
 
@@ -148,12 +258,11 @@ def guard_api_backend(lm: Any) -> None:
 
 @contextmanager
 def scrubbed_logs(arguments: Mapping[str, Any]) -> Iterator[None]:
-    """Keeps credentials out of the logs, and the failures and cuts that a sweep itself reports."""
+    """Keeps credentials out of the logs, and the failures that a sweep itself reports."""
     scrub = _credential_filter(arguments)
     filters: dict[str, LogFilter] = {
         **dict.fromkeys(_API_LOGGERS, lambda line: line.funcName != "model_call" and scrub(line)),
-        "lm_eval.textclf.cuts": lambda line: False,
-        # It foretells indexing errors for a long prompt, which is in fact cut.
+        # It foretells indexing errors for a long prompt, which is only being measured.
         "transformers.tokenization_utils_base": lambda line: (
             line.funcName != "_eventual_warn_about_too_long_sequence"
         ),

@@ -8,11 +8,13 @@ import pyarrow as pa
 from lm_eval.api.instance import Instance
 from lm_eval.api.task import ConfigurableTask
 
+from textclf_tasks.backends.local.task_requests import TaskArguments
 from textclf_tasks.corpora.corpus import Example, Item
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.harness.fit import are_too_long, misfit
 from textclf_tasks.harness.models import CHAT_ONLY, reply_of, without_progress_bar
 from textclf_tasks.harness.request_builder import RequestBuilder
-from textclf_tasks.harness.truncation import Truncation
+from textclf_tasks.harness.scorer import prepare_model
 from textclf_tasks.prompting.methods import Request
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.replies import Reply
@@ -62,32 +64,52 @@ class PlanTask(ConfigurableTask):
         self,
         plan: PromptPlan,
         lm: Any,
-        items: Iterable[Example | Item],
+        items: Sequence[Example | Item],
         docs: Iterable[tuple[int, dict[str, Any]]],
         probes_only: bool = False,
     ) -> None:
         """Builds the requests of `docs`, which are this process's share of the run's `items`."""
-        self.plan, self._lm = plan, lm
         chat = plan.framing.chat
         if not plan.options.mode_info.model_writes and chat and not chat.gives_text:
             raise TextclfError(CHAT_ONLY)
+        self.bind_model(plan, lm, items)
+        self._builder = RequestBuilder(plan, probes_only, lm)
+        self._instances = [
+            Instance(self.OUTPUT_TYPE, doc, arguments, index, (self.config.task, doc_id, 1))
+            for doc_id, doc in docs
+            for index, arguments in enumerate(
+                self._marked(self._builder.arguments(self._items[doc["id"]]))
+            )
+        ]
+        self._check_fit(self._instances)
+        # A server's cache of prefixes is short-lived, and in MR and Subj blocks are interleaved.
+        self._instances.sort(key=lambda each: plan.shots.blocks.get(each.doc["id"], 0))
+
+    def bind_model(self, plan: PromptPlan, lm: Any, items: Sequence[Example | Item]) -> None:
+        """Prepares the model for our requests, and has it choose the shots if it is to."""
+        self.plan, self._lm, self._asked = plan, lm, items
+        self._cache_key = "" if lm is None else prepare_model(lm, plan.options)
         if plan.shots.needs_model:
             if lm is None:
                 raise TextclfError(f"{plan.options.chosen_by_model} runs only under `evaluate`")
             plan.bind_model(self._loglikelihood)
             for item in items:  # all of them, because processes must make the same calls
                 plan.shots.for_item(item)
-        self._builder = RequestBuilder(plan, probes_only, lm)
-        self._instances = [
-            Instance(self.OUTPUT_TYPE, doc, arguments, index, (self.config.task, doc_id, 1))
-            for doc_id, doc in docs
-            for index, arguments in enumerate(self._builder.arguments(self._items[doc["id"]]))
-        ]
-        # A server's cache of prefixes is short-lived, and in MR and Subj blocks are interleaved.
-        self._instances.sort(key=lambda each: plan.shots.blocks.get(each.doc["id"], 0))
+
+    def _marked(self, requests: Iterable[tuple[Any, Any]]) -> Sequence[tuple[Any, Any]]:
+        """Marks requests as ours, if the model has other code for those."""
+        if self._cache_key:
+            return TaskArguments.of(requests, self._cache_key)
+        return [(context, ending) for context, ending in requests]
+
+    def _check_fit(self, instances: list[Instance]) -> None:
+        if any(are_too_long(self._lm, self.plan, [each.args for each in instances])):
+            raise misfit(self._lm, [self.plan], self._asked)
 
     def _loglikelihood(self, requests: list[Request]) -> list[float]:
-        asked = [Instance("loglikelihood", {}, tuple(each), 0) for each in requests]
+        task = self.config.task, 0, 1
+        asked = [Instance("loglikelihood", {}, each, 0, task) for each in self._marked(requests)]
+        self._check_fit(asked)
         return [score for score, _ in without_progress_bar(self._lm.loglikelihood, asked)]
 
     def replies_in(self, results: list[Any]) -> list[Reply]:
@@ -98,12 +120,3 @@ class PlanTask(ConfigurableTask):
 
     def row(self, doc: dict[str, Any], replies: Sequence[Reply]) -> dict[str, Any]:
         return self._builder.row(self._items[doc["id"]], replies)
-
-    def truncation(self) -> Truncation:
-        """Returns how the prompts fit the model. Call it once the model has answered."""
-        lm, model_writes = self._lm, self.options.mode_info.model_writes
-        counted = getattr(lm, "truncated_shares", {}).get(self.spec.name)
-        if counted == 0 and not model_writes and lm.cache_hook.dbdict is None:
-            return Truncation(0.0)  # Our backend has just tokenised them all.
-        asked = (self._items[each.doc["id"]] for each in self.instances if each.idx == 0)
-        return self._builder.truncation(list(asked))

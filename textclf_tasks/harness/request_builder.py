@@ -1,19 +1,26 @@
 """Builds the requests that a plan makes about each item, and a row from the replies."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from textclf_tasks.backends.local.task_requests import overflow
 from textclf_tasks.corpora.corpus import Example, Item
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.harness.models import tokens_in_label
-from textclf_tasks.harness.truncation import Truncation, count_truncation, fewest_tokens, was_cut
-from textclf_tasks.prompting.methods import Method
+from textclf_tasks.grouping import grouped
+from textclf_tasks.harness.fit import fewest_tokens, was_cut
+from textclf_tasks.harness.models import check_temperature, tokenizes
+from textclf_tasks.harness.scorer import check_labels, label_tokens
+from textclf_tasks.prompting.methods import Method, Request
 from textclf_tasks.prompting.plan import PromptPlan
-from textclf_tasks.prompting.replies import USAGE, Reply
+from textclf_tasks.prompting.replies import TOO_LONG, USAGE, Reply
 from textclf_tasks.scoring.calibrations import prior_from_probes
 from textclf_tasks.spec.seams import SCORINGS
+
+_CONTEXT_READ = 200  # characters; what comes earlier cannot change a label's tokens
+_JOIN = 12  # characters on either side of the join of a prompt and a label, which a token may span
 
 
 class RequestBuilder:
@@ -27,7 +34,11 @@ class RequestBuilder:
         self._per_token = SCORINGS[plan.options.scoring].per_token
         self._lengths: dict[str, list[int]] = {}
         self._fewest_tokens: dict[str, int] = {}
-        self.cut_by_server = 0  # items
+        self._checked_joins: set[tuple[str, ...]] = set()
+        self._tokenizes = tokenizes(lm, plan)
+        if self._per_token and not self._tokenizes:
+            raise TextclfError("per_token needs a backend that has a tokenizer; use per_char")
+        check_temperature(lm, plan)
         self._probe_keys: dict[str, str] = {}
         self._priors: dict[str, list[float] | None] = {}
 
@@ -35,8 +46,8 @@ class RequestBuilder:
         """Returns the arguments of the item's requests, as lm-eval hands them to a backend."""
         plan = self._plan
         requests = [] if self._probes_only else plan.requests(item)
-        if self._per_token:
-            self._lengths[item.id] = [tokens_in_label(self._lm, *each) for each in requests]
+        if self._tokenizes and not plan.generation:
+            self._read_labels(item, requests)
         if plan.options.mode_info.model_writes and requests:
             self._fewest_tokens[item.id] = min(fewest_tokens(each.context) for each in requests)
         if plan.calibration.is_probed:
@@ -45,6 +56,21 @@ class RequestBuilder:
                 self._priors[key] = None
                 requests += plan.probes(item)
         return [(text, plan.generation_for(item) if end is None else end) for text, end in requests]
+
+    def _read_labels(self, item: Example | Item, requests: list[Request]) -> None:
+        """Checks how the labels are tokenised, and counts their tokens for `per_token`."""
+        lengths: dict[Request, int] = {}
+        for context, alike in grouped(requests, lambda request: request.context).items():
+            labels = tuple(str(request.continuation) for request in alike)
+            join = context[-_JOIN:], *(label[:_JOIN] for label in labels)
+            if join not in self._checked_joins:
+                self._checked_joins.add(join)
+                check_labels(self._lm, context, labels)
+            if self._per_token:
+                tokens = label_tokens(self._lm, context[-_CONTEXT_READ:], labels)
+                lengths |= dict(zip(alike, map(len, tokens), strict=True))
+        if self._per_token:
+            self._lengths[item.id] = [max(lengths[request], 1) for request in requests]
 
     def row(self, item: Example | Item, replies: Sequence[Reply]) -> dict[str, Any]:
         """Returns `pred`, or `scores` and `prior`, and what else is known of the item's replies."""
@@ -60,9 +86,10 @@ class RequestBuilder:
         if self._probes_only:
             return row
         if model_writes:
-            row |= method.reader.read(replies)
             fewest = self._fewest_tokens.pop(item.id)
-            self.cut_by_server += any(was_cut(reply, fewest) for reply in replies)
+            row |= method.reader.read(
+                [replace(e, finish=TOO_LONG) if was_cut(e, fewest) else e for e in replies]
+            )
         else:
             scores = np.divide(_scores(replies), self._lengths.pop(item.id, 1))
             row["scores"] = self._checked(method.class_scores(scores.tolist()), item.id)
@@ -73,13 +100,6 @@ class RequestBuilder:
             if None not in (values := [getattr(reply, name) for reply in replies]):
                 row[name] = sum(values)
         return row
-
-    def truncation(self, items: Sequence[Example | Item]) -> Truncation:
-        """Returns how the prompts fit the model, by its tokenizer or by a server's counts."""
-        counted = count_truncation(self._lm, self._plan, items)
-        if self.cut_by_server and not counted.share:
-            return Truncation(self.cut_by_server / len(items))
-        return counted
 
     def _prior(self, item: str, method: Method, replies: Sequence[Reply]) -> list[float] | None:
         plan, key = self._plan, self._probe_keys[item]
@@ -96,10 +116,7 @@ class RequestBuilder:
     def _checked(self, scores: Any, item: str) -> list[float]:
         row = np.asarray(scores, dtype=np.float32)
         if np.isnan(row).any() or np.isinf(row).all():
-            raise TextclfError(
-                f"the model's scores for item {item} of {self._plan.task.name} are {row.tolist()}; "
-                "half precision has probably overflowed, so use dtype=float32"
-            )
+            raise overflow(self._plan.task.name, item)
         return row.tolist()
 
 

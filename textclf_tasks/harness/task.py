@@ -3,18 +3,17 @@
 import logging
 import sys
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from textclf_tasks.corpora.corpus import Example, normalise
 from textclf_tasks.corpora.registry import load_corpus
-from textclf_tasks.errors import TextclfError
+from textclf_tasks.errors import ShotsDoNotFit, TextclfError
+from textclf_tasks.harness.fit import find_misfit
 from textclf_tasks.harness.metrics import Aggregation, is_a_plain_mean, metric_list
 from textclf_tasks.harness.models import (
     MODE_CHOSEN,
     backend_of,
-    check_is_a_language_model,
     framing_for,
     model_fields,
     raw_arguments,
@@ -22,25 +21,28 @@ from textclf_tasks.harness.models import (
 from textclf_tasks.harness.patches import (
     HEADLINE,
     guard_api_backend,
+    model_argument_names,
     model_being_evaluated,
     supply_standard_errors,
+    tasks_being_evaluated,
 )
 from textclf_tasks.harness.plan_task import PlanTask
+from textclf_tasks.harness.scorer import check_ties
+from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.plan import PromptPlan, describe_run
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.scoring.diagnostics import (
-    check_some_were_answered,
-    one_draw_warning,
+    check_answers,
     rough_error,
     warnings_for,
 )
 from textclf_tasks.scoring.estimates import Estimate
-from textclf_tasks.scoring.metrics import AUC_MU
 from textclf_tasks.scoring.outcomes import (
     Outcome,
     blocks_of,
     column,
     decision_for,
+    estimate_of,
     gold_and,
     outcome_of,
 )
@@ -48,12 +50,19 @@ from textclf_tasks.spec.catalog import load_task, task_from_config
 from textclf_tasks.spec.checkpoints import checkpoints_in
 from textclf_tasks.spec.credentials import scrubbed, without_credentials
 from textclf_tasks.spec.fields import read_yaml
-from textclf_tasks.spec.options import DEFAULT_SEED, OPTIONS, PLUGIN_KEY, Options, near_misses
+from textclf_tasks.spec.options import (
+    DEFAULT_SEED,
+    OPTIONS,
+    PLUGIN_KEY,
+    Options,
+    refuse_near_misses,
+)
 from textclf_tasks.spec.plugins import load_plugins
 from textclf_tasks.spec.task import HARNESS_KEYS, TaskSpec
 
 # Under lm-eval's name, so that its handler and --verbosity apply.
 logger = logging.getLogger("lm_eval.textclf.task")
+_OR_LM_EVAL = " A fault of lm-eval's own code may be the cause; compare with --model hf."
 
 
 class ClassificationTask(PlanTask):
@@ -65,19 +74,17 @@ class ClassificationTask(PlanTask):
         supply_standard_errors()
         spec = spec_from(config)
         metadata = {**config.get("metadata", {}), "version": spec.version}
-        for key, option in near_misses(metadata).items():
-            logger.warning("%s ignores %r; did you mean %r?", spec.name, key, option)
+        self._given = dict(metadata)
         load_plugins(metadata.get(PLUGIN_KEY))
         # `simple_evaluate` has loaded the model by now.
         needed = backend_of(model_being_evaluated()).default_options(spec)
         if needed and not metadata.get("mode"):
             metadata |= needed
-            logger.warning("%s: %s", spec.name, MODE_CHOSEN)
+            logger.info("%s: %s", spec.name, MODE_CHOSEN)
         options, self._corpus = Options.parse(spec, metadata), load_corpus(spec)
         self._seed = DEFAULT_SEED
         self._class_index = {name: index for index, name in enumerate(spec.labels.names)}
-        # For a group's standard errors: by metric, its estimate and the items' texts.
-        self.estimates: dict[str, tuple[Estimate, list[str]]] = {}
+        self._outcomes: Sequence[Outcome] = ()  # of all the processes, once the run has ended
         super().__init__(
             spec,
             options,
@@ -129,40 +136,58 @@ class ClassificationTask(PlanTask):
         if not template and backend_of(lm).sends_as_given:  # It takes only chats.
             template, fewshot_as_multiturn = lm.apply_chat_template, True
         framing = framing_for(lm, template, fewshot_as_multiturn, system_instruction)
-        for warning in framing.warnings(self.options.mode_info.model_writes):
-            logger.warning("%s: %s", self.spec.name, warning)
-        count, generation = self.config.num_fewshot or 0, self.config.generation_kwargs
-        shots = Shots(self.spec, self._corpus, self.options, count, self._seed)
-        plan = PromptPlan(self.spec, self.options, shots, self._seed, framing, generation)
+        plan = self._plan(framing)
         if samples:  # lm-eval reads the items in order, and would log them under the wrong numbers.
             samples[:] = sorted(set(samples))
         items = [plan.items[index] for index in samples] if samples else plan.items[:limit]
         self._sign(plan, lm, items)
-        if count and self.config.metadata.get("seed", self._seed) != self._seed:
-            logger.warning("Shots follow --seed, now %d, and no seed in the metadata.", self._seed)
-        if cost := shots.cost_warning(items):
-            logger.warning("%s", cost)
+        if cost := plan.shots.cost_note(items):
+            logger.info("%s", cost)
         docs = self.doc_iterator(rank=rank, limit=limit, samples=samples, world_size=world_size)
-        self.build_instances(plan, lm, items, docs)
+        try:
+            self.build_instances(plan, lm, items, docs)
+        except ShotsDoNotFit as error:
+            raise self._tightest_misfit(error, framing) from None
+
+    def _plan(self, framing: Framing) -> PromptPlan:
+        count, generation = self.config.num_fewshot or 0, self.config.generation_kwargs
+        options = self.options.with_shots(self.spec, count)
+        shots = Shots(self.spec, self._corpus, options, count, self._seed)
+        return PromptPlan(self.spec, options, shots, self._seed, framing, generation)
+
+    def _tightest_misfit(self, error: ShotsDoNotFit, framing: Framing) -> TextclfError:
+        """Returns the error of the task that fits the fewest shots, as one flag sets them all."""
+        for task, limit in tasks_being_evaluated():
+            if not isinstance(task, ClassificationTask) or hasattr(task, "plan"):  # It was checked.
+                continue
+            plan = task._plan(framing)
+            if plan.shots.needs_model:
+                continue
+            other = find_misfit(self._lm, [plan], plan.items[:limit])
+            if isinstance(other, ShotsDoNotFit):
+                error = min(error, other, key=lambda each: each.most or 0)
+            elif other:
+                return other
+        return error
 
     def _checked_model(self) -> Any:
         """Returns the model that is about to answer, unless it cannot run this task."""
         if (lm := model_being_evaluated()) is None:
-            logger.warning("%s cannot see the model, and signs nothing of it.", self.spec.name)
-            return None
+            return None  # The requests can be read, but not scored.
         backend = backend_of(lm)
+        ours = self._given.keys() - model_argument_names(lm) - {"model" if backend.remote else ""}
+        refuse_near_misses({key: self._given[key] for key in ours}, self.spec, self._seed)
+        self.config.metadata["textclf_model"]["has_our_scorer"] = backend.has_our_scorer
         backend.check(self.options)
         if backend.remote:
             guard_api_backend(lm)
-        if backend.in_process:
-            check_is_a_language_model(lm.config.name_or_path or "the model", lm.config.to_dict())
         return lm
 
     def _sign(self, plan: PromptPlan, lm: Any, items: Sequence[Example]) -> None:
         if not items:
             raise TextclfError(f"no items of {self.spec.name} are left to score; raise --limit")
-        signed = plan.signed() | model_fields(lm, self.options)
-        self._description = describe_run(self.spec, plan.corpus, self.options, items, signed)
+        signed = plan.signed() | model_fields(lm, plan)
+        self._description = describe_run(self.spec, plan.corpus, plan.options, items, signed)
         self.config.metadata["signature"] = str(self._description.signature)
         self.config.metadata["textclf"] = self._description.to_json()
         if self.options.mode_info.model_writes:
@@ -172,58 +197,49 @@ class ClassificationTask(PlanTask):
     def process_results(self, doc: dict[str, Any], results: list[Any]) -> dict[str, Any]:
         if "bypass" in self._metric_fn_list:  # --predict_only
             return {"bypass": None}
+        if self._lm is None:
+            raise TextclfError(
+                f"{self.spec.name} has not seen the model, so nothing shows that its prompts fit; "
+                "score it with lm_eval.evaluate or simple_evaluate, or through PromptPlan"
+            )
         item: Any = self._items[doc["id"]]
         row = self.row(doc, self.replies_in(results))
         outcome = outcome_of(self._description, item, row, self.plan.shots.blocks.get(item.id))
         values: dict[str, Any] = dict.fromkeys(self._metric_fn_list, outcome)
-        if "acc" in values and is_a_plain_mean(self.options):
+        if "acc" in values and is_a_plain_mean(self.plan.options):
             values["acc"] = float(outcome["pred"] == outcome["gold"])
         return values
 
     def aggregation(self) -> dict[str, Any]:
-        return super().aggregation() | {
-            AUC_MU: Aggregation(AUC_MU, partial(self._keep, AUC_MU)),
-            HEADLINE: Aggregation(self.spec.metric, self._finish),
-        }
+        ours = {HEADLINE: Aggregation(self.spec.metric, self._finish)}
+        aggregations = super().aggregation()
+        options = self.options.with_shots(self.spec, self.config.num_fewshot or 0)
+        if "acc" in aggregations and not is_a_plain_mean(options):  # The shots have brought blocks.
+            ours["acc"] = Aggregation("acc")
+        return aggregations | ours
 
-    def _keep(self, name: str, outcomes: Sequence[Outcome], estimate: Estimate) -> None:
-        texts = [normalise(self._items[outcome["id"]].text) for outcome in outcomes]
-        self.estimates[name] = estimate, texts
+    def estimate_by_text(self, metric: str) -> tuple[Estimate, list[str]]:
+        """Returns a metric's estimate and the items' texts, for the standard error of a group."""
+        texts = [normalise(self._items[outcome["id"]].text) for outcome in self._outcomes]
+        name = self.spec.metric if metric == HEADLINE else metric
+        return estimate_of(name, self._outcomes), texts
 
-    def _finish(self, outcomes: Sequence[Outcome], estimate: Estimate) -> None:
-        """Keeps the headline's estimate, and warns of a run that looks wrong."""
-        check_some_were_answered(column(outcomes, "invalid"))
-        self._keep(HEADLINE, outcomes, estimate)
+    def _finish(self, outcomes: Sequence[Outcome]) -> None:
+        """Refuses a run whose score would be wrong, and says what the model did that is odd."""
+        self._outcomes, name = outcomes, self.spec.name
+        check_answers(column(outcomes, "invalid"))
         gold, pred = gold_and("pred", outcomes)
         scores = column(outcomes, "scores")
+        check_ties(self._lm, self.plan, scores)
         if scores is not None and not decision_for(outcomes).needs_all_items:
             decision_for(outcomes).adjusted(scores, column(outcomes, "prior"))  # checks `per_item`
-        others = {name: column(outcomes, name) for name in ("invalid", "unlisted")}
+        is_unmended = backend_of(self._lm).is_unmended
+        others = {key: column(outcomes, key) for key in ("invalid", "unlisted")}
         for warning in warnings_for(self._description, gold, pred, scores, **others):
-            logger.warning("%s: %s", self.spec.name, warning)
-        if blocks := blocks_of(outcomes):
-            if rough := rough_error(blocks.count, blocks.unreached(self._description)):
-                logger.warning("%s: %s. Score more items.", self.spec.name, rough)
-        elif self.plan.shots.count and self.plan.shots.sampler.shared:
-            logger.warning("%s", one_draw_warning([self.spec.name]))
-        self._record_truncation()
-
-    def _record_truncation(self) -> None:
-        name, count = self.spec.name, self.plan.shots.count
-        try:
-            share, fit = self.truncation()
-        except Exception as error:  # noqa: BLE001  It must not lose a finished run.
-            logger.warning("%s: cut prompts were not counted: %s", name, type(error).__name__)
-            return
-        self.config.metadata["textclf_cuts"] = {"share": share, "shots_fit": fit and fit._asdict()}
-        if fit and fit.share_short:
-            logger.warning("%s: only %s of the %d shots fit the model's context.", name, fit, count)
-        elif self._builder.cut_by_server:
-            logger.warning(
-                "%s: the server read only a part of %.0f%% of the prompts.",
-                name,
-                100 * (share or 0),
-            )
+            logger.warning("%s: %s%s", name, warning, _OR_LM_EVAL if is_unmended else "")
+        blocks = blocks_of(outcomes)
+        if rough := blocks and rough_error(blocks.count, blocks.unreached(self._description)):
+            logger.info("%s: %s.", name, rough)
 
 
 def _storable_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,12 +15,14 @@ ROUGH_BELOW = 10  # blocks
 
 
 @lru_cache(maxsize=32)
-def block_numbers(corpus: Corpus, split: str, size: int) -> dict[str, int]:
+def block_numbers(corpus: Corpus, split: str, size: int | None) -> dict[str, int]:
     """Returns each item's block, by id. Shots come from other folds, so a block lies in one."""
+    if not size:
+        return {}
     seen: Counter[int | None] = Counter()
     numbers: dict[tuple[int | None, int], int] = {}
     blocks = {}
-    for item in corpus.items(split) if size else ():
+    for item in corpus.items(split):
         blocks[item.id] = numbers.setdefault((item.fold, seen[item.fold] // size), len(numbers))
         seen[item.fold] += 1
     return blocks

@@ -31,6 +31,16 @@ class Chat:
 
         The two differ where a template opens a reasoning block or a channel, or ends in a colon.
         """
+        context = self._dated_context(system, exchange, writes)
+        return _undated(context, " ".join([system or "", *exchange])) if self._is_dated else context
+
+    @cached_property
+    def _is_dated(self) -> bool:
+        """Whether the template prints today's date, because its clock could not be replaced."""
+        rendered = self._render(_messages(None, _PARTS[:1])) if self.gives_text else ""
+        return _undated(rendered, "") != rendered
+
+    def _dated_context(self, system: str | None, exchange: Sequence[str], writes: bool) -> Any:
         if system and not self.takes_system(writes):
             system, exchange = None, [f"{system}\n\n{exchange[0]}", *exchange[1:]]
         if len(exchange) > 1 and not self.takes_turns:
@@ -47,18 +57,6 @@ class Chat:
     def sample(self, system: str | None, writes: bool) -> Any:
         """Renders a fixed chat, which tells one template from another."""
         return self.context(system, "abc" if self.takes_turns else "c", writes)
-
-    def undated(self, text: Any, typed: str | None) -> Any:
-        """Replaces today's date in a rendered text by the pinned one, unless the user typed it."""
-        if not isinstance(text, str):
-            return text
-        today = datetime.now()
-        for spelling in _DATE_FORMATS:
-            unpadded = spelling.replace("%d", str(today.day))
-            for now in (today.strftime(spelling), today.strftime(unpadded)):
-                if now not in (typed or ""):
-                    text = text.replace(now, PINNED_DATE.strftime(spelling))
-        return text
 
     def _before_an_answer(self, system: str | None, exchange: Sequence[str]) -> str:
         messages = _messages(system, [*exchange, _ANSWER])
@@ -123,6 +121,17 @@ class Chat:
         except Exception:  # noqa: BLE001  A template refuses by raising, and backends wrap that.
             return False
         return all(text in rendered for text in (system or "", *exchange))
+
+
+def _undated(text: str, typed: str) -> str:
+    """Replaces today's date in a rendered text by the pinned one, unless the user typed it."""
+    today = datetime.now()
+    for spelling in _DATE_FORMATS:
+        unpadded = spelling.replace("%d", str(today.day))
+        for now in (today.strftime(spelling), today.strftime(unpadded)):
+            if now not in typed:
+                text = text.replace(now, PINNED_DATE.strftime(spelling))
+    return text
 
 
 def with_a_fixed_date(tokenizer: Any, template: Render) -> Render:

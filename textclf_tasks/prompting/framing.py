@@ -76,27 +76,10 @@ class Framing:
             fields |= {"chat": AWAITED, "multiturn": self.multiturn if shots else None}
         if self.chat_template and (chat := self.chat):
             sample = chat.sample(self.system, writes)
-            fields["chat"] = digest(chat.undated(sample, self.system))
+            fields["chat"] = digest(sample)
             if sample != chat.sample(self.system, writes=True) or self._inlines_system(writes):
                 fields["chat"] += CORRECTED
         return fields
-
-    def warnings(self, writes: bool) -> list[str]:
-        if not self.chat:
-            return []
-        found = []
-        if self._inlines_system(writes):
-            found.append(
-                "The chat template takes no system message, so the system instruction opens the "
-                "first user turn."
-            )
-        sample = self.chat.sample(self.system, writes=True)
-        if self.chat.undated(sample, self.system) != sample:
-            found.append(
-                "The chat template prints today's date, which cannot be pinned on this backend. "
-                "Runs of different days share a row, though their prompts differ by that date."
-            )
-        return found
 
     def _inlines_system(self, writes: bool) -> bool:
         return bool(self.chat and self.system and not self.chat.takes_system(writes))
@@ -109,31 +92,31 @@ class PromptPrefix:
         self, framing: Framing, instruction: str, turns: Sequence[Turn], writes: bool
     ) -> None:
         self._framing, self._instruction, self._writes = framing, instruction, writes
-        self.turns = turns
+        self._turns = turns
         self._is_new = True
 
     def context(self, query: str) -> Any:
         is_new, self._is_new = self._is_new, False
         # Shots that one item sees are not worth laying out twice.
-        if not is_new and len(self.turns) > 1 and self._around and self._is_verbatim(query):
+        if not is_new and len(self._turns) > 1 and self._around and self._is_verbatim(query):
             return query.join(self._around)
-        return self._render(self.turns, query)
+        return self._render(self._turns, query)
 
     def _is_verbatim(self, query: str) -> bool:
         """Whether the chat template leaves the query unedited. One shot is enough to tell."""
         if not self._framing.chat:
             return True
-        return self._render(self.turns[:1], query) == query.join(self._around_one_shot)
+        return self._render(self._turns[:1], query) == query.join(self._around_one_shot)
 
     @cached_property
     def _around(self) -> list[str]:
-        context = self._render(self.turns, _QUERY)
+        context = self._render(self._turns, _QUERY)
         parts = context.split(_QUERY) if isinstance(context, str) else []
         return parts if len(parts) == 2 else []
 
     @cached_property
     def _around_one_shot(self) -> list[str]:
-        return self._render(self.turns[:1], _QUERY).split(_QUERY)
+        return self._render(self._turns[:1], _QUERY).split(_QUERY)
 
     def _render(self, turns: Sequence[Turn], query: str) -> Any:
         return self._framing.context(self._instruction, turns, query, self._writes)

@@ -100,18 +100,6 @@ class Method:
         question = Question(wording.template.probe or wording.cue.lstrip(), wording.scored_words)
         return self._ask(PromptPrefix(self._framing, "", [], self._writes), question)
 
-    def shot_starts(self, context: str, shots: Sequence[Example]) -> list[int]:
-        """Returns where each shot begins in a prompt, unless a chat template has edited it."""
-        found = []
-        for prefix in self._prefixes(tuple(shots)):
-            starts, place = [], 0
-            for query, _ in prefix.turns:
-                if (start := context.find(query.strip(), place)) >= 0:
-                    starts.append(start)
-                    place = start + len(query.strip())
-            found.append(starts)
-        return max(found, key=len)
-
     def _prefixes_for(self, shots: tuple[Example, ...]) -> list[PromptPrefix]:
         by_shot = (self._layout.turns(self.wording, shot) for shot in shots)
         by_question = list(zip(*by_shot, strict=True)) or [()]

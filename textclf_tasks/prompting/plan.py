@@ -18,6 +18,7 @@ from textclf_tasks.prompting.shuffles import Rng
 from textclf_tasks.prompting.wording import Wording, shorten
 from textclf_tasks.spec.catalog import ROBUST, TASK_CONFIGS
 from textclf_tasks.spec.digest import digest
+from textclf_tasks.spec.fields import as_integer
 from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options
 from textclf_tasks.spec.seams import CALIBRATIONS, as_probes
 from textclf_tasks.spec.signature import Description, Signature
@@ -37,7 +38,10 @@ class PromptPlan:
         generation: Mapping[str, Any] | None = None,
     ) -> None:
         self.task = task
-        self.options = options or Options.parse(task)
+        count = (
+            shots.count if isinstance(shots, Shots) else as_integer("the number of shots", shots)
+        )
+        self.options = (options or Options.parse(task)).with_shots(task, count)
         self.framing = framing or Framing()
         if not isinstance(shots, Shots):
             shots = Shots(task, load_corpus(task), self.options, shots, seed)

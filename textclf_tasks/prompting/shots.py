@@ -79,8 +79,8 @@ class Shots:
         """Gives a sampler that needs the model the function that asks it, in an item's template."""
         self._score_for, self._chosen = score_for, {}
 
-    def cost_warning(self, items: Iterable[Example | Item]) -> str | None:
-        """Returns a warning if the model will choose anew for each block of these items."""
+    def cost_note(self, items: Iterable[Example | Item]) -> str | None:
+        """Says what it costs, if the model will choose anew for each block of these items."""
         if not (self.blocks and self.needs_model and self.sampler.shared):
             return None
         count = len({self.blocks[item.id] for item in items})
@@ -124,6 +124,16 @@ class Shots:
             fields["shots_per"] = self._per
         seed = self.seed if self._is_seeded else None
         return fields | {"shots": self.count, "seed": seed, "order": self._order or None}
+
+    @property
+    def are_uneven_by_chance(self) -> bool:
+        """Whether a sampler that balances the classes has to give some more shots than others."""
+        labels = self._task.labels
+        if not self.sampler.balanced or labels.multilabel or self.count <= len(labels):
+            return False
+        by_class = self._training(0 if self.corpus.cross_validated else None).by_class
+        each, spare = divmod(self.count, len(labels))
+        return bool(spare) or any(len(by_class.get(name, ())) < each for name in labels.names)
 
     @property
     def signed_seed(self) -> int:

@@ -1,13 +1,12 @@
 """Signs that a score says more about the set-up than about the model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.prompting.blocks import ROUGH_BELOW
 from textclf_tasks.prompting.replies import Reason
-from textclf_tasks.spec.catalog import GROUP, ROBUST, ROBUST_GROUP, builtin_paths, suite
 from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.options import DEFAULTS
 from textclf_tasks.spec.signature import Description
@@ -25,9 +24,13 @@ def is_collapsed(gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> bool
     """Whether classes that hold a good part of the items are almost never predicted."""
     if labels.multilabel or len(gold) < MIN_ITEMS or (pred < 0).all():
         return False
+    return bool(_rarely_predicted(gold, pred, labels)[gold].mean() >= COLLAPSED_ABOVE)
+
+
+def _rarely_predicted(gold: np.ndarray, pred: np.ndarray, labels: LabelSpace) -> np.ndarray:
     actual = np.bincount(gold, minlength=len(labels)) / len(gold)
     predicted = np.bincount(pred[pred >= 0], minlength=len(labels)) / (pred >= 0).sum()
-    return bool(actual[predicted < RARELY_PREDICTED_BELOW * actual].sum() >= COLLAPSED_ABOVE)
+    return predicted < RARELY_PREDICTED_BELOW * actual
 
 
 def unlikely_labels(description: Description, scores: np.ndarray | None) -> float | None:
@@ -46,12 +49,30 @@ def _answered(scores: np.ndarray) -> np.ndarray:
     return np.asfortranarray(scores[~np.isneginf(scores).all(axis=1)])  # Rows then reduce faster.
 
 
+def share_of_ties(scores: np.ndarray) -> float:
+    """Returns the share of the answered items on which several classes have the top score."""
+    scores = _answered(scores)
+    is_tied = (scores == scores.max(axis=1, keepdims=True)).sum(axis=1) > 1
+    return float(is_tied.mean()) if len(scores) else 0.0
+
+
 def check_some_were_answered(reasons: np.ndarray | None) -> None:
     if reasons is not None and np.isin(reasons, (Reason.REFUSED, Reason.TOO_LONG)).all():
         raise TextclfError(
             "the server refused every request, so there is no score. Check the account and the "
             "prompts; a sweep then asks again with --retry_refused"
         )
+
+
+def check_answers(reasons: np.ndarray | None) -> None:
+    """Refuses a run in which the server did not read every prompt whole, or answered none."""
+    if reasons is not None and (count := int((reasons == Reason.TOO_LONG).sum())):
+        raise TextclfError(
+            f"the prompts of {count:,} of the {len(reasons):,} items are too long for the server, "
+            "which refused them or read only a part. Use fewer shots or a lower max_words, or give "
+            "the server a longer context; a sweep then asks again with --retry_refused"
+        )
+    check_some_were_answered(reasons)
 
 
 def rough_error(blocks: int, unreached: Sequence[str]) -> str:
@@ -64,18 +85,6 @@ def rough_error(blocks: int, unreached: Sequence[str]) -> str:
     if unreached:
         said.append(f"templates not reached: {', '.join(unreached)}")
     return ", ".join(said)
-
-
-def one_draw_warning(tasks: Iterable[str]) -> str:
-    """Returns what to say after a few-shot run of these tasks, with one set of shots."""
-    plain = list(dict.fromkeys(tasks))
-    robust = [f"{name}{ROBUST}" for name in plain]
-    if set(robust) == set(suite(ROBUST_GROUP)):
-        plain, way = [GROUP], ROBUST_GROUP
-    else:
-        way = ", ".join(robust) if set(robust) <= set(builtin_paths()) else "items_per_block=20"
-    lead = f"The standard error of {', '.join(plain)} leaves out the choice of shots"
-    return f"{lead}; to include it, use {way}."
 
 
 def warnings_for(
@@ -92,27 +101,35 @@ def warnings_for(
         counts = np.bincount(pred[pred >= 0])
         top = [index for index in np.argsort(-counts)[:3] if counts[index]]
         shares = ", ".join(f"{labels.names[i]} {counts[i] / len(pred):.0%}" for i in top)
+        missed = np.flatnonzero(_rarely_predicted(gold, pred, labels))
+        rare = ", ".join(labels.names[index] for index in missed[:3]) + (
+            ", ..." if missed[3:].size else ""
+        )
         is_raw = signature.calibration == DEFAULTS["calibration"]
         also = ", or calibration=batch or log_batch" if is_raw else ""
         found.append(
-            f"predictions collapse onto some of the classes ({shares}). The model probably "
-            f"prefers those label words whatever the text; try another template{also}."
+            f"predictions collapse onto some of the classes ({shares}), and almost never give "
+            f"{rare}. The model probably prefers some label words whatever the text; "
+            f"try another template{also}."
         )
     found += _reply_warnings(description, pred, invalid, unlisted)
     if scores is None or labels.multilabel or not len(scores := _answered(scores)):
         return found
-    ties = ((scores == scores.max(axis=1, keepdims=True)).sum(axis=1) > 1).mean()
-    if ties > TIES_ABOVE:
+    if (ties := share_of_ties(scores)) > TIES_ABOVE:
         found.append(
-            f"{ties:.0%} of the items tie for the top label, and the first one wins. The likely "
-            "cause is half precision (use dtype=float32), or label words that tokenise alike."
+            f"the model gives several labels the same top score on {ties:.0%} of the items, and "
+            "the first of them wins."
         )
     if mass := unlikely_labels(description, scores):
+        untried = {
+            "shots": not signature.shots,
+            "a chat model's --apply_chat_template": not signature.chat,
+            "another template": True,
+        }
         found.append(
             f"the model gives every label almost no probability (median log-probability "
-            f"{mass:.1f} together). The prompt may not suit it (try shots or "
-            "--apply_chat_template), or its weights are damaged, as flan-t5's are by "
-            "--model hf (use --model textclf_hf)."
+            f"{mass:.1f} together), so the prompt may not suit it. Try "
+            f"{', or '.join(advice for advice, is_untried in untried.items() if is_untried)}."
         )
     return found
 
@@ -129,13 +146,14 @@ def _reply_warnings(
     if cut_off > CUT_OFF_ABOVE:
         found.append(
             f"{cut_off:.0%} of the answers were cut off before a label, and count as wrong. Raise "
-            "the limit, as with --gen_kwargs max_tokens=512."
+            "the limit with --gen_kwargs max_tokens=N."
         )
     if share - cut_off > INVALID_ABOVE:
-        lists_tokens = description.signature.mode_info.lists_tokens
+        signature = description.signature
+        can_ask = signature.mode_info.lists_tokens and "ask_for" not in signature.as_dict()
         found.append(
             f"{share - cut_off:.0%} of the answers name no label or several, and count as wrong. "
-            + ("Try more shots, or the option ask_for." if lists_tokens else "Try more shots.")
+            + ("Try more shots, or the option ask_for." if can_ask else "Try more shots.")
         )
     if unlisted is not None and unlisted.any():
         found.append(

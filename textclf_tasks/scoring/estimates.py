@@ -22,12 +22,15 @@ class Estimate:
     def __mul__(self, weight: float) -> "Estimate":
         return replace(self, value=weight * self.value, influence=weight * self.influence)
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
-        """Returns the paired difference, whose strata are those of both sides."""
+    def __add__(self, other: "Estimate") -> "Estimate":
+        """Returns the paired sum, whose strata are those of both sides."""
         blocks = self.blocks or other.blocks
         if blocks and other.blocks:
             blocks = replace(blocks, turns=int(np.lcm(blocks.turns, other.blocks.turns)))
-        return Estimate(self.value - other.value, self.influence - other.influence, blocks)
+        return Estimate(self.value + other.value, self.influence + other.influence, blocks)
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return self + other * -1
 
 
 def standard_error(influence: np.ndarray) -> float:
@@ -35,14 +38,19 @@ def standard_error(influence: np.ndarray) -> float:
     return float(np.sqrt(units / max(units - 1, 1) * np.square(influence).sum()))
 
 
-def error_of_mean(tasks: Sequence[Estimate], texts: Sequence[Sequence[str]]) -> float:
-    """Returns the standard error of a mean over tasks, clustered by equal texts and by block."""
+def error_of_sum(parts: Sequence[Estimate], texts: Sequence[Sequence[str]]) -> float:
+    """Returns the standard error of a sum over tasks, clustered by equal texts and by block."""
     numbers: dict[str, int] = {}
     clusters = [numbers.setdefault(text, len(numbers)) for own in texts for text in own]
-    parts = [task * (1 / len(tasks)) for task in tasks]
     sizes = (len(part.influence) for part in parts)
     scaled = [p.influence * np.sqrt(n / max(n - 1, 1)) for p, n in zip(parts, sizes, strict=True)]
-    return _with_blocks(np.square(np.bincount(clusters, np.concatenate(scaled))).sum(), parts)
+    # Tasks with the same items in the same blocks have the same shots too.
+    by_blocks: dict[object, Estimate] = {}
+    for part, own in zip(parts, texts, strict=True):
+        key = tuple(own), part.blocks and part.blocks.numbers.tobytes()
+        by_blocks[key] = by_blocks[key] + part if key in by_blocks else part
+    variance = np.square(np.bincount(clusters, np.concatenate(scaled))).sum()
+    return _with_blocks(variance, list(by_blocks.values()))
 
 
 def _with_blocks(variance: float, parts: Sequence[Estimate]) -> float:

@@ -81,6 +81,8 @@ def summary_of(repeats: Sequence[Sequence[Outcome]]) -> dict[str, float]:
     reasons = column(outcomes, "invalid") if outcomes else None
     if reasons is None or np.isin(reasons, (Reason.REFUSED, Reason.TOO_LONG)).all():
         return {}
+    if (reasons == Reason.TOO_LONG).any():  # The model never saw those items, so there is no score.
+        return {"too_long_rate": float((reasons == Reason.TOO_LONG).mean())}
     description = outcomes[0].description
     labels, mode = description.labels, description.signature.mode
     names = [description.metric, *metric_names(labels, mode)]

@@ -1,6 +1,7 @@
 """Finds tasks by name or path, without lm-eval's slow index."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,13 @@ def builtin_paths() -> dict[str, Path]:
     """Returns the YAML file of each built-in task, by name."""
     paths = sorted(TASK_CONFIGS.glob(f"{GROUP}_*.yaml"))
     return {path.stem: path for path in paths if path.stem not in GROUPS}
+
+
+@cache
+def default_block_size(name: str) -> int:
+    """Returns a built-in task's `items_per_shot_set`, and 0 for any other name."""
+    path = builtin_paths().get(name)
+    return int(read_yaml(path).get("items_per_shot_set", 0)) if path else 0
 
 
 def suite(group: str = GROUP) -> list[str]:
@@ -77,6 +85,7 @@ def _extended(config: Mapping[str, Any], path: Path | None) -> dict[str, Any]:
     place = builtin[choose("task", fields.text("extends"), builtin, "under `extends`")]
     base = _extended(read_yaml(place), place)
     del base["title"]
+    base.pop("items_per_shot_set", None)  # `predict` needs the one set that a run has scored.
     if "labels" in fields or "dataset" in fields:  # These speak of the base's classes.
         base |= {"about": "", "rivals": {}}
     joined = {

@@ -340,12 +340,12 @@ class Options:
         sign=_format_number,
     )
     # Not `block_size`: lm-eval merges --model_args into the options, and vLLM has that one.
-    items_per_block: int = declare(
-        0,
+    items_per_block: int | None = declare(
+        None,
         Affects.ITEMS,
         "give each block of this many items its own shots and the next template; 0 for no blocks",
         lambda _, given: as_integer("items_per_block", given),
-        signs_default=False,
+        sign=lambda options, _: options.items_per_block or None,
     )
 
     @classmethod
@@ -358,15 +358,24 @@ class Options:
             if merged.get(name) is not None
             if DEFAULTS[name] is not None or str(merged[name]).casefold() != UNSET
         }
+        if values.keys() & {"order", "ordering"}:  # They study one set of shots.
+            values.setdefault("items_per_block", 0)
         template = IN_TURN if values.get("items_per_block") else task.default_template
         options = cls(**{"template": template, **values})
         if conflict := conflict_in(options, task):
             raise OptionConflict(f"{conflict} ({task.name})")
         return options
 
+    def with_shots(self, task: TaskSpec, count: int) -> "Options":
+        """Returns the options of a run with this many shots, whose blocks are then settled."""
+        if self.items_per_block is not None:
+            return self
+        has_sets = count and SAMPLERS.get(self.sampler).shared
+        return replace(self, items_per_block=task.items_per_shot_set if has_sets else 0)
+
     @property
     def takes_turns(self) -> bool:
-        return self.template == IN_TURN and self.items_per_block > 0
+        return self.template == IN_TURN and bool(self.items_per_block)
 
     def turns(self, task: TaskSpec) -> list["Options"]:
         """Returns these options for each template that takes a turn; mostly there is one.
@@ -490,20 +499,24 @@ def options_signed_in(
     return reset | given
 
 
-def near_misses(metadata: Mapping[str, Any]) -> dict[str, str]:
-    """Returns the keys that look like a mistyped option, each with the option that it resembles."""
+def refuse_near_misses(
+    metadata: Mapping[str, Any], task: TaskSpec, seed: int | None = None
+) -> None:
+    """Refuses a key that looks like an option, and would be ignored. `seed` is the run's own."""
+    flags = {"shots": "--num_fewshot", "num_fewshot": "--num_fewshot", "seed": "--seed"}
     known = [*OPTIONS, PLUGIN_KEY]
-    misses = {key: "--num_fewshot" for key in ("shots", "num_fewshot") if key in metadata}
-    for key in metadata:
-        close = difflib.get_close_matches(str(key).casefold(), known, n=1, cutoff=0.8)
-        if close and key != close[0] and key not in ("model", "encoding", "max_workers"):
-            misses[key] = close[0]
-    return misses
+    for key in sorted(metadata.keys() - set(known), key=str):
+        lead = f"{task.name} does not read {key!r} from its metadata"
+        if key in flags and (key, metadata[key]) != ("seed", seed):
+            raise TextclfError(f"{lead}; remove it, and use {flags[key]}")
+        name = str(key).casefold()
+        close = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
+        # As in prompt_template=cloze. The value tells it from a key of another task.
+        close += (word for word in name.split("_") if _is_a_value(word, task, metadata[key]))
+        if close:
+            raise TextclfError(f"{lead}; did you mean {close[0]!r}?")
 
 
-def ignored_keys(metadata: Mapping[str, Any]) -> list[str]:
-    """Returns a warning for each key that looks like a mistyped option."""
-    return [
-        f"{key!r} under metadata is ignored; is it {option!r}?"
-        for key, option in near_misses(metadata).items()
-    ]
+def _is_a_value(name: str, task: TaskSpec, given: Any) -> bool:
+    choices = OPTIONS[name].choices() if name in OPTIONS else []
+    return given in (list(task.templates) if name == "template" else choices)

@@ -24,13 +24,15 @@ DERIVED_FIELDS = {
     "system": "the --system_instruction",
     "generation": "the --gen_kwargs",
     "head": "the precision of the output head",
+    "bos": "whether the backend adds a BOS token",
     "parser": "the parser of answers",
     "shots_per": "what has its own shots",
     "copies": "which texts count as copies",
     "reads": "the texts that the baseline reads",
+    "classes": "how the baseline weighs the classes of its shots",
     "epoch": "which of Inspect's repeats it is",
 }
-MODEL_FIELDS = ("chat", "head")  # the fields that are known only once it has loaded
+MODEL_FIELDS = ("chat", "head", "bos")  # the fields that are known only once it has loaded
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,10 @@ class Signature:
     def as_dict(self) -> dict[str, Any]:
         pairs = [*((key, getattr(self, key)) for key in FIELDS), *self.more]
         return {key: value for key, value in pairs if value is not None}
+
+    def settings(self) -> dict[str, Any]:
+        """Returns the fields in which runs of one model can differ, as `bos` cannot."""
+        return {key: value for key, value in self.as_dict().items() if key != "bos"}
 
     @property
     def items_per_block(self) -> int:

@@ -24,6 +24,7 @@ HARNESS_KEYS = ("task", "class", "task_alias", "tag", "num_fewshot", "metadata")
 OWN_KEYS = (
     *("extends", "title", "about", "dataset", "metric", "labels", "descriptions", "tree"),
     *("answers", "max_words", "max_chars", "generate", "default_template", "templates", "rivals"),
+    "items_per_shot_set",
 )
 
 ALL = "all"
@@ -63,7 +64,12 @@ class TaskSpec:
     defaults: Mapping[str, Any]  # options set in the file's `metadata`
     path: Path | None = field(default=None, compare=False)
     about: str = ""  # a sentence for a report's reader
-    encoder_prompts: Mapping[str, EncoderPrompt] = field(default_factory=dict)
+    encoder_prompts: Mapping[str, tuple[EncoderPrompt, ...]] = field(default_factory=dict)
+    items_per_shot_set: int = 0  # the blocks of a few-shot run that asks for none; 0 for one set
+
+    def wordings(self, encoder: str, has_blocks: bool) -> tuple[EncoderPrompt, ...]:
+        """Returns the wordings that take turns for a baseline. Without blocks it gets the first."""
+        return self.encoder_prompts.get(encoder, ())[: None if has_blocks else 1]
 
     @property
     def text_columns(self) -> tuple[str, ...]:
@@ -118,6 +124,9 @@ def parse_task(config: Mapping[str, Any], path: Path | None) -> TaskSpec:
         path=path,
         about=fields.text("about", "").strip(),
         encoder_prompts=parse_encoder_prompts(fields.block("rivals", {}), default_words, where),
+        items_per_shot_set=as_integer(
+            f"'items_per_shot_set' in {where}", fields.get("items_per_shot_set", 0)
+        ),
     )
 
 

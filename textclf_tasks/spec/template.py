@@ -183,23 +183,29 @@ class EncoderPrompt(NamedTuple):
     prompt: str
     words: tuple[str, ...]  # one per class
 
-    @property
-    def signed(self) -> str:
-        return digest(list(self))
-
     def sentences(self) -> list[str]:
         return [self.prompt.replace("{label}", word) for word in self.words]
 
 
+def digest_of_wordings(wordings: Sequence[EncoderPrompt]) -> str:
+    digests = [digest(list(each)) for each in wordings]
+    return digest(digests) if digests[1:] else digests[0]
+
+
 def parse_encoder_prompts(
     blocks: Mapping[str, object], words: Words, where: str
-) -> dict[str, EncoderPrompt]:
+) -> dict[str, tuple[EncoderPrompt, ...]]:
+    """Returns each encoder's wordings. Several take turns by block, as templates do."""
     place = f"under 'rivals' in {where}"
     given = {choose("rival", name, DEFAULT_PROMPTS, place): blocks[name] for name in blocks}
-    return {
-        name: _encoder_prompt(given.get(name) or {}, default, words, f"rival {name!r} of {where}")
-        for name, default in DEFAULT_PROMPTS.items()
-    }
+    found = {}
+    for name, default in DEFAULT_PROMPTS.items():
+        listed = given.get(name) or {}
+        found[name] = tuple(
+            _encoder_prompt(block, default, words, f"rival {name!r} of {where}")
+            for block in (listed if isinstance(listed, list) else [listed])
+        )
+    return found
 
 
 def _encoder_prompt(block: object, default: str, words: Words, where: str) -> EncoderPrompt:

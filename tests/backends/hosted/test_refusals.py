@@ -16,18 +16,17 @@ from support.api import completion, prompt_of
 from support.harness import simple_evaluate
 
 from textclf_tasks import TextclfError, read_run, sweep
-from textclf_tasks.lab.report.contents import build_report
 from textclf_tasks.prompting.replies import Reason
 
 BACKENDS = ("textclf_api", "local-chat-completions")
 RISK = 400, {"error": {"message": "Content Exists Risk", "code": "invalid_request_error"}}
 TOO_LONG = 400, {"error": {"message": "the request exceeds the available context size"}}
 NOT_SET_UP = 400, {"error": {"message": "the moderation service is not configured for this key"}}
+CHAT = {"apply_chat_template": True}
 OWN_TROUBLES = [
     (RISK, Reason.REFUSED),
     ((403, {"error": "Content violates usage guidelines."}), Reason.REFUSED),
     (completion("", "sensitive"), Reason.REFUSED),
-    (TOO_LONG, Reason.TOO_LONG),
     (completion(None), Reason.EMPTY),
     ((400, {"error": {"message": "model output limit was reached"}}), Reason.CUT_OFF),
 ]
@@ -84,15 +83,27 @@ def test_a_model_that_refuses_everything_gives_no_score(api, cells, model):
         simple_evaluate(**api.settings(model), limit=2, apply_chat_template=True)
 
 
-@pytest.mark.parametrize(("counted", "is_cut"), [(256, True), (1000, False), (40, False)])
-def test_a_server_that_reads_a_part_of_the_prompt_is_flagged(api, cells, caplog, counted, is_cut):
-    usage = {"prompt_tokens": counted, "completion_tokens": 1}
-    api.fault = lambda *_: completion("food", usage=usage)
-    run = read_run(cells(shots=32, limit=4)[0].path)
-    assert run.share_cut == (1 if is_cut else None)
-    assert build_report(["runs"]).boards[0].entries[0].is_ranked != is_cut
-    simple_evaluate(**api.settings(), limit=4, num_fewshot=32)
-    assert ("read only a part of 100%" in caplog.text) == is_cut
+@pytest.mark.parametrize("counted", [1000, 40])
+def test_a_likely_count_of_tokens_is_no_cut(api, cells, counted):
+    api.fault = lambda *_: completion("food", usage={"prompt_tokens": counted})
+    assert cells(shots=32, limit=4)[0].status == "ran"
+
+
+@pytest.mark.parametrize("model", BACKENDS)
+@pytest.mark.parametrize("response", [TOO_LONG, completion("food", usage={"prompt_tokens": 256})])
+def test_a_prompt_that_the_server_refuses_or_cuts_for_its_length_stops_the_run(
+    api, cells, model, response
+):
+    api.fault = lambda body, _: None if number_of(body) % 3 else response
+    (result,) = cells(model, shots=32, limit=20)
+    count = 20 - api.bought.total()
+    said = f"the prompts of {count} of the 20 items are too long for the server"
+    assert (said in result.error, result.path.exists()) == (True, False)
+    with pytest.raises(Exception, match=r"too long for the server|400 Client Error"):
+        simple_evaluate(**api.settings(model, "max_retries=1"), **CHAT, limit=20, num_fewshot=32)
+    api.fault, api.bodies = lambda *_: None, []
+    assert cells(model, shots=32, limit=20, retry_refused=True)[0].status == "ran"
+    assert len(api.bodies) == count
 
 
 @pytest.mark.parametrize("model", BACKENDS)
@@ -153,7 +164,7 @@ def test_two_equal_sweeps_at_once_buy_each_answer_once(api, cells):
 @pytest.mark.parametrize("seed", range(6))
 def test_faults_kills_and_reruns_buy_nothing_twice_and_keep_to_the_budget(api, cells, seed):
     rng, model, spent = random.Random(seed), BACKENDS[seed % 2], []
-    troubles = rng.sample([response for response, _ in OWN_TROUBLES[:5]], 3)
+    troubles = rng.sample([response for response, _ in OWN_TROUBLES[:4]], 3)
     clean = read_run(cells(model, limit=60, gen_kwargs="max_tokens=200", output="clean")[0].path)
     api.tries.clear()
     api.bought.clear()

@@ -50,17 +50,16 @@ def test_lm_evals_own_backend_gets_the_users_limit_and_no_other(api, cells):
     assert sent == {"max_tokens": 2048, "temperature": 0.6, "stop": ["</s>"], "seed": 1234}
 
 
-def test_a_temperature_that_lm_eval_overrules_is_reported(api, monkeypatch):
+def test_a_temperature_that_lm_eval_would_overrule_is_refused(api, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     arguments = f"model=gpt-5,base_url={api.url}/chat/completions"
-    with pytest.warns(UserWarning, match="sends temperature 1, not 0"):
-        sweep(
-            model="openai-chat-completions",
-            model_args=arguments,
-            tasks="textclf_demo",
-            mode="generate",
-            limit=1,
-        )
+    settings = {"model": "openai-chat-completions", "model_args": arguments, "limit": 1}
+    said = "would send the temperature 1, and not 0"
+    assert said in sweep(**settings, tasks="textclf_demo")[0].error
+    with pytest.raises(TextclfError, match=said):
+        simple_evaluate(**settings, apply_chat_template=True)
+    assert not api.bodies
+    assert sweep(**settings, tasks="textclf_demo", gen_kwargs="temperature=1")[0].status == "ran"
 
 
 def test_the_users_settings_win_on_a_local_model(tiny_model, tmp_path, textclf):

@@ -10,16 +10,16 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from lm_eval.api.instance import Instance
-from lm_eval.models.huggingface import HFLM
 from support.families import FORKED, GPT_NEO, LLAMA, LONGROPE, MAMBA, PACKED, T5, UNSHARED, WINDOWED
 from support.harness import signature, simple_evaluate
-from support.models import plain_logprob, random_model, save_tiny_model, tokenizer
+from support.models import plain_logprob, random_model, save_tiny_model, shared_start, tokenizer
 
 from textclf_tasks import Options, PromptPlan, load_task
 from textclf_tasks.backends.local import families, forks, packs, sharing
 from textclf_tasks.backends.local.encoding import encode_pairs
-from textclf_tasks.backends.local.model import PackedHFLM
+from textclf_tasks.backends.local.model import PackedHFLM, PlainHFLM
 from textclf_tasks.backends.local.runner import InexactPath
+from textclf_tasks.backends.local.task_requests import TaskArguments
 from textclf_tasks.prompting.framing import Framing
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -44,7 +44,7 @@ def requests(pairs):
 def backends(model, kind="bytes", token_budget=48, **settings):
     settings = {"tokenizer": tokenizer(kind), "max_length": 512, "backend": "causal"} | settings
     model = model.to(DEVICE)
-    return PackedHFLM(model, token_budget=token_budget, **settings), HFLM(model, **settings)
+    return PackedHFLM(model, token_budget=token_budget, **settings), PlainHFLM(model, **settings)
 
 
 def assert_agree(fast, plain, pairs=PAIRS, path="packed", tolerance=1e-3):
@@ -85,13 +85,13 @@ def test_every_family_on_the_fast_path_is_tested_here():
 )
 def test_each_family_takes_its_path_and_equals_a_forward_pass(family, settings, path, caplog):
     assert_equals_a_forward_pass(random_model(family, **settings), path)
-    assert caplog.text.count("shares no prefix") == (path == "unshared")
+    assert caplog.text.count("cannot resume from a prefix") == (path == "unshared")
 
 
 def test_past_the_length_where_longrope_switches_it_takes_hfs_path(caplog):
     settings = {"rope_parameters": LONGROPE, "original_max_position_embeddings": 32}
     assert_agree(*backends(random_model("phi3", **LLAMA, **settings)), PAIRS[:6], "plain")
-    assert caplog.text.count("takes the plain path") == 1
+    assert caplog.text.count("took the plain path") == 1
 
 
 def test_an_unknown_family_that_cannot_be_called_our_way_takes_hfs_path(caplog):
@@ -99,7 +99,7 @@ def test_an_unknown_family_that_cannot_be_called_our_way_takes_hfs_path(caplog):
     forward = model.forward
     model.forward = lambda tokens: forward(tokens)
     assert_agree(*backends(model), path=None)
-    assert "takes the plain path" in caplog.text
+    assert "took the plain path" in caplog.text
 
 
 def test_attention_that_takes_no_mask_is_forked():
@@ -148,9 +148,28 @@ def llama():
 @given(request_sets, st.sampled_from(["bytes", "pieces", "ended"]), st.sampled_from([None, False]))
 def test_token_boundaries_are_those_of_hf(llama, pairs, kind, add_bos_token):
     _, plain = backends(llama, kind, add_bos_token=add_bos_token)
-    plain._loglikelihood_tokens = lambda encoded, **_: [tuple(each[1:]) for each in encoded]
     ours = [(list(each.context), list(each.ending)) for each in encode_pairs(plain, pairs)]
+    if kind == "ended":  # The reference appends no end token.
+        _, plain = backends(llama, kind, add_bos_token=False)
+    plain._loglikelihood_tokens = lambda encoded, **_: [tuple(each[1:]) for each in encoded]
     assert ours == plain.loglikelihood(requests(pairs), True)
+
+
+@hypothesis.settings(max_examples=300)
+@given(
+    st.lists(texts.map("A{}".format), min_size=1, max_size=4),
+    st.lists(pieces.map("{}x".format), min_size=1, max_size=3, unique=True),
+    st.sampled_from(["bytes", "pieces"]),
+)
+def test_our_labels_are_scored_from_the_last_token_that_all_share(llama, contexts, labels, kind):
+    _, plain = backends(llama, kind)
+    for text in contexts:
+        wholes = [plain.tok_encode(text + label) for label in labels]
+        shared = shared_start([plain.tok_encode(text.rstrip()), *wholes])
+        hypothesis.assume(shared)
+        encoded = encode_pairs(plain, TaskArguments.of((text, label) for label in labels))
+        assert [list(each.context) for each in encoded] == [shared] * len(labels)
+        assert [list(each.context + each.ending) for each in encoded] == wholes
 
 
 @pytest.mark.slow
@@ -332,11 +351,10 @@ def test_the_budget_shrinks_when_memory_runs_out(llama, monkeypatch):
     assert fast.token_budget == 16
 
 
-def test_cut_prompts_equal_hf_and_are_counted(llama, caplog):
+def test_the_cut_prompts_of_another_task_equal_hf_and_are_counted(llama, caplog):
     fast, plain = backends(llama, max_length=40)
     assert_agree(fast, plain, PAIRS[:4] + [("Hi", " there")] * 12, None)
-    assert fast.get_model_info()["textclf_prompts_cut"] == {"task": 0.25}
-    assert "1 of 4 prompts were cut" in caplog.text
+    assert "4 requests are cut" in caplog.text
 
 
 def test_half_and_mixed_precision_stay_close_to_hf(llama):
@@ -371,10 +389,10 @@ def test_use_cache_is_filled_and_read_by_one_model_only(tmp_path, in_memory):
             results = simple_evaluate(lm, limit=5, use_cache=str(tmp_path / "cache"))
         return bool(fed), [each["score"]["scores"] for each in results["samples"]["textclf_demo"]]
 
-    run(2, HFLM)
+    run(2, PlainHFLM)
     computed, first = run(0)
     assert computed and run(0) == (False, first)
-    for computed, scores in (run(1), run(0, max_length=20)):
+    for computed, scores in (run(1), run(0, mixed_precision_dtype="bfloat16")):
         assert computed and scores != first
 
 

@@ -1,19 +1,23 @@
 """Written answers equal those of plain transformers, and of `hf`."""
 
+import math
+
 import peft
 import pytest
 import torch
+import transformers
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from scipy import stats
-from support.families import FORKED, LLAMA, LONGROPE, PACKED, UNSHARED
+from support.families import FORKED, LLAMA, LONGROPE, PACKED, T5, UNSHARED
 from support.models import random_model, tokenizer
 
 from textclf_tasks import Options, PromptPlan, load_task
 from textclf_tasks.backends.local import families, packs, writers
 from textclf_tasks.backends.local.model import PackedHFLM
+from textclf_tasks.backends.local.task_requests import TaskArguments
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 TASK = load_task("textclf_demo")
@@ -47,8 +51,9 @@ def backend(model, kind=PackedHFLM, tokens="bytes", **more):
     return kind(model.to(DEVICE), tokenizer=tokenizer(tokens), **more)
 
 
-def written(lm, prompts=PROMPTS, **generation):
-    pairs = enumerate((text, GREEDY | generation) for text in prompts)
+def written(lm, prompts=PROMPTS, are_ours=False, **generation):
+    given = [(text, GREEDY | generation) for text in prompts]
+    pairs = enumerate(TaskArguments.of(given) if are_ours else given)
     requests = [Instance("generate_until", {}, pair, 0, ("task", n, 1)) for n, pair in pairs]
     return lm.generate_until(requests, disable_tqdm=True)
 
@@ -106,7 +111,9 @@ def test_what_is_not_proven_takes_hfs_path_and_says_so(family, config, generatio
     model, generation = random_model(family, **config), {"max_gen_toks": 3} | generation
     lm, plain = backend(model), backend(model, HFLM)
     assert written(lm, PROMPTS[:2], **generation) == written(plain, PROMPTS[:2], **generation)
-    assert (lm.path, caplog.text.count("writes on the plain path")) == ("plain", 1)
+    ours = written(lm, PROMPTS[:2], are_ours=True, **generation)
+    assert ours == written(plain, PROMPTS[:2], **generation)
+    assert (lm.path, caplog.text.count("took the plain path")) == ("plain", 1)
 
 
 pieces = st.sampled_from(["The", " soup", "Topic:", "\n", " ", "é", "<s>", PROMPTS[0], " was" * 30])
@@ -211,7 +218,41 @@ def test_the_budget_shrinks_when_memory_runs_out(llama, path):
         assert (written(lm), lm.token_budget) == (expected, 12)
 
 
-def test_cut_prompts_are_counted(llama, caplog):
+def test_the_cut_prompts_of_another_task_are_counted(llama, caplog):
     lm = backend(llama, max_length=40)
     written(lm)
-    assert lm.truncated_shares == {"task": 0.9} and "9 of 10 prompts were cut" in caplog.text
+    assert "9 requests are cut" in caplog.text
+
+
+@pytest.mark.parametrize("family", ["llama", "t5"])
+def test_a_batch_on_the_plain_path_writes_what_hf_writes_alone(family):
+    if family == "t5":
+        auto = transformers.AutoModelForSeq2SeqLM
+        model, more = (
+            random_model("t5", auto, decoder_start_token_id=2, **T5),
+            {"backend": "seq2seq"},
+        )
+    else:
+        model, more = random_model("llama", **LLAMA), {}
+    settings = {"until": ["e"], "no_repeat_ngram_size": 2}
+    ours = written(backend(model, batch_size=4, **more), are_ours=True, **settings)
+    theirs = written(backend(model, HFLM, **more), **settings)
+    finished = [each.reply.finish == "stop" for each in ours]
+    assert any(finished)
+    # `hf` lets a decoder write as many more tokens as the prompt has.
+    assert all(
+        b == a if done else b.startswith(a)
+        for a, b, done in zip(ours, theirs, finished, strict=True)
+    )
+
+
+@PATHS
+def test_one_prompts_overflow_touches_no_other_answer(path):
+    model = random_model("llama", **LLAMA).to(DEVICE)
+    prompts = [*PROMPTS[:4], PROMPTS[4].replace("Topic:", "~Topic:"), *PROMPTS[5:]]
+    model.get_input_embeddings().weight.data[tokenizer().encode("~")] = torch.inf
+    lm, plain = backend(model), backend(model, HFLM)
+    assert written(lm, prompts) == written(plain, prompts)
+    asked = [Instance("loglikelihood", {}, (text, " food"), 0) for text in prompts]
+    ours, theirs = ([score for score, _ in each.loglikelihood(asked)] for each in (lm, plain))
+    assert ours == pytest.approx(theirs, abs=1e-3, nan_ok=True) and sum(map(math.isnan, ours)) == 1

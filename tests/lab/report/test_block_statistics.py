@@ -13,7 +13,7 @@ from textclf_tasks.lab.report.bias import unbiased_accuracy
 from textclf_tasks.lab.report.contents import build_report
 from textclf_tasks.lab.report.ranking import entry_for, paired_test
 from textclf_tasks.prompting.blocks import Blocks
-from textclf_tasks.scoring.estimates import error_of_mean
+from textclf_tasks.scoring.estimates import error_of_sum
 from textclf_tasks.spec.catalog import suite
 
 LABELS = load_task("textclf_demo").labels
@@ -47,10 +47,13 @@ def test_blocks_that_agree_leave_the_error_over_the_items():
 def test_a_mean_of_tasks_is_clustered_by_block_and_by_sentence():
     right, blocks = by_block(1).ravel(), Blocks(np.arange(400) // 20)
     task, texts = accuracy(right, blocks), list(map(str, range(400)))
-    apart = error_of_mean([task, task], [texts, [f"other {each}" for each in texts]])
+    half = task * 0.5
+    apart = error_of_sum([half, half], [texts, [f"other {each}" for each in texts]])
     assert apart**2 == pytest.approx(task.stderr**2 / 2)
-    shared = error_of_mean([task, task], [texts, texts])
+    backwards = accuracy(right[::-1], blocks) * 0.5  # the same sentences, in other blocks
+    shared = error_of_sum([half, backwards], [texts, texts[::-1]])
     assert shared**2 - apart**2 == pytest.approx(stats.sem(right) ** 2 / 2)
+    assert error_of_sum([half, half], [texts, texts]) == pytest.approx(task.stderr)
 
 
 def test_a_paired_test_is_a_t_test_over_blocks():

@@ -262,3 +262,39 @@ def test_runs_that_reach_no_threshold_are_counted_beside_the_mean_share():
     ((_, cells),) = table.sections[0].rows
     expected = ["3", "20.0", "15.0", "60", "97.0", "2 of 3 runs: no threshold"]
     assert [cell.text for cell in cells] == expected
+
+
+def test_improbable_labels_are_flagged_in_summaries_and_reports(textclf, tmp_path):
+    run = make_run("damaged", 0.5)
+    save(tmp_path, replace(run, scores=run.scores - 30), make_run("sound", 0.5))
+    assert textclf("summary", tmp_path)[1].count("labels improbable") == 1
+    _, output = textclf("report", tmp_path, "--output", tmp_path / "report")
+    assert "suit the model: damaged on Demo." in " ".join(output.split())
+    scores = json.loads((tmp_path / "report" / "report.json").read_text())["scores"]
+    assert [row["flags"] for row in scores] == ["labels improbable", ""]
+
+
+@pytest.mark.parametrize(("task", "left"), [("textclf_subj", 90), ("textclf_trec", 100)])
+def test_the_dev_items_that_chose_a_setting_are_left_out_of_its_test_score(
+    real_data, tmp_path, task, left
+):
+    def run(model, accuracy, split, template):
+        return make_run(model, accuracy, task, limit=100, split=split, template=template)
+
+    chosen = run("tuned", 0.6, "test", "cloze")
+    dev = run("tuned", 0.9, "dev", "cloze"), run("tuned", 0.2, "dev", "minimal")
+    save(
+        tmp_path,
+        chosen,
+        *dev,
+        run("tuned", 0.8, "test", "minimal"),
+        run("other", 0.5, "test", "cloze"),
+    )
+    dev_items = {item.id for item in load_corpus(load_task(task)).items("dev")}
+    is_unseen = [item not in dev_items for item in chosen.ids]
+    at_its_best, by_shots, _ = build_report([tmp_path], choose_on_dev=True).boards
+    for board in (at_its_best, by_shots):
+        column = board.tasks[task]
+        assert (column.items.n, sorted(column.entries)) == (left, ["other", "tuned"])
+        assert column.entries["tuned"].value == pytest.approx(chosen.is_right[is_unseen].mean())
+    assert build_report([tmp_path]).boards[0].tasks[task].items.n == 100

@@ -54,16 +54,16 @@ def log_with_lm_eval(model, seed):
 
 def test_each_backend_has_its_own_row_and_aliases_share_one():
     save_tiny_model("tiny")
-    for seed, backend in enumerate(["hf", "huggingface", "textclf_hf"]):
+    for seed, backend in enumerate(["hf", "huggingface", "textclf_hf", "hf_plain"]):
         cells("pretrained=tiny", backend, shots=1, seeds=[seed])
-    assert rows() == {"tiny [hf]": 2, "tiny [textclf_hf]": 1}
+    assert rows() == {"tiny [hf_plain]": 1, "tiny [textclf_hf]": 3}
 
 
 def test_a_dummy_run_replaces_no_real_one():
     save_tiny_model("tiny")
     for backend in ("hf", "dummy"):
         cells("pretrained=tiny,dtype=float32", backend)
-    assert set(rows()) == {"tiny [hf]", "tiny [dummy]"}
+    assert set(rows()) == {"tiny [textclf_hf]", "tiny [dummy]"}
 
 
 def test_two_checkpoints_saved_to_one_path_are_two_rows_of_lm_eval_output():
@@ -231,3 +231,10 @@ def test_other_weights_under_one_name_are_named_even_where_an_option_differs():
     cells(f"pretrained={save_tiny_model('tiny', 0)}")
     cells(f"pretrained={save_tiny_model('tiny', 1)}", calibration="batch")
     assert ["revision" in name for name in rows()] == [True, True]
+
+
+def test_a_row_names_a_tokenizer_that_is_not_the_models():
+    for name in ("tiny", "other"):
+        save_tiny_model(name)
+    cells("pretrained=tiny,tokenizer=other", "hf")
+    assert set(rows()) == {"tiny [tokenizer=other]"}

@@ -14,7 +14,7 @@ from support.harness import signature, simple_evaluate
 from support.models import save_tiny_model
 from support.runs import make_run, save
 
-from textclf_tasks import PromptPlan, TextclfError, load_task, read_run, sweep
+from textclf_tasks import TextclfError, read_run, sweep
 from textclf_tasks.backends.local.model import PackedHFLM
 from textclf_tasks.lab.records.loading import load_runs
 from textclf_tasks.lab.records.summary import variance_components
@@ -108,7 +108,7 @@ def test_a_changed_model_or_template_is_not_reused(run, tmp_path):
     changed = [
         status(1, "{text} A:"),
         status(0, "{text} B:"),
-        status(0, "{text} A:", ",max_length=9"),
+        status(0, "{text} A:", ",max_length=999"),
     ]
     assert changed == ["ran"] * 3
 
@@ -161,17 +161,6 @@ def test_a_failing_cell_is_reported_and_the_rest_go_on(textclf, tiny_model, tmp_
     )
 
 
-@pytest.mark.parametrize("backend", ["hf", "textclf_hf"])
-def test_the_share_of_cut_prompts_is_kept(run, tiny_model, tiny_lm, backend):
-    (result,) = run(model=backend, model_args=f"pretrained={tiny_model},max_length=78")
-    plan = PromptPlan(load_task("textclf_demo"))
-    lengths = [
-        max(len(tiny_lm.tok_encode("".join(each))) for each in plan.requests(item))
-        for item in plan.items[:12]
-    ]
-    assert 0 < read_run(result.path).share_cut == np.mean(np.array(lengths) > 79) < 1
-
-
 def test_a_model_may_have_its_own_shots(tmp_path):
     study = tmp_path / "study.yaml"
     study.write_text(
@@ -188,13 +177,13 @@ def test_a_model_may_have_its_own_shots(tmp_path):
 def test_a_study_file_gives_each_model_its_own_flags(tiny_model, tmp_path):
     (tmp_path / "study.yaml").write_text(
         f"tasks: [textclf_demo]\nShots: 1\nlimit: 4\ndevice: cpu\noutput: out\nmodels:\n"
-        f"  - model_args: {{pretrained: {tiny_model}, max_length: 99}}\n"
+        f"  - model_args: {{pretrained: {tiny_model}, max_length: 999}}\n"
         f"  - model: hf\n    model_args: pretrained={tiny_model}\n"
         "    apply_chat_template: yes\n    name: Chat\n"
     )
     first, second = (read_run(result.path) for result in sweep(tmp_path / "study.yaml"))
     assert first.path.is_relative_to(tmp_path / "out")
-    assert (first.model.arguments, first.signature.chat) == ({"max_length": "99"}, None)
+    assert (first.model.arguments, first.signature.chat) == ({"max_length": "999"}, None)
     assert (second.model.display_name, bool(second.signature.chat)) == ("Chat", True)
 
 

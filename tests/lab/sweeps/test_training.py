@@ -91,7 +91,7 @@ def test_any_lm_eval_model_runs_and_an_unknown_one_is_never_resumed(loaded):
         evaluate(*m, **DEMO).runs for m in ([HFLM(model, tokenizer=tokenizer)], loaded())
     )
     np.testing.assert_allclose(theirs.scores, ours.scores, atol=1e-4)
-    assert (theirs.model.backend, ours.model.backend) == ("hf", "textclf_hf")
+    assert theirs.model.backend == ours.model.backend == "textclf_hf"
     for word in ("food", "travel"):
         lm = FakeLM(lambda _, ending, word=word: -1.0 - (word not in ending))
         (run,) = evaluate(lm, output="runs", **DEMO).runs

@@ -3,14 +3,15 @@ from functools import cache
 
 import numpy as np
 import pytest
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from support.harness import FakeLM, prompts, simple_evaluate
 from support.jobs import job
 from support.runs import make_run, save
 
-from textclf_tasks import load_corpus, load_task
+from textclf_tasks import Options, PromptPlan, load_corpus, load_task, read_run, sweep
 from textclf_tasks.corpora.corpus import normalise
 from textclf_tasks.lab.records.loading import load_runs
 from textclf_tasks.lab.report.contents import build_report
@@ -184,3 +185,25 @@ def test_a_bad_option_is_refused(textclf, tmp_path, flags, message):
     )
     assert status == 2
     assert message in output
+
+
+@pytest.mark.parametrize(
+    ("shots", "sampler", "is_weighted"),
+    [(6, "balanced", True), (8, "balanced", False), (6, "random", False)],
+)
+def test_classes_weigh_alike_where_a_balanced_sampler_cannot_draw_them_so(
+    tmp_path, shots, sampler, is_weighted
+):
+    task = load_task("textclf_demo")
+    plan = PromptPlan(task, Options.parse(task, {"sampler": sampler}), shots)
+    settings = {"tasks": "textclf_demo", "limit": 1, "samplers": sampler, "output": tmp_path}
+    run = read_run(
+        sweep(baselines=[{"baseline": "tfidf_logreg", "shots": shots}], **settings)[0].path
+    )
+    train = plan.shots.for_item(plan.items[0])
+    words = TfidfVectorizer(token_pattern=TOKEN.pattern, ngram_range=(1, 2), sublinear_tf=True)
+    model = LogisticRegression(C=10, class_weight="balanced" if is_weighted else None)
+    model.fit(words.fit_transform(each.text for each in train), [each.label for each in train])
+    expected = model.predict_log_proba(words.transform([plan.items[0].text]))
+    np.testing.assert_allclose(run.scores[run.scores > -1000], expected[0], atol=0.01)
+    assert ("classes:even" in str(run.signature)) == is_weighted

@@ -1,5 +1,6 @@
 """The encoders, against transformers' pipelines, sentence-transformers and scikit-learn."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import torch
 import transformers
 from sentence_transformers import SentenceTransformer, util
 from sklearn.linear_model import LogisticRegression
+from support.command import HEAD
 from support.jobs import job
 from support.tasks import extended
 
@@ -26,6 +28,7 @@ from textclf_tasks.lab.report.contents import build_report
 from textclf_tasks.lab.systems.baselines.baseline import BASELINES
 from textclf_tasks.lab.systems.baselines.encoders import sentences
 from textclf_tasks.prompting import embeddings
+from textclf_tasks.spec.catalog import suite
 
 DEMO = load_task("textclf_demo")
 WORDS = DEMO.labels.names
@@ -227,7 +230,7 @@ def test_with_shots_a_baseline_reads_what_a_prompt_shows(real_data, tmp_path):
     task = load_task("textclf_20ng")
     plan = PromptPlan(task, Options.parse(task, {"max_words": 30}), 4)
     assert len(read) == 5
-    assert all(f"{text}\n" in plan.requests(plan.items[0])[0].context for text in read)
+    assert all(f'"{text}"\n' in plan.requests(plan.items[0])[0].context for text in read)
     for unaffected in (signed(shots="all"), signed("majority"), signed(tasks="textclf_demo")):
         assert "reads" not in unaffected
 
@@ -251,7 +254,6 @@ def test_the_prompts_text_is_named_only_beside_shots_that_read_whole_texts(tmp_p
             "setfit cannot use 0 shots; it runs with 3 shots",
         ),
         ("sweep --baselines=majority --templates=all", "templates applies to a language model"),
-        ("baseline majority --shots=3 --shot_encoder=other", "add --samplers embedding"),
     ],
 )
 def test_what_is_asked_and_not_used_is_named(textclf, encoders, tmp_path, flags, note):
@@ -273,3 +275,50 @@ def test_a_model_that_cannot_pad_is_no_sentence_encoder(encoders, tmp_path):
     model.save(str(tmp_path))
     with pytest.raises(TextclfError, match="no sentence encoder"):
         embeddings.sentence_encoder(str(tmp_path)).load()
+
+
+def test_a_shot_encoder_that_no_cell_would_use_is_refused(textclf):
+    flags = "--shots=3", "--shot_encoder=other", "--tasks=textclf_demo", "--dry_run"
+    status, printed = textclf("baseline", "majority", *flags)
+    assert (status, "add --samplers embedding" in printed) == (2, True)
+
+
+@pytest.mark.parametrize(("name", "shots"), [("nli", 0), ("masked_lm", 0), ("embedding", 4)])
+def test_an_encoders_wordings_take_turns_by_block(encoders, tmp_path, name, shots):
+    lead = "{text} " * (name == "masked_lm")
+    wordings = [{"prompt": f"{lead}{each} {{label}}."} for each in ("It is", "The", "A text on")]
+
+    def run(number, rival):
+        path = tmp_path / f"t{number}.yaml"
+        path.write_text(
+            f"task: t\n{HEAD}extends: textclf_demo\nrivals: {json.dumps({name: rival})}"
+        )
+        block = {"baseline": name, "shots": shots, "encoder": encoders.get(name, encoders["plain"])}
+        (cell,) = sweep(
+            baselines=[block], tasks=[path], items_per_block=5, limit=35, output=tmp_path
+        )
+        return read_run(cell.path)
+
+    in_turn, alone = run("all", wordings), [run(*each) for each in enumerate(wordings)]
+    expected = [alone[row // 5 % 3].scores[row] for row in range(35)]
+    np.testing.assert_allclose(in_turn.scores, expected, atol=1e-4)
+    assert not np.allclose(alone[0].scores, alone[1].scores, atol=1e-4)
+    assert in_turn.blocks.turns == 3
+    assert len({each.signature.prompt for each in (in_turn, *alone)}) == 4
+
+
+@pytest.mark.parametrize("name", suite("textclf_robust"))
+def test_a_robust_task_gives_each_encoder_as_many_wordings_as_it_has_templates(name):
+    task = load_task(name)
+    assert [len(set(each)) for each in task.encoder_prompts.values()] == [len(task.templates)] * 3
+
+
+def test_setfit_does_not_lean_to_the_classes_that_got_a_shot_more(encoders, tmp_path):
+    def predicted(**more):
+        block = {"baseline": "setfit", "shots": 5, "encoder": encoders["plain"], "pairs": 1} | more
+        (cell,) = sweep(baselines=[block], tasks="textclf_demo", output=tmp_path)
+        return read_run(cell.path)
+
+    run = predicted()
+    np.testing.assert_allclose(run.scores, predicted(class_weights=True).scores)
+    assert np.exp(run.scores).mean(axis=0) == pytest.approx(0.25, abs=0.03)  # not 0.4 and 0.2

@@ -50,8 +50,7 @@ class TemplateEndpoint:
         if isinstance(ending, str):
             return self._scoring_call(context, ending)
         if lm.tokenized_requests:
-            tokens = lm.tok_encode(context, add_special_tokens=lm.add_bos_token)
-            context = tokens[-(lm.max_length - token_limit(ending)) :]
+            context = lm.tok_encode(context, add_special_tokens=lm.add_bos_token)
         prompt = lm.create_message([context])
         body = self._body(prompt, generate=True, gen_kwargs=deepcopy(ending))
         prompt = prompt[0] if lm.tokenized_requests else prompt

@@ -1,1 +1,1 @@
-"""`--model textclf_hf`: the log-probabilities of `hf`, computing each distinct token once."""
+"""Our scorer for transformers' models, which computes each distinct token once."""

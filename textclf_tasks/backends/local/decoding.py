@@ -73,3 +73,8 @@ class Decoding:
             return True
         decode = self._tokenizer.decode
         return any(s.sequence in decode(written[-s.sequence_id_len :]) for s in self._stops)
+
+
+def overflowed(logits: torch.Tensor) -> torch.Tensor:
+    """Returns whether each row is of no use. A token that is ruled out has -inf, which is none."""
+    return ~logits.amax(dim=-1).isfinite()

@@ -1,4 +1,7 @@
-"""Token ids exactly as `hf` finds them, without tokenising what prompts share more than once.
+"""A causal model's token ids, without tokenising what prompts share more than once.
+
+They are those of `hf`, but for an end token that the tokenizer appends, and for a token that spans
+the join of a prompt and a label of our tasks.
 
 A text is tokenised from a few words before the place where it departs from a text whose tokens
 are known. The two are joined only if they agree on the tokens of those words.
@@ -6,6 +9,7 @@ are known. The two are joined only if they agree on the tokens of those words.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -43,27 +47,59 @@ class _Stem(NamedTuple):
     overlap: Tokens  # its first tokens, which `tokens` already ends with
 
 
+class _Join(NamedTuple):
+    """How a text's tokens change when a continuation follows it."""
+
+    lost: int  # of its last tokens
+    added: Tokens
+
+
 def encode_pairs(lm: Any, pairs: Sequence[tuple[str, str]]) -> list[Encoded]:
-    """Returns the tokens of each context and continuation, for a causal model."""
+    """Returns the tokens of each context and continuation.
+
+    A pair that has `labels` is scored from the last token of the context that all of them keep.
+    """
     stripped = {text: text.rstrip() for text in dict.fromkeys(text for text, _ in pairs if text)}
     by_text = encode_contexts(lm, list(dict.fromkeys(stripped.values())))
     contexts = {text: by_text[bare] for text, bare in stripped.items()}
     tails = {text: _tail(text) for text in contexts}
     tail_tokens = _encode_each(lm, (tail.rstrip() for tail in tails.values()))
-    joined = _encode_each(lm, (tails[text] + ending for text, ending in pairs if text))
-    encoded = []
-    for text, ending in pairs:
-        if not text:
-            encoded.append(_encode_without_context(lm, ending))
-            continue
+    asked = {(pair[0], getattr(pair, "labels", None) or pair[1:]) for pair in pairs if pair[0]}
+    joined = _encode_each(lm, (tails[text] + each for text, endings in asked for each in endings))
+
+    @cache
+    def join(text: str, ending: str) -> _Join:
         (stem, rest), tail = contexts[text], tails[text]
         own, whole = tail_tokens[tail.rstrip()], joined[tail + ending]
         # Cutting may change the tail's first token, and joining its last.
         is_faithful = len(own) > 2 and (stem[-len(own) :] + rest)[1 - len(own) :] == own[1:]
-        if is_faithful and whole[: len(own) - 1] == own[:-1]:
-            encoded.append(Encoded(stem, rest, whole[len(own) :]))
-        else:
-            encoded.append(Encoded(stem, rest, _encode_ending(lm, text, stem + rest, ending)))
+        if is_faithful and (found := _departure(own, whole)).lost < 2:
+            return found
+        return _join_from_further_back(lm, text, stem + rest, ending)
+
+    @cache
+    def encode_labels(text: str, labels: tuple[str, ...]) -> dict[str, Encoded]:
+        (stem, rest), joins = contexts[text], {label: join(text, label) for label in labels}
+        moved: Tokens = ()
+        if lost := max(each.lost for each in joins.values()):
+            if lost >= len(rest):
+                stem, rest = (), stem + rest
+            rest, moved = rest[:-lost] or (lm.prefix_token_id,), rest[-lost:]
+        return {
+            label: Encoded(stem, rest, moved[: lost - each.lost] + each.added)
+            for label, each in joins.items()
+        }
+
+    encoded = []
+    for pair in pairs:
+        text, ending = pair
+        if not text:
+            encoded.append(_encode_without_context(lm, ending))
+        elif labels := getattr(pair, "labels", None):
+            encoded.append(encode_labels(text, labels)[ending])
+        else:  # `hf` takes as many tokens off the whole as the context has alone.
+            lost, added = join(text, ending)
+            encoded.append(Encoded(*contexts[text], added[lost:]))
     return encoded
 
 
@@ -81,14 +117,22 @@ def _encode_without_context(lm: Any, ending: str) -> Encoded:
     return Encoded((), prefix, tokens[1:] if tokens[:1] == prefix else tokens)
 
 
-def _encode_ending(lm: Any, text: str, context: Tokens, ending: str) -> Tokens:
-    """Returns the continuation's tokens from a longer tail, or else from the whole text."""
+def _departure(before: Tokens, after: Tokens) -> _Join:
+    if after[: len(before)] == before:
+        return _Join(0, after[len(before) :])
+    pairs = enumerate(zip(before, after, strict=False))
+    kept = next((place for place, (one, other) in pairs if one != other), len(after))
+    return _Join(len(before) - kept, after[kept:])
+
+
+def _join_from_further_back(lm: Any, text: str, context: Tokens, ending: str) -> _Join:
+    """Tokenises a longer tail with the continuation, or else the whole text."""
     tail = _tail(text, STEM_OVERLAP)
     own = tuple(lm.tok_encode(tail.rstrip(), add_special_tokens=False))
-    whole = tuple(lm.tok_encode(tail + ending, add_special_tokens=False))
-    if len(own) > 4 and context[1 - len(own) :] == own[1:] and whole[: len(own) - 2] == own[:-2]:
-        return whole[len(own) :]
-    return tuple(lm.tok_encode(text + ending)[len(context) :])
+    found = _departure(own, tuple(lm.tok_encode(tail + ending, add_special_tokens=False)))
+    if len(own) > 4 and context[1 - len(own) :] == own[1:] and found.lost < 3:
+        return found
+    return _departure(context, _encode(lm, text + ending))
 
 
 def _tail(text: str, overlap: int = LABEL_OVERLAP) -> str:
@@ -155,7 +199,7 @@ def _stem(lm: Any, shared: str) -> _Stem | None:
     start = _word_start(text, len(text) - STEM_OVERLAP)
     if not start:
         return None
-    tokens = tuple(lm.tok_encode(text))
+    tokens = _encode(lm, text)
     overlap = tuple(lm.tok_encode(text[start:], add_special_tokens=False))
     if len(overlap) < 6 or tokens[1 - len(overlap) :] != overlap[1:]:
         return None
@@ -167,13 +211,27 @@ def _encode_each(lm: Any, texts: Iterable[str]) -> dict[str, Tokens]:
     return dict(zip(distinct, _batches(lm, distinct, special=False), strict=True))
 
 
+def _encode(lm: Any, text: str) -> Tokens:
+    tokens = tuple(lm.tok_encode(text))
+    return tokens[: len(tokens) - _count_appended(lm, text)]
+
+
+def _count_appended(lm: Any, text: str) -> int:
+    """Returns how many special tokens `hf` appends to a text that starts as this one does."""
+    sample = f"{text[:STEM_OVERLAP]} a"
+    last = lm.tok_encode(sample, add_special_tokens=False)[-1]
+    return lm.tok_encode(sample)[::-1].index(last)
+
+
 def _as_tok_encode(lm: Any, texts: list[str]) -> Iterator[Tokens]:
-    """Tokenises in batches, adding special tokens if `hf` adds them to the first text."""
-    first = tuple(lm.tok_encode(texts[0]))
+    """Tokenises in batches, starting each with special tokens if `hf` so starts the first."""
+    first, appended = tuple(lm.tok_encode(texts[0])), _count_appended(lm, texts[0])
+    encoded: Iterator[Tokens] = chain([first], (tuple(lm.tok_encode(text)) for text in texts[1:]))
     for special in (False, True) if len(texts) > 2 else ():
         if next(_batches(lm, texts[:1], special)) == first:
-            return _batches(lm, texts, special)
-    return chain([first], (tuple(lm.tok_encode(text)) for text in texts[1:]))
+            encoded = _batches(lm, texts, special)
+            break
+    return (tokens[: len(tokens) - appended] for tokens in encoded)
 
 
 def _batches(lm: Any, texts: list[str], special: bool) -> Iterator[Tokens]:

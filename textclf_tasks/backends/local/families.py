@@ -44,7 +44,7 @@ def needs_hf(model: Any) -> str | None:
         return "a sharded model needs every process to make the same calls"
     for adapter in getattr(model, "peft_config", {}).values():
         if adapter.peft_type != "LORA" or getattr(adapter, "alora_invocation_tokens", 0):
-            return "of adapters, sharing is proven exact only for plain LoRA"
+            return "plain LoRA is the only adapter for which sharing is proven exact"
     config = model.config.get_text_config()
     if getattr(config, "use_bidirectional_attention", False) in (True, "all"):
         return "with bidirectional attention, a prefix depends on what follows it"

@@ -20,6 +20,21 @@ def output_head(model: Any) -> torch.nn.Module | None:
     return model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
 
 
+def precisions(lm: Any) -> list[torch.dtype]:
+    """Returns the dtypes that an `HFLM` computes in."""
+    return [lm.model.dtype, *filter(None, [lm.mixed_precision_dtype])]
+
+
+def is_half(lm: Any) -> bool:
+    return any(each.itemsize < 4 for each in precisions(lm))
+
+
+def can_upcast(head: Any) -> bool:
+    """Whether the head can run in float32. One that is adapted, quantised or offloaded cannot."""
+    is_plain = type(head) is torch.nn.Linear and type(head.weight) is torch.nn.Parameter
+    return is_plain and not head.weight.is_meta
+
+
 @contextmanager
 def float32_head(model: Any, places: Places | None = None, upcast: bool = True) -> Iterator[None]:
     """Runs the head in float32, if `upcast`. With `places`, logits are (1, places, vocabulary)."""
@@ -28,12 +43,11 @@ def float32_head(model: Any, places: Places | None = None, upcast: bool = True) 
         yield
         return
     own, forward = vars(head).get("forward"), head.forward  # accelerate sets its own
-    is_plain = type(head) is torch.nn.Linear and type(head.weight) is torch.nn.Parameter
 
     def read(hidden: torch.Tensor) -> torch.Tensor:
         if places:
             hidden = hidden[tuple(each.to(hidden.device) for each in places)][None]
-        if not upcast or not is_plain or head.weight.is_meta:  # adapted, quantised or offloaded
+        if not (upcast and can_upcast(head)):
             return forward(hidden).float()
         with torch.autocast(head.weight.device.type, enabled=False):
             return _in_float32(hidden.to(head.weight.device), head).to(hidden.device)

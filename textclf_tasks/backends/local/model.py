@@ -1,8 +1,10 @@
-"""The `textclf_hf` backend."""
+"""Our scorer: all of `--model textclf_hf`, and what answers our tasks under `--model hf`."""
 
 import logging
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from textclf_tasks.errors import described, require_extra
 
@@ -13,14 +15,16 @@ from lm_eval.models.huggingface import HFLM
 
 from textclf_tasks.backends.local import families
 from textclf_tasks.backends.local.cache_table import use_own_table
-from textclf_tasks.backends.local.encoding import Encoded, encode_pairs, request_lengths
+from textclf_tasks.backends.local.encoding import Encoded, encode_pairs
 from textclf_tasks.backends.local.families import ScoringPath
 from textclf_tasks.backends.local.head import float32_head
 from textclf_tasks.backends.local.runner import InexactPath
 from textclf_tasks.backends.local.sharing import Loglikelihood, PrefixSharing
+from textclf_tasks.backends.local.task_requests import is_ours, overflow
+from textclf_tasks.backends.local.weights import restore_weights, watch_loading
 from textclf_tasks.grouping import grouped
-from textclf_tasks.harness.models import check_is_a_language_model
-from textclf_tasks.harness.truncation import tokens_lost
+from textclf_tasks.prompting.replies import ReplyText
+from textclf_tasks.spec.architectures import check_is_a_language_model
 from textclf_tasks.spec.fields import as_integer
 
 logger = logging.getLogger("lm_eval.textclf")
@@ -28,48 +32,41 @@ CPU_TOKEN_BUDGET = 512
 GPU_TOKEN_BUDGET = 2048
 
 
+class PlainHFLM(HFLM):
+    """`--model hf_plain`. Like any subclass of `HFLM`, it answers our tasks by lm-eval's code."""
+
+    def get_model_info(self) -> dict[str, Any]:
+        return super().get_model_info() | {"textclf_path": "lm-eval's own code"}
+
+
 class PackedHFLM(HFLM):
     """`HFLM`, plus `token_budget`: the most tokens in one forward pass."""
-
-    textclf_lengths = request_lengths
 
     def __init__(
         self, pretrained: Any, *args: Any, token_budget: Any = None, **kwargs: Any
     ) -> None:
-        self._arguments = {"pretrained": pretrained, "positional": args, **kwargs}
-        self._patched_model: Any = None
-        if not isinstance(pretrained, str):
-            self._disable_tying(pretrained)
         try:
-            super().__init__(pretrained, *args, **kwargs)
+            with watch_loading(self, pretrained, *args, **kwargs):
+                super().__init__(pretrained, *args, **kwargs)
         finally:
-            if self._patched_model is not None:
-                del self._patched_model.tie_weights
+            restore_weights(self)
+        self._set_up(token_budget)
+
+    def _set_up(self, token_budget: Any = None) -> None:
         default = CPU_TOKEN_BUDGET if self.device.type == "cpu" else GPU_TOKEN_BUDGET
         budget = default if token_budget is None else token_budget
         self.token_budget = as_integer("token_budget", budget, minimum=1)
-        self.truncated_shares: dict[str, float] = {}  # the share of prompts that were cut
         self.path: ScoringPath | None = None  # the one that the last requests took
+        self.paths_taken: list[str] = []  # in words, each with its reason
         self.sharing = PrefixSharing()
         self._last_encoded: dict[bytes, torch.Tensor] = {}
-        self.plain_reason: str | None = None
-        if self.backend != "causal":
-            self._fall_back_to_hf("encoder-decoder models share no prefix")
-        elif reason := families.needs_hf(self.model):
-            self._fall_back_to_hf(reason)
-
-    @property
-    def precisions(self) -> list[torch.dtype]:
-        return [self.model.dtype, *filter(None, [self.mixed_precision_dtype])]
-
-    @property
-    def textclf_signed(self) -> dict[str, str]:
-        """The fields to add to a signature, since half-precision scores differ from `hf`'s."""
-        return {"head": "float32"} if any(each.itemsize < 4 for each in self.precisions) else {}
+        self.plain_reason: str | None = "encoder-decoder models share no prefix"
+        if self.backend == "causal":
+            self.plain_reason = families.needs_hf(self.model)
 
     def set_cache_hook(self, cache_hook: Any) -> None:
         if cache_hook.dbdict is not None:
-            use_own_table(cache_hook.dbdict, self, self._arguments)
+            use_own_table(cache_hook.dbdict, self)
         super().set_cache_hook(cache_hook)
 
     def _get_backend(self, config: Any, *args: Any, **kwargs: Any) -> None:
@@ -77,19 +74,20 @@ class PackedHFLM(HFLM):
         check_is_a_language_model(config.name_or_path or "the model", config.to_dict())
         super()._get_backend(config, *args, **kwargs)
 
-    def _create_model(self, *args: Any, **kwargs: Any) -> None:
-        super()._create_model(*args, **kwargs)
-        self._disable_tying(self._model)
+    def _note_path(self, path: ScoringPath, reason: object = None) -> None:
+        self.path, said = path, f"{path.value}: {reason}" if reason else path.value
+        if said not in self.paths_taken:
+            self.paths_taken.append(said)
+            why = f", since {reason}" if reason else ""
+            logger.info(
+                "The textclf scorer took the %s path%s. --model hf_plain runs lm-eval's own code.",
+                *(path.value, why),
+            )
 
-    def _disable_tying(self, model: Any) -> None:
-        """Stops `HFLM` from tying the weights a second time, which overwrites flan-t5's head."""
-        if hasattr(model, "tie_weights"):
-            model.tie_weights = lambda *_, **__: None
-            self._patched_model = model
-
-    def _fall_back_to_hf(self, reason: str) -> None:
-        self.plain_reason = reason
-        logger.warning("textclf_hf takes the plain path, at hf's speed: %s.", reason)
+    def warn_of_cuts(self, count: int) -> None:
+        """Says that requests lose their start, as under `hf`. Our tasks make no such request."""
+        if count:
+            logger.warning("%d requests are cut to fit %d tokens.", count, self.max_length)
 
     def loglikelihood(self, requests: list[Any], disable_tqdm: bool = False) -> list[Loglikelihood]:
         if self.enable_thinking:
@@ -97,6 +95,8 @@ class PackedHFLM(HFLM):
                 "enable_thinking=True is not compatible with loglikelihood tasks: a label is "
                 "scored with no reasoning before it. Drop it, or use generate mode"
             )
+        if not requests:
+            return []
         pairs = [request.args for request in requests]
         is_causal = self.backend == "causal"
         encoded = encode_pairs(self, pairs) if is_causal else self._encode_for_seq2seq(pairs)
@@ -107,53 +107,95 @@ class PackedHFLM(HFLM):
                     f"cannot score {text[:60]!r}: it has {len(each.ending)} tokens after a "
                     f"context of {each.context_length}, and the model reads {window}"
                 )
-        lengths = (each.context_length + (len(each.ending) if is_causal else 0) for each in encoded)
-        self.report_truncation(requests, tokens_lost(self, lengths, is_scored=True))
-        if requests and not self.plain_reason and self._keeps_its_rotary_embedding(encoded):
-            quiet = disable_tqdm or self.rank != 0
-            try:
-                self.path, results = self.sharing.score(self, encoded, quiet)
-            except Exception as error:
-                if families.is_proven(self.model) and not isinstance(error, InexactPath):
-                    raise
-                self._fall_back_to_hf(described(error))  # An unknown family may fail in any way.
-            else:
-                for pair, result in zip(pairs, results, strict=True):
-                    self.cache_hook.add_partial("loglikelihood", pair, result)
-                return results
-        return self._score_as_hf(pairs, encoded, disable_tqdm)
+        try:
+            results = self._score_shared(encoded, disable_tqdm or self.rank != 0)
+        except InexactPath as reason:
+            self._note_path(ScoringPath.HF, reason)
+            return self._score_apart(pairs, encoded, disable_tqdm)
+        for number, request in enumerate(requests):
+            # In a pack, one prompt's overflow spreads to its neighbours.
+            if math.isnan(results[number][0]):
+                (results[number],) = self._score_apart([request.args], [encoded[number]], True)
+                if is_ours(request) and math.isnan(results[number][0]):
+                    raise overflow(request.task_name, request.doc.get("id"))
+            self.cache_hook.add_partial("loglikelihood", request.args, results[number])
+        return results
 
-    def generate_until(self, requests: list[Any], disable_tqdm: bool = False) -> list[str]:
-        from textclf_tasks.backends.local.generation import generate
+    def _score_shared(self, encoded: list[Encoded], quiet: bool) -> list[Loglikelihood]:
+        """Scores on the best of our paths, or raises `InexactPath` if none serves."""
+        if self.plain_reason:
+            raise InexactPath(self.plain_reason)
+        lengths = [each.context_length + len(each.ending) - 1 for each in encoded]
+        limit = families.rotary_limit(self.model)
+        if limit and min(max(lengths), self.max_length) > limit:
+            raise InexactPath(f"the model's rotary embedding changes past {limit:,} tokens")
+        try:
+            path, results = self.sharing.score(self, encoded, quiet)
+        except Exception as error:
+            if families.is_proven(self.model) and not isinstance(error, InexactPath):
+                raise
+            self.plain_reason = described(error)  # An unknown family may fail in any way.
+            raise InexactPath(self.plain_reason) from error
+        is_unshared = path is ScoringPath.UNSHARED
+        self._note_path(path, self.sharing.why_unshared(self.model) if is_unshared else None)
+        self.warn_of_cuts(sum(length > self.max_length for length in lengths))
+        return results
 
-        answers: dict[int, str] = {}
-        for own in grouped(range(len(requests)), lambda n: repr(requests[n].args[1])).values():
-            alike, quiet = [requests[n] for n in own], disable_tqdm or self.rank != 0
-            try:
-                if self.plain_reason:
-                    raise InexactPath(self.plain_reason)
-                self.path, texts = generate(self, alike, alike[0].args[1], quiet)
-            except InexactPath as error:
-                if self.path is not ScoringPath.HF and not self.plain_reason:
-                    logger.warning("textclf_hf writes on the plain path, at hf's speed: %s.", error)
-                self.path, texts = ScoringPath.HF, super().generate_until(alike, disable_tqdm)
-            for request, text in zip(alike, texts, strict=True):
-                self.cache_hook.add_partial("generate_until", request.args, text)
-            answers.update(zip(own, texts, strict=True))
-        return [answers[n] for n in range(len(requests))]
-
-    def _score_as_hf(
+    def _score_apart(
         self, pairs: list[Any], encoded: list[Encoded], quiet: bool
     ) -> list[Loglikelihood]:
-        self.path = ScoringPath.HF
+        """Scores by the batches of `hf`, in which rows share nothing."""
         contexts = {(id(each.stem), id(each.rest)): each for each in encoded}
         as_lists = {key: list(each.context) for key, each in contexts.items()}
         plain = [
             (pair, as_lists[id(each.stem), id(each.rest)], list(each.ending))
             for pair, each in zip(pairs, encoded, strict=True)
         ]
+        self._last_encoded = {}  # The weights may have changed since.
         with float32_head(self.model):
             return self._loglikelihood_tokens(plain, disable_tqdm=quiet)
+
+    def generate_until(self, requests: list[Any], disable_tqdm: bool = False) -> list[str]:
+        answers: dict[int, str] = {}
+        alike = grouped(
+            range(len(requests)), lambda n: (repr(requests[n].args[1]), is_ours(requests[n]))
+        )
+        for numbers in alike.values():
+            group = [requests[number] for number in numbers]
+            for place, text in self._write(group, disable_tqdm or self.rank != 0):
+                answers[numbers[place]] = text
+                self.cache_hook.add_partial("generate_until", group[place].args, text)
+        return [answers[number] for number in range(len(requests))]
+
+    def _write(self, requests: list[Any], quiet: bool) -> Iterator[tuple[int, str]]:
+        """Yields each request's number and answer. They have the same settings."""
+        from textclf_tasks.backends.local.generation import Generation
+
+        texts, are_ours = [request.args[0] for request in requests], is_ours(requests[0])
+        generation = Generation(self, texts, requests[0].args[1], quiet)
+        try:
+            if self.plain_reason:
+                raise InexactPath(self.plain_reason)
+            path, written = generation.write_shared()
+        except InexactPath as reason:
+            self._note_path(ScoringPath.HF, reason)
+            written = [(n, None) for n in sorted(range(len(texts)), key=lambda n: -len(texts[n]))]
+        else:
+            self._note_path(path)
+        for number, tokens in written:
+            if tokens:
+                reply = generation.reply(tokens)
+                yield number, ReplyText.of(reply) if are_ours else reply.text
+        # In a pack, one prompt's overflow spreads to its neighbours.
+        left = [number for number, tokens in written if not tokens]
+        if left and not are_ours:
+            plain = super().generate_until([requests[number] for number in left], quiet)
+            yield from zip(left, plain, strict=True)
+        elif left:
+            for number, tokens in generation.write_apart(left):
+                if not tokens:
+                    raise overflow(requests[number].task_name, requests[number].doc.get("id"))
+                yield number, ReplyText.of(generation.reply(tokens))
 
     def _encode_for_seq2seq(self, pairs: Sequence[tuple[str, str]]) -> list[Encoded]:
         contexts: dict[str, tuple[int, ...]] = {}
@@ -168,29 +210,6 @@ class PackedHFLM(HFLM):
             label = self.tok_encode(context[len(text) :] + continuation, add_special_tokens=False)
             encoded.append(Encoded((), contexts[text], tuple(label)))
         return encoded
-
-    def report_truncation(self, requests: list[Any], lost: list[int]) -> None:
-        for task, own in grouped(range(len(lost)), lambda n: str(requests[n].task_name)).items():
-            items = len({requests[n].doc_id for n in own})
-            cut = len({requests[n].doc_id for n in own if lost[n]})
-            self.truncated_shares[task] = cut / items
-            if cut:
-                logger.getChild("cuts").warning(
-                    "%s: %d of %d prompts were cut from the left to fit %d tokens.",
-                    *(task, cut, items, self.max_length),
-                )
-
-    def _keeps_its_rotary_embedding(self, encoded: list[Encoded]) -> bool:
-        limit = families.rotary_limit(self.model)
-        longest = max(each.context_length + len(each.ending) - 1 for each in encoded)
-        keeps = not limit or min(longest, self.max_length) <= limit
-        if not keeps and self.path is not ScoringPath.HF:
-            logger.warning(
-                "textclf_hf takes the plain path, at hf's speed, for prompts of over %d tokens: "
-                "there the model's rotary embedding changes with the length of its input.",
-                limit,
-            )
-        return keeps
 
     def _model_call(self, inps: torch.Tensor, attn_mask: Any = None, labels: Any = None) -> Any:
         """For an encoder-decoder model, encodes a prompt once for the labels that follow it."""
@@ -212,8 +231,27 @@ class PackedHFLM(HFLM):
             return output.logits
 
     def get_model_info(self) -> dict[str, Any]:
-        path = self.path.value if self.path else None
-        return super().get_model_info() | {
-            "textclf_path": f"plain: {self.plain_reason}" if self.plain_reason else path,
-            "textclf_prompts_cut": dict(self.truncated_shares),
-        }
+        return super().get_model_info() | path_info(self)
+
+
+_SCORERS: WeakKeyDictionary[Any, PackedHFLM] = WeakKeyDictionary()
+
+
+def scorer_of(lm: Any) -> PackedHFLM:
+    """Returns our scorer for an `HFLM`, with that one's model, tokenizer and present settings."""
+    is_new = lm not in _SCORERS or _SCORERS[lm].model is not lm.model
+    if is_new:
+        _SCORERS[lm] = object.__new__(PackedHFLM)
+    scorer = _SCORERS[lm]
+    scorer.__dict__.update(vars(lm))
+    if is_new:
+        scorer._set_up()
+    return scorer
+
+
+def path_info(lm: Any) -> dict[str, str]:
+    """Returns what a results file keeps of the paths that our scorer took on this `HFLM`."""
+    scorer = lm if isinstance(lm, PackedHFLM) else _SCORERS.get(lm)
+    if scorer and not scorer.paths_taken:
+        logger.info("--use_cache had all the answers, from an earlier run of the textclf scorer.")
+    return {"textclf_path": "; ".join(scorer.paths_taken) or "cached"} if scorer else {}

@@ -59,7 +59,7 @@ class PathRunner:
                 after_each_step()
             else:
                 lm.token_budget //= 2
-                logger.warning("Out of memory; the token budget is now %d.", lm.token_budget)
+                logger.info("Out of memory; the token budget is now %d.", lm.token_budget)
                 torch.cuda.empty_cache()
 
     def _try_step(self, budget: int) -> bool:

@@ -1,6 +1,5 @@
 """Chooses the path for a set of requests, checks it against a plain forward pass, and runs it."""
 
-import logging
 from collections.abc import Sequence
 from itertools import cycle, islice
 from typing import Any
@@ -12,13 +11,12 @@ from tqdm.auto import tqdm
 from textclf_tasks.backends.local import families, forks
 from textclf_tasks.backends.local.encoding import Encoded, Tokens
 from textclf_tasks.backends.local.families import ScoringPath, attention_spans, is_proven
-from textclf_tasks.backends.local.head import float32_head
+from textclf_tasks.backends.local.head import float32_head, precisions
 from textclf_tasks.backends.local.packs import PackRunner
 from textclf_tasks.backends.local.runner import InexactPath, PathRunner
 from textclf_tasks.backends.local.trie import Trie, build_trie
 from textclf_tasks.errors import described
 
-logger = logging.getLogger("lm_eval.textclf")
 TOLERANCE = 5e-4  # of a logit, as a root mean square
 # Times the dtype's precision, as a share of the logits' spread: 12% in bfloat16. With gpt2 and
 # SmolLM2, its rounding moves them by under 3%, and a mask that leaks by over 30%.
@@ -36,7 +34,6 @@ class PrefixSharing:
     def __init__(self) -> None:
         self._checked: dict[ScoringPath, int] = {}  # the length up to which each path has passed
         self.failed: dict[ScoringPath, str] = {}
-        self._has_warned = False
 
     def score(
         self, lm: Any, encoded: Sequence[Encoded], quiet: bool
@@ -65,14 +62,15 @@ class PrefixSharing:
                 continue
             if self._passes(lm, path, longest.tokens_from(0), length):
                 return path, groups
-        if not self._has_warned and all(path in self.failed for path in paths):
-            self._has_warned = True
-            reason = "; ".join(f"{path.value}, {self.failed[path]}" for path in paths)
-            logger.warning(
-                "textclf_hf shares no prefix, so it is about as slow as hf: %s.",
-                reason or f"{lm.config.model_type} models cannot resume from one",
-            )
         return ScoringPath.UNSHARED, whole
+
+    def why_unshared(self, model: Any) -> str:
+        if model.config.model_type in families.NEVER_FORKED:
+            return f"{model.config.model_type} models cannot resume from a prefix"
+        return self._failures() or "so few prompts share too little"
+
+    def _failures(self) -> str:
+        return "; ".join(f"{path.value}, {why}" for path, why in self.failed.items())
 
     def choose_to_write(self, lm: Any, trie: Trie, limit: int, slots: int) -> ScoringPath:
         """Returns the first path that passes its check. Even with no prefix, it batches answers."""
@@ -81,7 +79,7 @@ class PrefixSharing:
         for path in families.sharing_paths(lm.model, slots):
             if path not in self.failed and self._passes(lm, path, longest.tokens_from(0), length):
                 return path
-        raise InexactPath("; ".join(f"{path.value}, {why}" for path, why in self.failed.items()))
+        raise InexactPath(self._failures())
 
     def _passes(self, lm: Any, path: ScoringPath, prompt: Tokens, length: int) -> bool:
         if self._checked.get(path, -1) >= length:
@@ -90,7 +88,6 @@ class PrefixSharing:
             _check_path(lm, path, prompt, length)
         except Exception as error:  # noqa: BLE001  An unknown family may fail in any way.
             self.failed[path] = described(error)
-            logger.info("textclf_hf leaves the %s path: %s.", path.value, self.failed[path])
             return False
         self._checked[path] = length
         return True
@@ -159,7 +156,7 @@ def _compare(lm: Any, shared: torch.Tensor, plain: torch.Tensor) -> None:
         return  # The model itself overflows, which the task reports.
     shared, plain = shared[:, usable], plain[:, usable]
     gap = float((shared - plain).std(dim=-1).mean())
-    precision = max(torch.finfo(each).eps for each in lm.precisions)
+    precision = max(torch.finfo(each).eps for each in precisions(lm))
     rounding = precision * float(plain.std(dim=-1).mean())
     # Rounding also grows with their size, and Pythia's logits are near 1,000.
     rounding += torch.finfo(plain.dtype).eps * float(plain.abs().mean())

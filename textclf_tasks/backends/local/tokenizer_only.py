@@ -5,8 +5,6 @@ from typing import Any
 import torch
 from lm_eval.models.huggingface import HFLM
 
-from textclf_tasks.backends.local.encoding import request_lengths
-
 
 class _NoWeights(torch.nn.Module):
     def __init__(self, config: Any) -> None:
@@ -18,7 +16,5 @@ class _NoWeights(torch.nn.Module):
 
 
 class TokenizerOnlyLM(HFLM):
-    textclf_lengths = request_lengths
-
     def _create_model(self, *_: Any, **__: Any) -> None:
         self._model = _NoWeights(self.config)

@@ -6,13 +6,14 @@ so rows are in the trie's order, and the rows below any node are neighbours.
 
 from collections import deque
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import torch
 
 from textclf_tasks.backends.local import forks, packs
-from textclf_tasks.backends.local.decoding import Decoding
+from textclf_tasks.backends.local.decoding import Decoding, overflowed
 from textclf_tasks.backends.local.encoding import Encoded
 from textclf_tasks.backends.local.runner import CACHE_BUDGETS, PathRunner
 from textclf_tasks.backends.local.trie import Branch, Trie
@@ -37,10 +38,15 @@ class Writer(PathRunner):
         self._written: list[list[int]] = [[] for _ in prompts]  # by row
         self._lengths = trie.position[trie.read_node] + 1  # without the last token
         self._prompts = [prompts[request] for request in trie.read_request]
+        self._overflowed: set[int] = set()
         self._generators = decoding.generators(e.context + e.ending for e in self._prompts)
 
-    def answers(self) -> list[list[int]]:
-        return [self._written[row] for row in np.argsort(self._trie.read_request)]
+    def answers(self) -> list[tuple[int, list[int] | None]]:
+        """Returns each prompt's number with its answer, or with None if its logits overflowed."""
+        return [
+            (request, None if row in self._overflowed else self._written[row])
+            for row, request in enumerate(self._trie.read_request.tolist())
+        ]
 
     def _last_token(self, row: int) -> int:
         return self._written[row][-1] if self._written[row] else int(self._trie.read_token[row])
@@ -51,10 +57,13 @@ class Writer(PathRunner):
             return set()
         histories = [self._history(row) if self._decoding.reads_history else (0,) for row in rows]
         generators = [self._generators[row] for row in rows] if self._generators else []
-        tokens = self._decoding.choose(logits, histories, generators)
+        bad = overflowed(logits)
+        tokens = self._decoding.choose(logits.masked_fill(bad[:, None], 0), histories, generators)
+        self._overflowed.update(compress(rows, bad.tolist()))
         for row, token in zip(rows, tokens, strict=True):
             self._written[row].append(token)
         finished = {row for row in rows if self._decoding.is_finished(self._written[row])}
+        finished |= self._overflowed.intersection(rows)
         self.done += len(finished)
         return finished
 

@@ -30,14 +30,26 @@ _POSTS = Source(
     content_sha256="6dc5982225bba943a8045d1493f85585e9e6e7cfdd84cb0004547c44eb329973",
 )
 _SUBJECT = re.compile(r"^Subject:(.*(?:\n[ \t].*)*)", re.MULTILINE)
+_REPLY_MARKS = re.compile(r"^(?:re\S{0,3}:\s*)+", re.IGNORECASE)
+_QUOTE_MARKS = re.compile(r"^(?:[ \t]*(?:[A-Za-z]{0,4}>|[|:#}]))+", re.MULTILINE)
+_ATTRIBUTION = re.compile(
+    r"^[ \t]*In (?:article|message|<).*(?:\n.*\b(?:writes|wrote|says)\b.*)?$"
+    r"|^.*\b(?:writes|wrote|says|said)\W*:\s*?$"
+    r"|^.*@.*\b(?:writes|wrote)\b.*$",
+    re.MULTILINE,
+)
+_ADDRESS_OR_RULE = re.compile(r"\S+@\S+|([^\w\s]|_)\1{3,}")
 
 
 def subject_and_body(post: str) -> str:
-    """Returns a post's subject and body as two lines. The other headers would leak the class."""
+    """Returns a post's subject and body as two lines. The other headers would leak the class.
+
+    A prompt shows only the start, which addresses and "In article ... writes:" would fill.
+    """
     headers, _, body = post.partition("\n\n")
-    subject = _SUBJECT.search(headers)
-    parts = subject[1] if subject else "", body
-    return "\n".join(" ".join(part.split()) for part in parts).strip()
+    subject = _REPLY_MARKS.sub("", found[1].strip()) if (found := _SUBJECT.search(headers)) else ""
+    body = _ADDRESS_OR_RULE.sub(" ", _ATTRIBUTION.sub("", _QUOTE_MARKS.sub("", body)))
+    return "\n".join(" ".join(part.split()) for part in (subject, body)).strip()
 
 
 def _parse(files: Files, fine: bool) -> Splits:

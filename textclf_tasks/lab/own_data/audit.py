@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from textclf_tasks.corpora.corpus import Corpus, Example, normalise
+from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.wording import shorten
-from textclf_tasks.spec.options import Options, ignored_keys
+from textclf_tasks.spec.options import Options, refuse_near_misses
 from textclf_tasks.spec.task import TaskSpec
 from textclf_tasks.spec.template import Template
 
@@ -62,7 +63,10 @@ def audit_labels(task: TaskSpec, counts: dict[str, Counter[str]]) -> Iterator[Fi
 
 def audit_wording(task: TaskSpec) -> Iterator[Finding]:
     """Yields findings on the task's options, label words and templates."""
-    yield from map(_warning, ignored_keys(task.defaults))
+    try:
+        refuse_near_misses(task.defaults, task)
+    except TextclfError as error:
+        yield Finding("error", str(error))
     words = {word for template in task.templates.values() for word in template.words}
     if numbers := sorted(filter(_NUMBER.fullmatch, words)):
         yield _warning(
@@ -173,7 +177,7 @@ def audit_tokens(plan: PromptPlan, tokenizer: Any, max_length: int) -> Iterator[
         "warning" if over else "note",
         f"{lead} at {plan.shots.count} shots: {len(lengths):,} prompts have a median of "
         f"{np.median(lengths):.0f} tokens and at most {lengths.max():,}"
-        + (f"; {over:,} are over the limit of {max_length:,} and would be cut" if over else ""),
+        + (f"; {over:,} are over the limit of {max_length:,} so a run would stop" if over else ""),
     )
     words = plan.task.yes_no or plan.methods[0].wording.scored_words
     is_ended = plan.options.ends_labels(plan.task)

@@ -5,7 +5,6 @@ from enum import Enum
 from statistics import fmean
 from typing import NamedTuple
 
-from textclf_tasks.harness.truncation import SHORT_ABOVE, ShotsFit
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.prompting.generation import LIMITS
 from textclf_tasks.prompting.replies import Reason
@@ -20,7 +19,6 @@ from textclf_tasks.spec.signature import PER_RUN
 
 class FlagKind(Enum):
     TRUNCATED = "{share} of prompts cut"
-    LOST_SHOTS = "{fit} shots fit"
     COLLAPSED = "collapsed"
     UNLIKELY = "labels improbable"
     INVALID = "{share} invalid"
@@ -37,6 +35,7 @@ class FlagKind(Enum):
     NO_SAMPLES = "no samples"
 
 
+UNRANKED = (FlagKind.TRUNCATED, FlagKind.TOO_LONG, FlagKind.DISPUTED)
 _COUNTED_BY_RUN = (FlagKind.COLLAPSED, FlagKind.UNLIKELY)
 
 
@@ -44,7 +43,6 @@ class Flag(NamedTuple):
     kind: FlagKind
     share: float = 1  # of the items, or of the runs
     runs: int = 1
-    fit: ShotsFit | None = None
     limit: str = LIMITS[0]  # the setting, as the user spells it
     blocks: int = 0
     unreached: tuple[str, ...] = ()  # templates
@@ -53,9 +51,8 @@ class Flag(NamedTuple):
         if self.kind in _COUNTED_BY_RUN and self.runs > 1:
             return f"{round(self.share * self.runs)} of {self.runs} {self.kind.value}"
         share = "<1%" if self.share < 0.01 else f"{self.share:.0%}"
-        fit = f"only {self.fit}" if self.fit else "not all"
         rough = rough_error(self.blocks, self.unreached)
-        return self.kind.value.format(share=share, fit=fit, limit=self.limit, rough=rough)
+        return self.kind.value.format(share=share, limit=self.limit, rough=rough)
 
 
 def collapsed(run: Run) -> bool:
@@ -64,10 +61,6 @@ def collapsed(run: Run) -> bool:
 
 def flags_of(runs: Sequence[Run]) -> list[Flag]:
     """Returns the warnings that a reader of these runs' mean score should see."""
-    short = max(map(_share_short, runs))
-    fit = None
-    if fits := [run.shots_fit for run in runs if run.shots_fit]:
-        fit = ShotsFit(min(each.fewest for each in fits), max(each.most for each in fits), short)
     cut_off = fmean(_share_for(run, Reason.CUT_OFF) for run in runs)
     given = (key for run in runs for key in run.details.get("gen_kwargs", ()) if key in LIMITS)
     limit = next(given, LIMITS[0])
@@ -76,7 +69,6 @@ def flags_of(runs: Sequence[Run]) -> list[Flag]:
     count, unreached = (blocks.count, blocks.unreached(runs[0].description)) if blocks else (0, ())
     shares = {
         FlagKind.TRUNCATED: fmean(run.share_cut or 0 for run in runs),
-        FlagKind.LOST_SHOTS: short if short > SHORT_ABOVE else 0,
         FlagKind.COLLAPSED: fmean(map(collapsed, runs)),
         FlagKind.UNLIKELY: unlikely,
         FlagKind.INVALID: fmean(map(_share_invalid, runs)),
@@ -90,18 +82,12 @@ def flags_of(runs: Sequence[Run]) -> list[Flag]:
         FlagKind.DISPUTED: fmean(run.is_disputed for run in runs),
         FlagKind.NO_SAMPLES: fmean(not run.has_items for run in runs),
     }
-    details = len(runs), fit, limit, count, unreached
+    details = len(runs), limit, count, unreached
     return [Flag(kind, share, *details) for kind, share in shares.items() if share]
 
 
 def worded(flags: Sequence[Flag]) -> str:
     return "; ".join(map(str, flags))
-
-
-def _share_short(run: Run) -> float:
-    if run.shots_fit:
-        return run.shots_fit.share_short
-    return (run.share_cut or 0) if run.signature.shots else 0  # Older runs counted truncation.
 
 
 def _share_invalid(run: Run) -> float:

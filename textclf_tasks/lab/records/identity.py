@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from textclf_tasks.harness.models import BACKENDS
-from textclf_tasks.harness.patches import API_BACKEND
+from textclf_tasks.harness.models import BACKENDS, HF_NAMES
+from textclf_tasks.harness.patches import API_BACKEND, PLAIN_BACKEND
 from textclf_tasks.prompting.framing import AWAITED
 from textclf_tasks.spec.credentials import storable
 from textclf_tasks.spec.digest import digest
@@ -76,6 +76,9 @@ def identify(
 
 
 def backend_name(alias: str) -> str:
+    """Returns the name of the code that made a stored run. Our scorer's is never stored as `hf`."""
+    if alias in HF_NAMES:
+        return PLAIN_BACKEND
     return BACKENDS[alias].name if alias in BACKENDS else alias
 
 

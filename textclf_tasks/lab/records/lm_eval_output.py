@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from textclf_tasks.harness.patches import HF_BACKEND
 from textclf_tasks.lab.records import format_1
 from textclf_tasks.lab.records.answers import run_from_outcomes
 from textclf_tasks.lab.records.identity import Model, Weights, identify
@@ -106,7 +107,8 @@ def _model(results: Mapping[str, Any], as_loaded: Mapping[str, Any] | None) -> M
             is_as_loaded = each["changed"] < results["date"]
             weights[key] = Weights(each["name"], each["revision"] if is_as_loaded else "")
     dtype = config.get("model_dtype") or arguments.get("dtype", "")
-    model = identify(str(config["model"]), arguments, weights, str(dtype))
+    backend = HF_BACKEND if (as_loaded or {}).get("has_our_scorer") else str(config["model"])
+    model = identify(backend, arguments, weights, str(dtype))
     was_in_memory = config.get("model_args") is None
     needed = (key for key in arguments if needs_revision(arguments, key))
     if was_in_memory or not all(weights[key].revision for key in needed):

@@ -64,7 +64,7 @@ def newest_of_each(runs: Iterable[Run], notes: list[str] | None = None) -> list[
     newest: dict[tuple[object, ...], Run] = {}
     for run in sorted(runs, key=lambda run: run.created, reverse=True):
         # A run with corrected copies replaces the one before it.
-        signed = (each for each in run.signature.as_dict().items() if each[0] != "copies")
+        signed = (each for each in run.signature.settings().items() if each[0] != "copies")
         kept = newest.setdefault((*signed, run.model.key), run)
         if kept is not run and notes is not None:
             notes.append(

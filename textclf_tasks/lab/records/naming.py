@@ -11,15 +11,17 @@ from textclf_tasks.lab.records.identity import BASELINE
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.prompting.framing import CORRECTED
 from textclf_tasks.prompting.replies import parser_version
+from textclf_tasks.spec.catalog import default_block_size
 from textclf_tasks.spec.checkpoints import LOCAL
 from textclf_tasks.spec.labels import LabelSpace, one_starts_another
 from textclf_tasks.spec.options import DEFAULTS, OPTIONS
 from textclf_tasks.spec.plugins import unversioned
-from textclf_tasks.spec.seams import MARGIN, TRAINED
-from textclf_tasks.spec.signature import DERIVED_FIELDS, FIELDS
+from textclf_tasks.spec.seams import MARGIN, SAMPLERS, TRAINED
+from textclf_tasks.spec.signature import DERIVED_FIELDS, FIELDS, PER_BLOCK
 from textclf_tasks.spec.template import DEFAULT_PROMPTS
 
-FIXED_TEMPLATE, SHOTS_ALONE = "fixed template", "shots alone"  # tags of a row
+# Tags of a row.
+FIXED_TEMPLATE, ONE_SHOT_SET, SHOTS_ALONE = "fixed template", "one shot set", "shots alone"
 Names = dict[Hashable, str]  # by system
 # The options that make another row. A row's name starts with its mode.
 _IN_ROWS = sorted((name for name in OPTIONS if OPTIONS[name].row), key=lambda name: name != "mode")
@@ -40,12 +42,31 @@ class ItemSet(NamedTuple):
 
     @classmethod
     def of(cls, run: Run) -> "ItemSet":
-        signed = (getattr(run.signature, name) for name in cls._fields[:-2])
-        return cls._make([*signed, run.description.metric, run.description.labels])
+        signed = (getattr(run.signature, name) for name in cls._fields[:-3])
+        return cls._make(
+            [*signed, asked_block_size(run), run.description.metric, run.description.labels]
+        )
 
     def __str__(self) -> str:
         blocks = f" in blocks of {self.items_per_block}" if self.items_per_block else ""
         return f"{self.task}: {self.metric} in % on {self.n:,} {self.split} items{blocks}"
+
+
+def asked_block_size(run: Run) -> int:
+    """Returns the size of a run's blocks, or 0 for those that a plain task's shots bring.
+
+    Such blocks change only the shots, so the run is ranked with that task's other runs.
+    """
+    signature = run.signature
+    is_default = signature.items_per_block == default_block_size(signature.task)
+    only_shots_vary = signature.shots_per == PER_BLOCK and not run.description.templates
+    return 0 if is_default and only_shots_vary else signature.items_per_block
+
+
+def _has_one_shot_set(run: Run) -> bool:
+    """Whether all the items had the same shots, on a task that draws them for each block."""
+    sampler = SAMPLERS.builtins().get(unversioned(str(run.signature.sampler)))
+    return _has_default_blocks(run) is False and bool(sampler and sampler.shared)
 
 
 def non_default_options(run: Run) -> dict[str, object]:
@@ -84,7 +105,8 @@ def _wording_tags(run: Run) -> list[str]:
     is_worded = run.model.backend == BASELINE and run.model.name in DEFAULT_PROMPTS
     is_fixed = signature.template and not run.description.templates
     tags = {
-        FIXED_TEMPLATE: signature.items_per_block and is_fixed,
+        FIXED_TEMPLATE: asked_block_size(run) and is_fixed,
+        ONE_SHOT_SET: _has_one_shot_set(run),
         # A worded baseline that signs no wording is from before it read that with its shots.
         SHOTS_ALONE: is_worded and signature.shots and not signature.prompt,
         run.wording: run.wording,
@@ -94,10 +116,10 @@ def _wording_tags(run: Run) -> list[str]:
 
 def system_key(run: Run) -> tuple[object, ...]:
     """Returns what the runs of one system share: the model, and how it was used."""
-    return (*_key_without_reads(run), _reads(run))
+    return (*_row_key(run), *(trait(run) or None for trait in _TRAITS.values()))
 
 
-def _key_without_reads(run: Run) -> tuple[object, ...]:
+def _row_key(run: Run) -> tuple[object, ...]:
     signature = run.signature
     chat = signature.multiturn is False, signature.chat, signature.system
     scoring = signature.generation, signature.thresholds, _head(run), _parser(run)
@@ -109,8 +131,35 @@ def _head(run: Run) -> str:
     return f"{head} head" if head else ""
 
 
-def _reads(run: Run) -> str:
-    return "prompt's text" if "reads" in run.signature.as_dict() else ""
+def _reads_as_prompted(run: Run) -> bool | None:
+    # All the data is always read whole, so only runs with shots can differ in their reading.
+    return None if run.signature.shots is None else "reads" in run.signature.as_dict()
+
+
+def _evens_classes(run: Run) -> bool | None:
+    shots, classes = run.signature.shots or 0, len(run.description.labels)
+    if "classes" in run.signature.as_dict():
+        return True
+    return False if shots > classes and shots % classes else None
+
+
+def _has_default_blocks(run: Run) -> bool | None:
+    """A record does not show whether a plug-in's sampler has one set, so no tag tells that."""
+    signature = run.signature
+    applies = signature.shots and default_block_size(signature.task) and not asked_block_size(run)
+    return bool(signature.shots_per) if applies else None
+
+
+# These part a system's runs into rows only where some have the trait, and others could and do not.
+_TRAITS = {
+    "prompt's text": _reads_as_prompted,
+    "even classes": _evens_classes,
+    "shots by block": _has_default_blocks,
+}
+
+
+def _traits(run: Run) -> str:
+    return ", ".join(tag for tag, trait in _TRAITS.items() if trait(run))
 
 
 def _parser(run: Run) -> str:
@@ -142,10 +191,12 @@ def _naming_order(run: Run) -> tuple[bool, str]:
 
 def _shown_arguments(run: Run) -> list[str]:
     """Returns tags for arguments such as an adapter, unless the user has named the model."""
+    # A server's client needs a tokenizer, which is no change to the model.
+    hidden = ("base_url", "tokenize") if "base_url" in run.model.arguments else ()
     return [
         f"{key}={value.partition('@')[0]}"
         for key, value in run.model.arguments.items()
-        if not (run.model.display_name or run.stage or key.startswith(("base_url", "tokenize")))
+        if not (run.model.display_name or run.stage or key.startswith(hidden))
     ]
 
 
@@ -173,7 +224,7 @@ def _thresholds(run: Run) -> str:
     return "/".join(f"{each:g}" for each in (run.signature.thresholds or ())[:6])
 
 
-_SETTING_TAGS = (_head, _chat_correction, _versions, _parser, _reads, _generation, _thresholds)
+_SETTING_TAGS = (_head, _chat_correction, _versions, _parser, _traits, _generation, _thresholds)
 
 
 def model_names(runs: Sequence[Run]) -> Names:
@@ -184,13 +235,11 @@ def model_names(runs: Sequence[Run]) -> Names:
 
 def system_names(runs: Sequence[Run]) -> Names:
     """Returns a distinct name for each system, by `system_key`."""
-    # All the data is always read whole, so only runs with shots can differ in their reading.
-    with_shots = (run for run in runs if run.signature.shots is not None)
-    whole = {_key_without_reads(run) for run in with_shots if not _reads(run)}
+    lacked = {(_row_key(r), trait) for r in runs for trait in _TRAITS.values() if trait(r) is False}
 
     def row(run: Run) -> Hashable:
-        key = _key_without_reads(run)
-        return key, _reads(run) if key in whole else ""
+        key = _row_key(run)
+        return key, *(trait for trait in _TRAITS.values() if trait(run) and (key, trait) in lacked)
 
     rows: dict[Hashable, Run] = {row(run): run for run in sorted(runs, key=_naming_order)}
     names = _names(rows, variant_tags, _SETTING_TAGS)

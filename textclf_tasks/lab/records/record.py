@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.errors import TextclfError, refuse_table
 from textclf_tasks.lab.records import format_1
-from textclf_tasks.lab.records.identity import Model
+from textclf_tasks.lab.records.identity import Model, backend_name
 from textclf_tasks.lab.records.run import COLUMNS, Run, validated
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.signature import Description
@@ -72,7 +72,7 @@ def read_run(path: str | Path) -> Run:
         ids = pa.record_batch([table["id"].combine_chunks()], schema=_IDS)
         run = Run(
             Description.from_json(header["description"]),
-            Model(**header["model"]),
+            Model(**header["model"] | {"backend": backend_name(header["model"]["backend"])}),
             list(_ids(ids.serialize().to_pybytes())),
             **fields,
             path=Path(path),

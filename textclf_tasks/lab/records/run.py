@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from textclf_tasks.backends.hosted.budget import Prices
-from textclf_tasks.harness.truncation import ShotsFit
 from textclf_tasks.lab.records.identity import Model
 from textclf_tasks.prompting.blocks import BLOCK_COLUMN, Blocks
 from textclf_tasks.scoring.decisions import Decision
@@ -73,7 +72,7 @@ class Run:
     pred: np.ndarray
     scores: np.ndarray | None = None
     prior: np.ndarray | None = None
-    share_cut: float | None = None  # of the prompts; None where it is not known
+    share_cut: float | None = None  # of the prompts; today such a run is refused
     created: str = field(default_factory=now)
     packages: Mapping[str, str] = field(default_factory=package_versions)
     # All that an lm-eval result without samples has: the value and error of each metric.
@@ -110,11 +109,6 @@ class Run:
     @property
     def has_items(self) -> bool:
         return len(self.ids) > 0
-
-    @property
-    def shots_fit(self) -> ShotsFit | None:
-        """How many shots fit the context, known only where a prompt with shots was truncated."""
-        return ShotsFit(**self.details["shots_fit"]) if "shots_fit" in self.details else None
 
     @property
     def stage(self) -> TrainingStage | None:

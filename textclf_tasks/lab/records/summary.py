@@ -91,7 +91,8 @@ def summarise(runs: Sequence[Run]) -> list[TaskSummary]:
                 for run in same_setting
             }
             errors = [run.headline[1] for run in same_setting]
-            if not items.items_per_block:  # There a run's own error holds the shots too.
+            # In blocks, a run's own error holds the shots too.
+            if not same_setting[0].signature.items_per_block:
                 variation[key] = variance_components(by_repeat, errors)
         summaries.append(TaskSummary(items, majority_score(same_items), rows, variation, formats))
     return summaries
@@ -140,7 +141,7 @@ def tidy_rows(runs: Sequence[Run]) -> list[dict[str, Any]]:
         row |= {"majority": majority_score([run]), "collapsed": collapsed(run)}
         row |= {"share_cut": run.share_cut, "signature": str(run.signature)}
         row["file"] = run.path and str(run.path)
-        row["shots_fit"] = run.shots_fit and run.shots_fit.fewest
+        row["shots_fit"] = run.details.get("shots_fit", {}).get("fewest")
         row["flags"] = worded(flags_of([run]))
         row |= spending_columns([run]) | scaling_columns(run)
         rows.append(row | auc_columns(run.auc_mu) | {"device": timing_of([run])[1]})

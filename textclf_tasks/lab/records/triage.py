@@ -97,7 +97,7 @@ def fair_confidences(run: Run, lookup: TaskLookup) -> tuple[np.ndarray | None, i
 
 def setup_key(run: Run) -> Hashable:
     """Returns what the runs of one model and setting share, whatever their split and items."""
-    signed = run.signature.as_dict().items()
+    signed = run.signature.settings().items()
     return run.model.key, *(pair for pair in signed if pair[0] not in ("split", "n", "items"))
 
 

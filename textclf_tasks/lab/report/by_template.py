@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.flags import FlagKind, flags_of
 from textclf_tasks.lab.records.formatting import points
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.report.leaderboard import Board
-from textclf_tasks.lab.report.tables import MARKS, ReportTable, Section, TableCell, metric_title
+from textclf_tasks.lab.report.tables import ReportTable, Section, TableCell, metric_title
 
 
 def template_tables(boards: Sequence[Board]) -> list[ReportTable]:
@@ -18,7 +17,7 @@ def template_tables(boards: Sequence[Board]) -> list[ReportTable]:
         for board in boards
         for column in board.tasks.values()
         for entry in column.entries.values()
-        if entry.runs[0].signature.template and not board.setting.chosen_on_dev
+        if entry.runs[0].signature.template and entry.is_ranked and not board.setting.chosen_on_dev
     ]
     tables = []
     for items, own in grouped(entries, lambda each: each[0].items).items():
@@ -33,13 +32,10 @@ def template_tables(boards: Sequence[Board]) -> list[ReportTable]:
             rows.append((f"{entry.system}, {setting.shots}-shot", cells))
         title = f"{own[0][0].title} by template, {items.n:,} {items.split} items"
         protocol = f"Mean {metric_title(items.metric)} over seeds, in percent."
-        if any(entry.lost_shots for _, _, entry in own):
-            protocol += f" {MARKS[FlagKind.LOST_SHOTS]} marks prompts that lost shots to the cut."
         tables.append(ReportTable(title, ["Model", *templates], protocol, [Section("", rows)]))
     return tables
 
 
 def _mean_cell(runs: Sequence[Run]) -> TableCell:
     mean = fmean(run.headline[0] for run in runs)
-    mark = "".join(MARKS[flag.kind] for flag in flags_of(runs) if flag.kind is FlagKind.LOST_SHOTS)
-    return TableCell(points(mean) + mark, mean)
+    return TableCell(points(mean), mean)

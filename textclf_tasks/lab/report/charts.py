@@ -108,12 +108,13 @@ def _over_shots(boards: Sequence[Board]) -> Iterator[Chart]:
         for column in board.columns
     ]
     for own in grouped(sorted(found, key=itemgetter(1)), itemgetter(0)).values():
-        if len({shots for _, shots, _ in own}) < 2:
-            continue
         lines: Lines = {}
         for _, shots, column in own:
             for system, entry in column.entries.items():
-                lines.setdefault(system, []).append((shots, entry))
+                if entry.is_ranked:
+                    lines.setdefault(system, []).append((shots, entry))
+        if len({shots for line in lines.values() for shots, _ in line}) < 2:
+            continue
         first = own[0][2]
         trained = {e.name: e.value for e in list(first.supervised.values())[:1]}
         title = first.title + (f", {i.n:,} {i.split} items" if (i := first.items) else "")

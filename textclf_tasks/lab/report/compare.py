@@ -11,8 +11,10 @@ from textclf_tasks.lab.records.loading import check_gold, newest_of_each
 from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.naming import (
     FIXED_TEMPLATE,
+    ONE_SHOT_SET,
     ItemSet,
     Names,
+    asked_block_size,
     model_name,
     system_key,
     system_names,
@@ -91,7 +93,7 @@ def compare(
         for side, runs, own in zip("AB", sides, filters, strict=True)
     ]
     first, second = (grouped(runs, _data_key) for runs in chosen)
-    sizes = [{run.signature.items_per_block for run in runs} for runs in chosen]
+    sizes = [set(map(asked_block_size, runs)) for runs in chosen]
     if {0} in sizes and all(len(each) == 1 for each in sizes):  # Plain runs pair with any blocks.
         first, second = (grouped(r, lambda run: _data_key(run, by_block=False)) for r in chosen)
     pairs = [
@@ -138,7 +140,7 @@ def compare_splits(
 
 def _data_key(run: Run, by_block: bool = True) -> Hashable:
     """Returns a key for the run's data, which a task that only rewords another shares."""
-    size = run.signature.items_per_block if by_block else 0
+    size = asked_block_size(run) if by_block else 0
     return ItemSet.of(run)._replace(task="", version=0, n=0, items="", items_per_block=size)
 
 
@@ -150,6 +152,9 @@ def _select(side: str, runs: Sequence[Run], filters: Filters, names: Names) -> l
         elif wanted in values:
             fixed = values.get(f"{wanted} [{FIXED_TEMPLATE}]", []) if "template" in filters else []
             runs = values[wanted] + fixed
+            # With no shots, a row has no such tag.
+            if not any(run.signature.shots for run in runs):
+                runs += values.get(f"{wanted} [{ONE_SHOT_SET}]", [])
         elif key == "model":
             runs = [r for r in runs if wanted.casefold() in _plain_names(r, names)]
         else:  # A run with no seed or no template is the same under every one.

@@ -65,9 +65,10 @@ def build_report(
     reworded_as_templates: bool = False,
     target_accuracy: float | None = None,
     has_texts: bool = True,
+    lookup: TaskLookup | None = None,
 ) -> Report:
     """Loads the runs under `paths`, and ranks and describes them."""
-    lookup = TaskLookup(include_path)
+    lookup = lookup or TaskLookup(include_path)
     runs, notes = load_runs(paths, lookup, check_all=True)
     if metric:
         runs = with_headline(runs, metric)
@@ -94,10 +95,10 @@ def build_report(
     if choose_on_dev:
         models = model_names(runs)
         remarks: list[str] = []
-        best = at_their_best(runs, models, remarks)
+        best = at_their_best(runs, models, lookup, remarks)
         boards = build_boards(best, models, lookup, [], BoardKey.at_its_best)
         (boards[0].notes if boards else notes).extend(remarks)
-        runs = with_the_best_template(runs, names, notes)
+        runs = with_the_best_template(runs, names, lookup, notes)
     boards += build_boards(runs, names, lookup, notes)
     note_bias(boards)
     flag_exposure(boards, gaps, lookup)

@@ -20,7 +20,6 @@ _ESCAPES = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         MARKS[FlagKind.TRUNCATED]: r"$^\dagger$",
-        MARKS[FlagKind.LOST_SHOTS]: r"$^\S$",
         MARKS[FlagKind.UNLIKELY]: r"$^\P$",
         MARKS[FlagKind.EXPOSED]: r"$^\|$",
         "\u00b1": r"$\pm$",

@@ -11,9 +11,9 @@ import numpy as np
 
 from textclf_tasks.corpora.corpus import normalise
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.flags import Flag, FlagKind
+from textclf_tasks.lab.records.flags import UNRANKED, Flag, FlagKind
 from textclf_tasks.lab.records.lookup import TaskLookup
-from textclf_tasks.lab.records.naming import ItemSet, Names, system_key
+from textclf_tasks.lab.records.naming import ItemSet, Names, asked_block_size, system_key
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.records.subset import baselines_on_items
 from textclf_tasks.lab.records.summary import majority_run, shots_order
@@ -35,12 +35,12 @@ class BoardKey(NamedTuple):
     def of(cls, run: Run) -> "BoardKey":
         signed = run.signature
         return cls(
-            signed.split, signed.shots, signed.mode_info.generates, False, signed.items_per_block
+            signed.split, signed.shots, signed.mode_info.generates, False, asked_block_size(run)
         )
 
     @classmethod
     def at_its_best(cls, run: Run) -> "BoardKey":
-        return cls("test", None, False, True, run.signature.items_per_block)
+        return cls("test", None, False, True, asked_block_size(run))
 
     def __str__(self) -> str:
         parts = ["Trained on all the data" if self.shots is None else f"{self.shots}-shot"]
@@ -193,7 +193,7 @@ def _unweighted_mean(entries: Sequence[Entry], clusters: Sequence[np.ndarray]) -
     runs = [run for entry in entries for run in entry.runs]
     scores = [entry.score for entry in entries if entry.score]
     kinds = {flag.kind for entry in entries for flag in entry.flags}
-    flags = [Flag(kind) for kind in (FlagKind.LOST_SHOTS, FlagKind.DISPUTED) if kind in kinds]
+    flags = [Flag(kind) for kind in UNRANKED if kind in kinds]
     rough = (flag for entry in entries for flag in entry.flags if flag.kind is FlagKind.ROUGH)
     flags += sorted(rough, key=lambda flag: flag.blocks)[:1]
     if len(scores) == len(entries):

@@ -11,6 +11,7 @@ from markupsafe import Markup
 from textclf_tasks.lab.records.lookup import TaskLookup
 from textclf_tasks.lab.records.naming import (
     FIXED_TEMPLATE,
+    ONE_SHOT_SET,
     SHOTS_ALONE,
     non_default_options,
     variant_tags,
@@ -30,6 +31,7 @@ _TAGS = {
     "single turn": "All the examples were in one message.",
     "system": "A system instruction came before the prompt.",
     FIXED_TEMPLATE: "All the blocks had one template, where otherwise the templates take turns.",
+    ONE_SHOT_SET: "All the items had the same examples, where otherwise each block has its own.",
     SHOTS_ALONE: "It learnt from its shots without the sentences that name the classes.",
 }
 

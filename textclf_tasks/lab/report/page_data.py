@@ -218,11 +218,8 @@ def _in_percent(values: Sequence[float] | np.ndarray) -> list[float]:
 def _chart(chart: Chart, styles: dict[str, int]) -> Data:
     lines = []
     for name, places, entries in chart.points():
-        kept = [
-            (x, entry) for x, entry in zip(places, entries, strict=True) if not entry.lost_shots
-        ]
-        ends = [_in_percent(e.interval) if math.isfinite(e.interval[0]) else [] for _, e in kept]
-        line = name, [round(x, 4) for x, _ in kept], _in_percent([e.value for _, e in kept])
+        ends = [_in_percent(e.interval) if math.isfinite(e.interval[0]) else [] for e in entries]
+        line = name, [round(x, 4) for x in places], _in_percent([e.value for e in entries])
         lines.append([*line, ends, styles[name] if name in chart.named else None])
     levels = [[name, 100 * level] for name, level in chart.levels.items()]
     axes = {"title": chart.caption, "across": chart.axis, "xTicks": chart.scale()[1]}

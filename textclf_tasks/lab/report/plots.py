@@ -30,8 +30,6 @@ STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
-_HOLLOW = "white"
-_LOST_SHOTS = "Hollow: fewer shots fit the model's context."
 
 
 def draw_all(report: Report) -> dict[str, str]:
@@ -56,14 +54,13 @@ def _board(board: Board) -> str:
     panels = figure.subplots(down, across, squeeze=False).ravel()
     for number, (axes, column) in enumerate(zip(panels, board.columns, strict=False)):
         entries = [*map(column.entries.get, ranked), *map(column.supervised.get, trained)]
-        rows = [(row, entry) for row, entry in enumerate(entries) if entry]
+        rows = [(row, entry) for row, entry in enumerate(entries) if entry and entry.is_ranked]
         colours = [COLOURS[2] if row >= len(ranked) else _colour(e, column) for row, e in rows]
-        faces = [_HOLLOW if e.lost_shots else c for (_, e), c in zip(rows, colours, strict=True)]
         heights = [row for row, _ in rows]
         lows, highs = ([100 * entry.interval[end] for _, entry in rows] for end in (0, 1))
         axes.hlines(heights, lows, highs, colors=colours, linewidth=1.5)
         values = [100 * entry.value for _, entry in rows]
-        axes.scatter(values, heights, s=18, c=faces, edgecolors=colours, zorder=3)
+        axes.scatter(values, heights, s=18, c=colours, zorder=3)
         if column.majority is not None:
             axes.axvline(100 * column.majority, color=GREY, linestyle=":", linewidth=1)
         axes.set(title=_shortened(column.title, 24), ylim=(len(names) - 0.4, -0.6), yticks=[])
@@ -74,15 +71,13 @@ def _board(board: Board) -> str:
         axes.remove()
     figure.suptitle(f"{board.title}: score in percent, 95% interval")
     green = "Green: supervised. " if trained else ""
-    lost = any(entry.lost_shots for column in board.columns for entry in column.entries.values())
-    hollow = f"\n{_LOST_SHOTS}" if lost else ""
     blue = "Blue: the best, or not shown to differ from it."
-    figure.supxlabel(f"{blue}\n{green}Dotted: majority class.{hollow}", size=9)
+    figure.supxlabel(f"{blue}\n{green}Dotted: majority class.", size=9)
     return _as_svg(figure)
 
 
 def _colour(entry: Entry, column: Ranking) -> str:
-    is_best = entry.is_top or (len(column.entries) == 1 and not entry.lost_shots)
+    is_best = entry.is_top or len(column.entries) == 1
     return COLOURS[0] if is_best else GREY
 
 
@@ -91,24 +86,20 @@ def _charts(plot: Plot, styles: dict[str, int]) -> str:
     down = math.ceil(len(plot.charts) / across)
     figure = Figure(figsize=(4.9 + 2.6 * across, 1.3 + 2.1 * down), layout="constrained")
     panels = figure.subplots(down, across, squeeze=False).ravel()
-    drawn, is_any_lost = {}, False
+    drawn = {}
     for axes, chart in zip(panels, plot.charts, strict=False):
         grey: list[tuple[float, float]] = []  # as one broken line, which is quicker to draw
-        for name, places, entries in chart.points():
+        for name, xs, entries in chart.points():
             values = np.array([100 * entry.value for entry in entries])
-            lost, xs = np.array([entry.lost_shots for entry in entries]), np.array(places)
             if name not in chart.named:
-                grey += [*zip(xs[~lost], values[~lost], strict=True), (math.nan, math.nan)]
+                grey += [*zip(xs, values, strict=True), (math.nan, math.nan)]
                 continue
             marker, colour = divmod(styles[name], len(COLOURS))
             style: dict[str, Any] = {
                 "color": COLOURS[colour],
                 "marker": MARKERS[marker % len(MARKERS)],
             }
-            (drawn[name],) = axes.plot(xs[~lost], values[~lost], ms=4, **style)
-            if lost.any():
-                axes.plot(xs[lost], values[lost], linestyle="", markerfacecolor=_HOLLOW, **style)
-                is_any_lost = True
+            (drawn[name],) = axes.plot(xs, values, ms=4, **style)
             ends = 100 * np.array([entry.interval for entry in entries]).T
             axes.vlines(xs, *ends, color=style["color"], alpha=0.5, linewidth=1.5)
         axes.plot(*zip(*grey, strict=True), color=GREY, marker=".", ms=4, alpha=0.5, zorder=1)
@@ -121,8 +112,7 @@ def _charts(plot: Plot, styles: dict[str, int]) -> str:
     for axes in panels[len(plot.charts) :]:
         axes.remove()
     figure.suptitle(_shortened(plot.title, 100))
-    hollow = f" {_LOST_SHOTS}" if is_any_lost else ""
-    figure.supxlabel(f"{_shortened(plot.charts[0].axis, 80)}. Bars: 95% intervals.{hollow}", size=9)
+    figure.supxlabel(f"{_shortened(plot.charts[0].axis, 80)}. Bars: 95% intervals.", size=9)
     figure.supylabel("Score (%)", size=9)
     # The space keeps matplotlib from hiding a name that starts with an underscore.
     names = [f" {_shortened(name, 36)}" for name in drawn]

@@ -9,7 +9,7 @@ from itertools import combinations, product
 import numpy as np
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.flags import Flag, FlagKind, flags_of
+from textclf_tasks.lab.records.flags import UNRANKED, Flag, flags_of
 from textclf_tasks.lab.records.naming import ItemSet
 from textclf_tasks.lab.records.run import Run, TrainingStage
 from textclf_tasks.lab.report import intervals
@@ -40,13 +40,8 @@ class Entry:
     tied_with: list[str] = field(default_factory=list)
 
     @property
-    def lost_shots(self) -> bool:
-        return any(flag.kind is FlagKind.LOST_SHOTS for flag in self.flags)
-
-    @property
     def is_ranked(self) -> bool:
-        is_disputed = any(flag.kind is FlagKind.DISPUTED for flag in self.flags)
-        return not (self.lost_shots or is_disputed)
+        return not any(flag.kind in UNRANKED for flag in self.flags)
 
     @property
     def name(self) -> str:

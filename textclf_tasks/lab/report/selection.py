@@ -7,12 +7,13 @@ from itertools import combinations
 from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.lookup import TaskLookup
-from textclf_tasks.lab.records.naming import system_key, wording_key
+from textclf_tasks.lab.records.naming import asked_block_size, system_key, wording_key
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.report.leaderboard import BoardKey
 from textclf_tasks.lab.sweeps.replay import Replay
 from textclf_tasks.spec.catalog import GROUPS, ROBUST, builtin_paths, load_task, suite
 from textclf_tasks.spec.task import TaskSpec
+from textclf_tasks.spec.template import digest_of_wordings
 
 
 def tag_wordings(runs: Sequence[Run], lookup: TaskLookup, notes: list[str]) -> list[Run]:
@@ -41,8 +42,10 @@ def _is_current(run: Run, lookup: TaskLookup) -> bool:
     try:
         if not (data := lookup.of(run)):
             return False
-        if (wording := data.task.encoder_prompts.get(run.model.name)) and not run.original_template:
-            return wording.signed == run.signature.prompt
+        has_blocks = bool(run.signature.shots is not None and run.signature.items_per_block)
+        wordings = data.task.wordings(run.model.name, has_blocks)
+        if wordings and not run.original_template:
+            return digest_of_wordings(wordings) == run.signature.prompt
         return bool(Replay(run, data.task).plan(data.corpus))
     except TextclfError:
         return False
@@ -64,7 +67,7 @@ def _base_of(
 ) -> TaskSpec | None:
     with_its_data = {r.signature.task for r in runs if r.signature.data == run.signature.data}
     for task in ours:
-        own = run.description.labels, run.description.metric, bool(run.signature.items_per_block)
+        own = run.description.labels, run.description.metric, bool(asked_block_size(run))
         if own == (task.labels, task.metric, task.name.endswith(ROBUST)):
             data = None if task.name in with_its_data else lookup.of(run)
             if task.name in with_its_data or (data and data.task.dataset == task.dataset):
@@ -84,7 +87,7 @@ def fold_backends(runs: Sequence[Run], notes: list[str]) -> list[Run]:
     """Drops a board's row whose weights gave all the same predictions under another backend."""
 
     def predictions(own: Sequence[Run]) -> set[Hashable]:
-        signed = (run.signature.as_dict() | {"head": None} for run in own)
+        signed = (run.signature.settings() | {"head": None} for run in own)
         return {(*each.items(), run.pred.tobytes()) for each, run in zip(signed, own, strict=True)}
 
     dropped: set[Run] = set()

@@ -21,16 +21,14 @@ from textclf_tasks.spec.signature import PER_ITEM
 _METRIC_TITLES = {"acc": "accuracy", "macro_f1": "macro-F1", "micro_f1": "micro-F1"}
 MARKS = {
     FlagKind.TRUNCATED: "\u2020",
-    FlagKind.LOST_SHOTS: "\u00a7",
     FlagKind.COLLAPSED: "\u2021",
     FlagKind.UNLIKELY: "\u00b6",
     FlagKind.EXPOSED: "\u2016",
     FlagKind.SHARES_EXPOSED: "\u2016",
 }
 _FOOTNOTE_LEADS = {
-    FlagKind.TRUNCATED: f"{MARKS[FlagKind.TRUNCATED]} Prompts were cut to fit the model",
-    FlagKind.LOST_SHOTS: f"{MARKS[FlagKind.LOST_SHOTS]} Not ranked, because shots were lost "
-    "to the cut",
+    FlagKind.TRUNCATED: f"{MARKS[FlagKind.TRUNCATED]} Not ranked, because prompts were cut to "
+    "fit the model",
     FlagKind.UNLIKELY: f"{MARKS[FlagKind.UNLIKELY]} The label words got almost no probability, "
     "so the prompt may not suit the model",
     FlagKind.EXPOSED: f"{MARKS[FlagKind.EXPOSED]} Does better on the task's training items, so "
@@ -40,7 +38,7 @@ _FOOTNOTE_LEADS = {
     FlagKind.INVALID: "Invalid answers, counted as wrong",
     FlagKind.CUT_OFF: "Of those, answers that reached the token limit before a label",
     FlagKind.REFUSED: "Of those, answers that the server refused",
-    FlagKind.TOO_LONG: "Of those, prompts that were too long for the server",
+    FlagKind.TOO_LONG: "Not ranked, because prompts were too long for the server",
     FlagKind.EMPTY: "Of those, answers with nothing in them",
     FlagKind.UNLISTED: "Some labels were not among the server's likeliest tokens, so their scores "
     "are upper bounds",

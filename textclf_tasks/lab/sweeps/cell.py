@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from textclf_tasks.corpora.corpus import Corpus, Example, Item
+from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.identity import signature_before_loading
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.systems.baselines.baseline import Baseline
@@ -46,6 +47,16 @@ class Cell:
     limit: int | None
     output: Path  # the folder of runs
     details: Mapping[str, Any] = field(default_factory=dict)  # what the study says of the system
+    seeds: tuple[int, ...] = ()  # all of the study's, whose scores are averaged with this one
+
+    def __post_init__(self) -> None:
+        if self.options.items_per_block is None:
+            shots = (self.shots or 0) if self._draws_per_block else 0
+            object.__setattr__(self, "options", self.options.with_shots(self.task, shots))
+
+    @property
+    def _draws_per_block(self) -> bool:
+        return not isinstance(self.system, Baseline) or self.system.plugin.per_block
 
     @property
     def examples(self) -> Sequence[Example]:
@@ -62,7 +73,7 @@ class Cell:
     def job(self) -> Job:
         shots = None
         if self.shots is not None:
-            per_block = not isinstance(self.system, Baseline) or self.system.plugin.per_block
+            per_block = self._draws_per_block
             shots = Shots(self.task, self.corpus, self.options, self.shots, self.seed, per_block)
         items = _unlabelled(self.corpus, self.options.split, self.limit)
         return Job(self.task, self.options, items, self.seed, shots, output=self.output)
@@ -75,14 +86,25 @@ class Cell:
         else:
             split, needs_dev = self.options.split, baseline.plugin.needs_dev
             folds = full_folds(self.task, self.corpus, examples, split, needs_dev)
+        settings = {"class_weights": True} if baseline.evens_classes(job) else {}
+        blocks, turns = job.shots.blocks if job.shots else {}, len(baseline.wordings(job)) or 1
         for fold in folds:
-            yield replace(
-                job,
-                items=[example.unlabelled for example in fold.test],
-                shots=None,
-                train=LabelledTexts.of(fold.train, labels),
-                dev=LabelledTexts.of(fold.dev, labels),
-            )
+            train, dev = (LabelledTexts.of(each, labels) for each in (fold.train, fold.dev))
+            fitted = replace(job, shots=None, settings=settings, train=train, dev=dev)
+            for turn, test in grouped(fold.test, lambda e: blocks.get(e.id, 0) % turns).items():
+                yield replace(fitted, items=[example.unlabelled for example in test], turn=turn)
+
+    def check_fit(self, is_dry_run: bool = False) -> None:
+        """Raises unless the prompts fit under every seed, so that no mean is over the shorter ones.
+
+        With one seed, the run itself finds out before it scores anything.
+        """
+        if not isinstance(self.system, Prompted):
+            return
+        jobs = [replace(self, seed=seed).job() for seed in self.seeds or [self.seed]]
+        distinct = {job.shots.signed_seed: job for job in jobs if job.shots}
+        if is_dry_run or len(distinct) > 1:
+            self.system.check_fit(list(distinct.values()), may_load=not is_dry_run)
 
     def predict(self, job: Job) -> Predictions:
         predictions = self.system.predict(job)
@@ -99,7 +121,12 @@ class Cell:
         counts_words = isinstance(self.system, Baseline) and self.system.plugin.counts_words
         if counts_words and has_unspaced_script(self.corpus):
             signed["features"] = "characters"
-        return describe_run(self.task, self.corpus, self.options, job.items, signed)
+        description = describe_run(self.task, self.corpus, self.options, job.items, signed)
+        wordings = self.system.wordings(job) if isinstance(self.system, Baseline) else ()
+        if len(wordings) < 2:
+            return description
+        named = ((f"wording {number}", each.words) for number, each in enumerate(wordings, 1))
+        return replace(description, templates=tuple(named))
 
     @cached_property
     def planned(self) -> Description:

@@ -19,7 +19,7 @@ from textclf_tasks.lab.sweeps.study import Study
 from textclf_tasks.lab.systems.interface import Billed, Prompted, Quote, System
 from textclf_tasks.prompting.first_token import first_token_warning
 from textclf_tasks.spec.conflicts import lacks_split
-from textclf_tasks.spec.options import OptionConflict, Options, ignored_keys
+from textclf_tasks.spec.options import OptionConflict, Options, refuse_near_misses
 from textclf_tasks.spec.seams import SAMPLERS
 from textclf_tasks.spec.task import ALL, TaskSpec
 
@@ -66,19 +66,16 @@ class Grid:
     def warnings_before_running(self) -> Iterator[str]:
         """Returns the warnings to give before any request is paid for."""
         asked = {(c.task.name, c.options): c for c in self.cells}.values()
-        found = [each for cell in asked for each in ignored_keys(cell.task.defaults)]
+        found: list[str] = []
         for cell in asked:
             if cell.options.mode_info.lists_tokens:
                 said = (first_token_warning(cell.task, t) for t in cell.options.turns(cell.task))
                 found += islice(filter(None, said), 1)
         for cell in (cell for cell in self.cells if cell.options.chosen_by_model):
             if (shots := cell.job().shots) and not self.cells[cell].has_file(cell):
-                found += filter(None, [shots.cost_warning(cell.examples)])
+                found += filter(None, [shots.cost_note(cell.examples)])
         if any(self.configs[cell.system].chosen_options(cell.task) for cell in self.cells):
             found.append(MODE_CHOSEN)
-        has_encoder = any(cell.options.is_set("shot_encoder") for cell in asked)
-        if has_encoder and not any(SAMPLERS.get(cell.options.sampler).embeds for cell in asked):
-            found.append("No cell uses shot_encoder; add --samplers embedding.")
         return iter(dict.fromkeys(found))
 
     def to_do(self) -> set[Cell]:
@@ -93,6 +90,12 @@ def build_grid(study: Study) -> Grid:
         (config, task.name): list(_options(config, task, left_out, len(study.tasks) > 1))
         for config, task in product(study.configs, study.tasks)
     }
+    for task in study.tasks:
+        refuse_near_misses(task.defaults, task)
+    asked = [each for own in options.values() for each in own]
+    has_encoder = any(config.axes.get("shot_encoder", (None,))[0] for config in study.configs)
+    if has_encoder and not any(SAMPLERS.get(each.sampler).embeds for each in asked):
+        raise TextclfError("no cell would use shot_encoder; add --samplers embedding, or drop it")
     size = len(study.seeds) * sum(len(key[0].shots) * len(each) for key, each in options.items())
     if size > MAX_CELLS:
         raise TextclfError(f"the grid has {size:,} cells, over the limit of {MAX_CELLS:,}")
@@ -111,7 +114,7 @@ def build_grid(study: Study) -> Grid:
                 if shots and sampler.needs_model and not isinstance(system, Prompted):
                     left_out[f"{sampler} needs a language model, and so serves no baseline"] = None
                     continue
-                where = study.limit, study.output, config.details
+                where = study.limit, study.output, config.details, tuple(study.seeds)
                 cell = Cell(system, config.name, task, corpus, chosen, shots, seed, *where)
                 cells.setdefault(store.path(cell), (cell, store))
     if not cells:

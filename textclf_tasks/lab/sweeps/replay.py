@@ -29,6 +29,7 @@ from textclf_tasks.prompting.generation import HAS_A_NONE, LIMITS, for_the_api, 
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.scoring.diagnostics import CUT_OFF_ABOVE
+from textclf_tasks.spec.catalog import default_block_size
 from textclf_tasks.spec.checkpoints import CHECKPOINT_FILES, LOCAL
 from textclf_tasks.spec.credentials import is_plain
 from textclf_tasks.spec.digest import digest
@@ -72,6 +73,8 @@ class Replay:
         self.run, self._task, signature = run, task, run.signature
         signed = signature.as_dict() | {"template": run.original_template}
         self.options = options_signed_in(signed, run.description.labels, task)
+        if signature.shots and default_block_size(run.original_task):
+            self.options.setdefault("items_per_block", 0)
         self.seed = DEFAULT_SEED if signature.seed is None else signature.seed
         self.is_baseline = run.model.backend == BASELINE
         self.missing: list[str] = []  # what the record does not hold, in words
@@ -260,7 +263,7 @@ def changes(run: Run, cell: Cell, is_loaded: bool) -> Iterator[str]:
 
 def changed_fields(run: Run, cell: Cell) -> list[str]:
     """Returns the signature's fields that differ between the run and the cell, items aside."""
-    differing = _differing(run.signature.as_dict(), cell.describe().signature.as_dict())
+    differing = _differing(run.signature.settings(), cell.describe().signature.settings())
     return [key for key in differing if key not in ("n", "items")]
 
 

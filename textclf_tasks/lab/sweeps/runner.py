@@ -3,7 +3,7 @@
 import os
 import tempfile
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from textclf_tasks.errors import LimitReached, TextclfError, described, require_extra
+from textclf_tasks.errors import LimitReached, ShotsDoNotFit, TextclfError, described, require_extra
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.records.identity import Model
 from textclf_tasks.lab.records.record import read_run_or_none, write_run
@@ -27,12 +27,17 @@ from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.spec.seams import CALIBRATIONS
 from textclf_tasks.spec.signature import MODEL_FIELDS, Signature
 
+SKIPPED = "skipped"
+_STATUS_BY_ERROR: dict[type, str] = {ShotsDoNotFit: SKIPPED, LimitReached: "stopped"}
+
 
 @dataclass(frozen=True)
 class CellResult:
     cell: Cell
     path: Path
-    status: str  # "kept", "ran", "derived" (from saved scores), "stopped" (by a limit) or "failed"
+    # "kept", "ran", "derived" (from saved scores), "skipped" (its shots do not fit),
+    # "stopped" (by a limit) or "failed"
+    status: str
     error: str = ""
     warnings: tuple[str, ...] = ()
 
@@ -48,6 +53,8 @@ def sweep(
         results = list(running)
     for warning in dict.fromkeys(each for result in results for each in result.warnings):
         warnings.warn(warning, stacklevel=2)
+    for error in dict.fromkeys(result.error for result in results if result.status == SKIPPED):
+        warnings.warn(f"Skipped: {error}", stacklevel=2)
     return results
 
 
@@ -77,7 +84,7 @@ def run_cell(cell: Cell, store: RecordStore) -> CellResult:
     try:
         return _find_or_run(cell, store)
     except Exception as error:  # noqa: BLE001  Whatever a system raises, the rest go on.
-        status = "stopped" if isinstance(error, LimitReached) else "failed"
+        status = _STATUS_BY_ERROR.get(type(error), "failed")
         return CellResult(cell, store.path(cell), status, described(error))
 
 
@@ -110,13 +117,12 @@ def _check_writable(folder: Path) -> None:
 
 def _find_or_run(cell: Cell, store: RecordStore) -> CellResult:
     path = store.path(cell)
-    warned: Sequence[str] = ()
     if run := store.find(cell):
         status, run = "kept", _update_record(run, cell, path)
     else:
         scored = None if isinstance(cell.system, Baseline) else store.with_scores(cell)
         status, predictions = _predict(cell, path, scored)
-        run, warned = _build_run(cell, predictions, scored), predictions.warnings
+        run = _build_run(cell, predictions, scored)
         if (before := read_run_or_none(path)) and "prices" in before.details:
             run = replace(run, details={"prices": before.details["prices"], **run.details})
         write_run(run, path)
@@ -126,16 +132,17 @@ def _find_or_run(cell: Cell, store: RecordStore) -> CellResult:
         "kept. If it now does something else, raise its version and run this again."
         for plugin in cell.edited_since(run)
     )
-    return CellResult(cell, run.path or path, status, warnings=(*warned, *edits))
+    return CellResult(cell, run.path or path, status, warnings=tuple(edits))
 
 
 def _predict(cell: Cell, path: Path, scored: Run | None) -> tuple[str, Predictions]:
     if isinstance(cell.system, Baseline):
         return "ran", predict_by_fold(cell, cell.system, path)
     if scored is None:
+        cell.check_fit()
         return "ran", cell.predict(cell.job())
     details = {key: value for key, value in scored.details.items() if key not in ("renamed", "was")}
-    saved = Predictions(scored.scores, None, scored.columns, None, scored.share_cut, details)
+    saved = Predictions(scored.scores, None, scored.columns, details=details)
     if not CALIBRATIONS.get(cell.options.calibration).is_probed:
         return "derived", saved
     return "ran", replace(saved, prior=cell.predict(replace(cell.job(), probes_only=True)).prior)
@@ -160,7 +167,6 @@ def _build_run(cell: Cell, predictions: Predictions, scored: Run | None = None) 
         [example.id for example in cell.examples],
         LabelledTexts.of(cell.examples, cell.task.labels).gold,
         **_decided(Decision.of(description, blocks), predictions),
-        share_cut=predictions.share_cut,
         columns={**predictions.columns, **cell.block_column},
         details=details,
     )

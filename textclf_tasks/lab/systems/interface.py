@@ -9,7 +9,6 @@ import numpy as np
 
 from textclf_tasks.backends.hosted.budget import Prices
 from textclf_tasks.corpora.corpus import Example, Item
-from textclf_tasks.harness.truncation import ShotsFit
 from textclf_tasks.lab.records.identity import Model
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.systems.meter import Meter
@@ -56,6 +55,7 @@ class Job:
     train: LabelledTexts = field(default_factory=LabelledTexts)
     dev: LabelledTexts = field(default_factory=LabelledTexts)  # for stopping early; often empty
     settings: Mapping[str, Any] = field(default_factory=dict)
+    turn: int = 0  # which of an encoder's wordings these items get
     device: str = ""
     output: Path = Path()  # the folder of runs, where a language model also stores its answers
     meter: Meter = field(default_factory=Meter, compare=False)
@@ -81,9 +81,7 @@ class Predictions:
     answers: Any = None
     columns: Mapping[str, Any] = field(default_factory=dict)
     prior: Any = None
-    share_cut: float | None = None
     details: Mapping[str, Any] = field(default_factory=dict)  # for the record's header
-    warnings: Sequence[str] = ()
 
     def as_recorded(self) -> tuple[np.ndarray, np.ndarray | None]:
         """Returns the scores and the prior in float32, so that deciding again gives the same."""
@@ -130,8 +128,11 @@ class Prompted(Protocol):
     def is_current(self, run: Run, job: Job) -> bool:
         """Whether a saved run with the job's signature is what it would make today."""
 
-    def count_fitting_shots(self, job: Job) -> ShotsFit | None:
-        """Returns how many shots will fit, if it can tell without running that some will not."""
+    def check_fit(self, jobs: Sequence[Job], may_load: bool) -> None:
+        """Raises unless the prompts of these jobs, which differ only in their seeds, all fit."""
+
+    def overlong_items(self, job: Job) -> list[Item]:
+        """Returns the items whose prompts it knows not to fit."""
 
     def release(self) -> None:
         """Frees what it has loaded."""

@@ -59,7 +59,7 @@ def test_an_overlong_row_gets_a_reason(api, predict, row):
     api.fault = lambda body, _: too_long if f"number {row}\\n" in prompt_of(body) else None
     assert predict("--output=a.csv")[0] == 0
     reasons = pd.read_csv("a.csv").reason.dropna().to_dict()
-    assert reasons == {row: "the prompt is too long for the server"}
+    assert reasons == {row: "the prompt is too long for the model"}
 
 
 def test_a_limit_that_the_stored_answers_fit_buys_none_again(api, predict):

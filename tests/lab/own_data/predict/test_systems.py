@@ -121,10 +121,12 @@ def test_a_baseline_trains_once_for_all_the_batches(saved, predict, monkeypatch)
 def test_a_cross_validated_item_keeps_its_fold_and_a_new_text_gets_the_dev_fold(
     real_data, saved, predict
 ):
-    run = saved("textclf_mr", baseline="naive_bayes", shots=20, limit=30)
+    run = saved("textclf_mr", baseline="naive_bayes", shots=20, limit=30, items_per_block=0)
     assert predict(run)[0] == 0
     assert_as_in(run)
-    dev = saved("textclf_mr", baseline="naive_bayes", shots=20, limit=30, split="dev")
+    dev = saved(
+        "textclf_mr", baseline="naive_bayes", shots=20, limit=30, items_per_block=0, split="dev"
+    )
     pd.read_csv("in.csv")["text"].str.upper().to_csv("in.csv", index=False)
     assert predict(run, "--force")[0] == 0
     assert_as_in(dev)

@@ -60,11 +60,10 @@ def check_has_one_prompt(run: Run) -> None:
     if run.description.varies_by_block:
         name = run.signature.task
         plain = name.removesuffix(ROBUST)
-        is_ours = name != plain and name in builtin_paths()
         raise TextclfError(
             f"this run of {name} changed its shots or template from block to block, and predict "
-            f"needs one prompt; use a run of {plain}"
-            + ("" if is_ours else " with --items_per_block 0")
+            f"needs one prompt; use a run of {plain if plain in builtin_paths() else name} with "
+            "--items_per_block 0"
         )
 
 

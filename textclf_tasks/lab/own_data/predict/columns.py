@@ -17,7 +17,7 @@ NO_ANSWER = "the model gave no valid answer"
 _REASONS: dict[int, str] = {
     Reason.CUT_OFF: "the answer was cut off at the limit on tokens",
     Reason.REFUSED: "the server refused it",
-    Reason.TOO_LONG: "the prompt is too long for the server",
+    Reason.TOO_LONG: "the prompt is too long for the model",
 }
 
 

@@ -11,7 +11,8 @@ from textclf_tasks.lab.records.run import Run, confidence
 from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.systems.baselines.baseline import Baseline
 from textclf_tasks.lab.systems.baselines.training_data import as_in_a_prompt
-from textclf_tasks.lab.systems.interface import Billed, Predictions, Quote
+from textclf_tasks.lab.systems.interface import Billed, Predictions, Prompted, Quote
+from textclf_tasks.prompting.replies import INVALID, Reason
 from textclf_tasks.prompting.wording import shorten
 from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.spec.digest import digest
@@ -28,8 +29,7 @@ class Labeller:
         self._decision = Decision.of(cell.planned).frozen_at(run.scores, run.prior)
         self._fitted: dict[Hashable, Callable[[Sequence[str]], Predictions]] = {}
         self._fold = NEW_FOLD if cell.corpus.cross_validated else None
-        self._warnings: dict[str, None] = {}
-        self._shortened = self._cut = 0  # texts, by the task's limits and by the model's context
+        self._shortened = 0  # texts, by the task's limits
         items = cell.corpus.items(cell.options.split)
         # A text of the run keeps its fold, so that it is never among its own training data.
         self._known = {text: item for item in items[::-1] for text in (item.text, item.original)}
@@ -44,17 +44,17 @@ class Labeller:
 
     @property
     def warnings(self) -> list[str]:
-        counts = {
-            "Long texts of which only the start was read, as in the run": self._shortened,
-            "Prompts that were too long for the model, and lost their start": self._cut,
-        }
-        return [*self._warnings, *(f"{what}: {n:,}." for what, n in counts.items() if n)]
+        said = f"Long texts of which only the start was read, as in the run: {self._shortened:,}."
+        return [said] if self._shortened else []
 
     def quote(self, texts: Sequence[str]) -> Quote:
         """Returns what a server would still be asked for these texts."""
-        system, items = self._cell.system, [self._example(text).unlabelled for text in texts]
-        job = replace(self._job, items=items)
-        return system.quote(job) if isinstance(system, Billed) else Quote()
+        if not isinstance(system := self._cell.system, Billed):
+            return Quote()
+        examples = list(map(self._example, texts))
+        overlong = self._overlong(examples)
+        items = [example.unlabelled for example in examples if example.id not in overlong]
+        return system.quote(replace(self._job, items=items))
 
     def __call__(self, texts: Sequence[str]) -> list[np.ndarray]:
         """Returns each text's prediction, confidence (NaN without scores) and `Reason` for none."""
@@ -63,10 +63,11 @@ class Labeller:
         if self._job.shots:
             limits = self._cell.options.limits(self._cell.task)
             self._shortened += sum(shorten(text, limits) != text for text in texts)
-        ids, parts = [], []
-        for own, predictions in self._predictions(distinct):
+        overlong = self._overlong(distinct)
+        ids, parts = list(overlong), [self._unanswered(len(overlong))]
+        fitting = [example for example in distinct if example.id not in overlong]
+        for own, predictions in self._predictions(fitting) if fitting else ():
             ids += [example.id for example in own]
-            self._cut += round((predictions.share_cut or 0) * len(own))
             reasons = predictions.columns.get("invalid") if self._is_prompted else None
             parts.append(
                 (*self._decided(predictions), np.zeros(len(own)) if reasons is None else reasons)
@@ -75,6 +76,17 @@ class Labeller:
         row_of = {item: row for row, item in enumerate(ids)}
         rows = [row_of[examples[text].id] for text in texts]
         return [np.concatenate(each)[rows] for each in zip(*parts, strict=True)]
+
+    def _overlong(self, examples: list[Example]) -> set[str]:
+        if not isinstance(system := self._cell.system, Prompted):
+            return set()
+        job = replace(self._job, items=[example.unlabelled for example in examples])
+        return {item.id for item in system.overlong_items(job)}
+
+    def _unanswered(self, count: int) -> tuple[np.ndarray, ...]:
+        labels = self._cell.task.labels
+        pred = np.full((count, len(labels)) if labels.multilabel else count, INVALID)
+        return pred, np.full(count, np.nan), np.full(count, Reason.TOO_LONG)
 
     def _example(self, text: str) -> Example:
         known = self._known.get(text)
@@ -98,7 +110,6 @@ class Labeller:
             yield own, classify([example.original for example in read])
 
     def _decided(self, predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
-        self._warnings |= dict.fromkeys(predictions.warnings)
         if predictions.scores is None:
             return predictions.answers, np.full(len(predictions.answers), np.nan)
         scores, prior = predictions.as_recorded()

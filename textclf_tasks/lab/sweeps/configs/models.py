@@ -93,7 +93,7 @@ def language_models(
         loaded = in_memory.LoadedModel(arguments.pop("pretrained"), tokenizer)
     backend = loaded.backend if loaded else loading.find_backend(fields.text("model", HF_BACKEND))
     is_hosted = backend.remote and not loaded
-    batch_size = str(fields.get("batch_size", 1))
+    batch_size = str(fields.get("batch_size", backend.batch_size))
     if not batch_size.startswith("auto"):
         as_integer("batch_size", batch_size, minimum=1)
     typed = (each.get("model_args", "") for each in (own, base))

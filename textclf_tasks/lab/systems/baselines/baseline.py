@@ -20,7 +20,7 @@ from textclf_tasks.spec.options import DEFAULT_SEED, Affects
 from textclf_tasks.spec.plugins import Function, Plugin, Registry
 from textclf_tasks.spec.seams import MARGIN, TRAINED
 from textclf_tasks.spec.task import ALL, TaskSpec
-from textclf_tasks.spec.template import ANSWER_EACH_LABEL
+from textclf_tasks.spec.template import ANSWER_EACH_LABEL, EncoderPrompt, digest_of_wordings
 
 BASELINE_KEYS = ("baseline", "name", "shots", "device")  # a study's, beside the settings
 SHOTS, ALL_IF_ASKED = "shots", "all_if_asked"
@@ -168,12 +168,26 @@ class Baseline:
         fields = job.shots.signed() if job.shots else {}
         if self.plugin.seeded:
             fields["seed"] = job.seed
-        if wording := job.task.encoder_prompts.get(self.plugin.name):
-            fields["prompt"] = wording.signed
+        if wordings := self.wordings(job):
+            fields["prompt"] = digest_of_wordings(wordings)
         if job.shots:
             fields |= self._signed_reading(job, job.shots)
+        if self.evens_classes(job):
+            fields["classes"] = "even"
         scoring = MARGIN if self.plugin.scores == MARGINS else None
         return fields | {"mode": TRAINED, "scoring": scoring}
+
+    def wordings(self, job: Job) -> tuple[EncoderPrompt, ...]:
+        """Returns an encoder's wordings, which take turns by block. Other baselines have none."""
+        return job.task.wordings(self.plugin.name, bool(job.shots and job.shots.blocks))
+
+    def evens_classes(self, job: Job) -> bool:
+        """Whether it weighs the classes alike, because a balanced sampler could not draw them so.
+
+        That one class has a shot more says nothing of the items, yet a classifier would lean to it.
+        """
+        can_weigh = self.plugin.is_builtin and self._settings.get("class_weights") is False
+        return bool(can_weigh and job.shots and job.shots.are_uneven_by_chance)
 
     def _signed_reading(self, job: Job, shots: Shots) -> dict[str, Any]:
         plugin, task = self.plugin, job.task
@@ -210,7 +224,9 @@ class Baseline:
 
     def _configured(self, job: Job) -> Job:
         seed = job.seed if self.plugin.seeded else DEFAULT_SEED  # Another would go unsigned.
-        return replace(job, seed=seed, settings=dict(self._settings), device=self._device)
+        return replace(
+            job, seed=seed, settings={**self._settings, **job.settings}, device=self._device
+        )
 
     def _call(self, function: Callable[[Any], Any], argument: Any) -> Any:
         try:

@@ -37,7 +37,9 @@ class SweepTask(PlanTask):
 
     def build_all_requests(self, *, rank: int = 0, world_size: int = 1, **_: Any) -> None:
         docs = self.doc_iterator(rank=rank, world_size=world_size)
-        self.build_instances(self.plan, self._lm, self._items.values(), docs, self._probes_only)
+        self.build_instances(
+            self.plan, self._lm, list(self._items.values()), docs, self._probes_only
+        )
 
     def process_results(self, doc: dict[str, Any], results: list[Any]) -> dict[str, Any]:
         replies = self.replies_in(results)

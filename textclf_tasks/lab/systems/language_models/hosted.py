@@ -15,23 +15,19 @@ from textclf_tasks.backends.hosted.dispatch import Dispatcher, Unanswered
 from textclf_tasks.backends.hosted.settings import ServerSettings
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.failures import Failure
+from textclf_tasks.harness.fit import fewest_tokens, find_misfit, was_cut
 from textclf_tasks.harness.request_builder import RequestBuilder
-from textclf_tasks.harness.truncation import Truncation
 from textclf_tasks.lab.records.answer_store import AnswerStore, answer_key
 from textclf_tasks.lab.records.answers import ANSWER_COLUMN
 from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.systems.interface import Job, Quote
-from textclf_tasks.lab.systems.language_models.local import (
-    LanguageModel,
-    ModelSettings,
-    Responses,
-)
+from textclf_tasks.lab.systems.language_models.local import LanguageModel, ModelSettings
 from textclf_tasks.lab.systems.language_models.rows import with_answer_keys
 from textclf_tasks.prompting.first_token import begins_reasoning
 from textclf_tasks.prompting.generation import LIMITS, token_limit
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.replies import FINISHED, Reason, Reply
-from textclf_tasks.scoring.diagnostics import check_some_were_answered
+from textclf_tasks.scoring.diagnostics import check_answers
 from textclf_tasks.spec.credentials import HIDDEN, long_keys, scrubbed
 
 
@@ -71,7 +67,7 @@ class HostedModel(LanguageModel):
             builder = RequestBuilder(plan, job.probes_only, lm)
             for item in job.items:
                 for key, call in self._calls(lm, plan, builder.arguments(item), store):
-                    if key not in self._quoted and not self._usable(key, store.get(key)):
+                    if key not in self._quoted and not self._usable(key, call, store.get(key)):
                         self._quoted.add(key)
                         quote = quote.plus(Quote(1, call.size.prompt, call.size.max_answer))
         return quote
@@ -81,7 +77,11 @@ class HostedModel(LanguageModel):
         if reasons is not None:
             is_refused = np.isin(reasons, (Reason.REFUSED, Reason.TOO_LONG))
             has_gaps = (is_refused | (reasons == Reason.EMPTY)).any()
-            if is_refused.all() or (has_gaps and self._budget.retry_refused):
+            if (
+                is_refused.all()
+                or (reasons == Reason.TOO_LONG).any()
+                or (has_gaps and self._budget.retry_refused)
+            ):
                 return False
         if keys is not None and run.signature.mode_info.lists_tokens:
             # An earlier release scored the first token of a model's reasoning.
@@ -90,19 +90,22 @@ class HostedModel(LanguageModel):
                     return False
         return super().is_current(run, job)
 
-    def _usable(self, key: int, stored: Reply | None) -> bool:
+    def _usable(self, key: int, call: Call, stored: Reply | None) -> bool:
         """Whether a stored reply stands, or must be asked for again."""
         if stored is None or begins_reasoning(stored):
             return False
-        return stored.is_answer or not self._budget.retry_refused or key in self._asked_again
+        if not self._budget.retry_refused or key in self._asked_again:
+            return True
+        return stored.is_answer and not was_cut(stored, fewest_tokens(call.body))
 
     def release(self) -> None:
         self._endpoint = None
         super().release()
 
-    def _answer(self, lm: Any, plan: PromptPlan, job: Job) -> Responses:
+    def _answer(self, lm: Any, plan: PromptPlan, job: Job) -> list[dict[str, Any]]:
+        if error := find_misfit(lm, [plan], job.items):
+            raise error
         builder, keys, counts = RequestBuilder(plan, job.probes_only, lm), array("q"), array("q")
-        warnings: set[str] = set()
         # A server's cache of prefixes is short-lived, and in MR and Subj blocks are interleaved.
         items = sorted(job.items, key=lambda item: plan.shots.blocks.get(item.id, 0))
 
@@ -111,12 +114,11 @@ class HostedModel(LanguageModel):
                 arguments = builder.arguments(item)
                 counts.append(len(arguments))
                 for key, call in self._calls(lm, plan, arguments, store):
-                    if (stored := store.get(key)) and not self._usable(key, stored):
+                    if (stored := store.get(key)) and not self._usable(key, call, stored):
                         store.forget(key)
                     if self._budget.retry_refused:
                         self._asked_again.add(key)
                     keys.append(key)
-                    warnings.update(_temperature_warning(plan, call))
                     yield key, call
                 self._budget.on_progress(1)
 
@@ -131,9 +133,8 @@ class HostedModel(LanguageModel):
                 row = builder.row(item, [store.get(key) for key in own])  # type: ignore[misc]
                 rows[item.id] = with_answer_keys(row, own, plan)
         if plan.options.mode_info.model_writes and not (job.probes_only or job.is_part):
-            check_some_were_answered(np.array([row["invalid"] for row in rows.values()]))
-        truncation = Truncation() if job.probes_only else builder.truncation(job.items)
-        return Responses([rows[item.id] for item in job.items], truncation, [*warnings])
+            check_answers(np.array([row["invalid"] for row in rows.values()]))
+        return [rows[item.id] for item in job.items]
 
     def _send_missing(
         self, lm: Any, plan: PromptPlan, calls: Iterator[Any], store: AnswerStore, is_part: bool
@@ -188,12 +189,3 @@ class HostedModel(LanguageModel):
             text, reasoning = (each.replace(key, HIDDEN) for each in (reply.text, reply.reasoning))
             reply = replace(reply, text=text, reasoning=reasoning)
         return reply
-
-
-def _temperature_warning(plan: PromptPlan, call: Call) -> Iterator[str]:
-    wanted, sent = plan.generation.get("temperature"), call.body.get("temperature")
-    if None not in (wanted, sent) and wanted != sent:
-        yield (
-            f"lm-eval sends temperature {sent}, not {wanted:g}, to a model of this name. "
-            "--model textclf_api sends what you ask for."
-        )

@@ -14,10 +14,11 @@ import numpy as np
 from lm_eval.api.model import LM
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.harness.models import BACKENDS, Backend, backend_of, check_is_a_language_model
+from textclf_tasks.harness.models import BACKENDS, Backend, backend_of
 from textclf_tasks.harness.patches import HF_BACKEND, guard_api_backend
 from textclf_tasks.lab.records.identity import Model, Weights, identify
 from textclf_tasks.lab.systems.language_models.local import LanguageModel, ModelSettings
+from textclf_tasks.spec.architectures import check_is_a_language_model
 from textclf_tasks.spec.checkpoints import LOCAL
 from textclf_tasks.spec.digest import digest
 

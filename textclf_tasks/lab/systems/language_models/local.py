@@ -8,16 +8,17 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from textclf_tasks.backends.hosted.budget import Budget, Prices
-from textclf_tasks.errors import LimitReached, TextclfError, described
+from textclf_tasks.corpora.corpus import Item
+from textclf_tasks.errors import LimitReached, ShotsDoNotFit, TextclfError, described
+from textclf_tasks.harness import fit
 from textclf_tasks.harness.models import (
     Backend,
     backend_of,
-    check_is_a_language_model,
     framing_for,
     model_fields,
 )
 from textclf_tasks.harness.patches import HF_BACKEND, scrubbed_logs
-from textclf_tasks.harness.truncation import ShotsFit, Truncation, count_truncation
+from textclf_tasks.harness.scorer import check_ties
 from textclf_tasks.lab.records.answer_store import AnswerStore, answer_key
 from textclf_tasks.lab.records.identity import Model, Weights, folder_name, identify
 from textclf_tasks.lab.records.run import Run
@@ -27,12 +28,12 @@ from textclf_tasks.lab.systems.language_models.rows import predictions_from, wit
 from textclf_tasks.lab.systems.meter import Meter
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.plan import PromptPlan
+from textclf_tasks.spec.architectures import check_is_a_language_model
 from textclf_tasks.spec.checkpoints import Checkpoint, checkpoints_in
 from textclf_tasks.spec.credentials import scrubbed, storable
 
 # Raise it with a correction that only the loaded model can show to apply; see `is_current`.
 PROMPTING = 2
-ITEMS_IN_A_DRY_RUN = 200
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,6 @@ class ModelSettings:
     system: str | None
     prices: Prices | None
     budget: Budget
-
-
-class Responses(NamedTuple):
-    rows: list[dict[str, Any]]
-    truncation: Truncation
-    warnings: Sequence[str] = ()
 
 
 class _Loaded(NamedTuple):
@@ -80,6 +75,7 @@ class LanguageModel:
         self._loaded: _Loaded | None = None
         self._tokenizer_only: _Loaded | None = None
         self._failure = ""
+        self._misfits: dict[object, TextclfError | None] = {}  # by all of a job but its seed
 
     def _identify(self) -> Model:
         settings, backend = self._settings, self._settings.backend
@@ -101,7 +97,8 @@ class LanguageModel:
                 "have the model write its answers with --mode generate"
             )
         lm, framing = self._loaded or (None, self._framing_before_loading)
-        return self._plan(job, framing).signed() | model_fields(lm, job.options)
+        plan = self._plan(job, framing)
+        return plan.signed() | model_fields(lm, plan)
 
     def predict(self, job: Job) -> Predictions:
         with self._guarded():
@@ -109,32 +106,28 @@ class LanguageModel:
             plan, meter = self._plan(job, framing), Meter()
             if backend_of(lm).in_process:
                 meter.ready(lm.model.num_parameters(), lm.device)  # Tied weights count once.
-            rows, truncation, warnings = self._answer(lm, plan, job)
+            rows = self._answer(lm, plan, job)
         replies = job.options.mode_info.model_writes
         details: dict[str, Any] = {"prompting": PROMPTING, **meter.details(len(rows))}
-        if truncation.shots_fit:
-            details["shots_fit"] = truncation.shots_fit._asdict()
         if replies and self._settings.generation:
             details["gen_kwargs"] = storable(self._settings.generation)
-        warnings = [f"{self.identity.name}: {w}" for w in (*warnings, *framing.warnings(replies))]
-        return predictions_from(
-            rows, share_cut=truncation.share, details=details, warnings=warnings
-        )
+        predictions = predictions_from(rows, details=details)
+        if not job.is_part:
+            check_ties(lm, plan, predictions.scores)
+        return predictions
 
-    def _answer(self, lm: Any, plan: PromptPlan, job: Job) -> Responses:
+    def _answer(self, lm: Any, plan: PromptPlan, job: Job) -> list[dict[str, Any]]:
         from textclf_tasks.lab.systems.language_models.evaluation import SweepTask
 
         task = SweepTask(plan, lm, job.items, job.probes_only)
         task.run()
-        truncation = Truncation() if job.probes_only else task.truncation()
         if not task.replies:
-            return Responses(task.rows, truncation)
+            return task.rows
         # Answers are keyed by their text, and not reused: asking a local model costs no money.
         keys = [[answer_key(reply.text, reply.finish) for reply in each] for each in task.replies]
         with closing(self._store(job)) as store:
             store.update(dict(zip(chain(*keys), chain(*task.replies), strict=True)))
-        rows = [with_answer_keys(row, own, plan) for row, own in zip(task.rows, keys, strict=True)]
-        return Responses(rows, truncation)
+        return [with_answer_keys(row, own, plan) for row, own in zip(task.rows, keys, strict=True)]
 
     def _store(self, job: Job) -> AnswerStore:
         return AnswerStore(job.output / folder_name(self.identity))
@@ -148,6 +141,8 @@ class LanguageModel:
     def is_current(self, run: Run, job: Job) -> bool:
         """Whether no later correction applies to a saved run, which its file name cannot show."""
         settings = self._settings
+        if run.share_cut:
+            return False
         if run.details.get("prompting") == PROMPTING:
             return True
         if settings.backend.name == HF_BACKEND and not job.options.generates:
@@ -160,16 +155,30 @@ class LanguageModel:
             _, framing = self._load_tokenizer() or self._load()
             return self._plan(job, framing).signed()["chat"] == run.signature.chat
 
-    def count_fitting_shots(self, job: Job) -> ShotsFit | None:
+    def check_fit(self, jobs: Sequence[Job], may_load: bool) -> None:
+        """Without `may_load` it checks only if it can do so with no weights."""
+        job = jobs[0]
+        assert job.shots
+        key = job.task.name, job.options, job.shots.count, len(job.items), len(jobs), may_load
+        if key not in self._misfits and not job.shots.sampler.needs_model:
+            with self._guarded():
+                is_light = may_load or self._settings.backend.remote
+                if not (loaded := self._load() if is_light else self._load_tokenizer()):
+                    return
+                plans = [self._plan(each, loaded.framing) for each in jobs]
+                self._misfits[key] = fit.find_misfit(loaded.lm, plans, job.items)
+        if error := self._misfits.get(key):
+            raise error
+
+    def overlong_items(self, job: Job) -> list[Item]:
         with self._guarded():
-            if not job.shots or not job.shots.count or job.shots.sampler.needs_model:
-                return None
-            if not (tokenizer_only := self._load_tokenizer()):
-                return None
-            plan = self._plan(job, tokenizer_only.framing)
-            return count_truncation(
-                tokenizer_only.lm, plan, job.items[:ITEMS_IN_A_DRY_RUN]
-            ).shots_fit
+            lm, framing = self._load()
+            plan = self._plan(job, framing)
+            if plan.shots.needs_model:  # It chooses the shots, as it will for the predictions.
+                from textclf_tasks.lab.systems.language_models.evaluation import SweepTask
+
+                SweepTask(plan, lm, job.items, probes_only=False).bind_model(plan, lm, job.items)
+            return list(fit.overlong_items(lm, plan, job.items))
 
     def _plan(self, job: Job, framing: Framing) -> PromptPlan:
         assert job.shots
@@ -183,7 +192,7 @@ class LanguageModel:
         try:
             with scrubbed_logs(arguments):
                 yield
-        except LimitReached:
+        except (LimitReached, ShotsDoNotFit):
             raise
         except Exception as error:  # noqa: BLE001  Any backend's error may quote its URL or key.
             raise TextclfError(scrubbed(described(error), arguments)) from None

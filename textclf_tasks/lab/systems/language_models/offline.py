@@ -17,7 +17,7 @@ from textclf_tasks.prompting.chat_api import chat_api_framing, request_body
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.replies import Reply
-from textclf_tasks.scoring.diagnostics import check_some_were_answered
+from textclf_tasks.scoring.diagnostics import check_answers
 from textclf_tasks.spec.credentials import storable
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.seams import IMPORTED
@@ -60,12 +60,11 @@ class OfflineModel:
             keys = [answer_key(repr(reply)) for reply in replies]
             stored |= dict(zip(keys, replies, strict=True))
             rows[item.id] = with_answer_keys(builder.row(item, replies), keys, plan)
-        check_some_were_answered(np.array([row["invalid"] for row in rows.values()]))
+        check_answers(np.array([row["invalid"] for row in rows.values()]))
         with closing(AnswerStore(job.output / folder_name(self.identity))) as store:
             store.update(stored)
         return predictions_from(
             [rows[item.id] for item in job.items],
-            share_cut=builder.truncation(job.items).share,
             details={"gen_kwargs": storable(self._generation)} if self._generation else {},
         )
 

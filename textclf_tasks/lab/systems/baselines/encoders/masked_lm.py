@@ -22,7 +22,7 @@ class _Cloze(NamedTuple):
 def masked_lm(job: Job) -> np.ndarray:
     """Scores each label word by the mean log-probability of its tokens, all masked at once."""
     encoder = load_encoder(job, "AutoModelForMaskedLM", _PURPOSE)
-    wording = job.task.encoder_prompts["masked_lm"]
+    wording = job.task.encoder_prompts["masked_lm"][job.turn]
     asked: dict[tuple[int, ...], list[tuple[int, int, _Cloze]]] = defaultdict(list)
     for row, text in enumerate(job.test):
         for column, word in enumerate(wording.words):

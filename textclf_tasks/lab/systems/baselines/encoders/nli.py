@@ -19,7 +19,7 @@ def nli(job: Job) -> np.ndarray:
         raise TextclfError(
             f"{job.settings['encoder']} is not {_PURPOSE}: its classes are {', '.join(names)}"
         )
-    hypotheses = job.task.encoder_prompts["nli"].sentences()
+    hypotheses = job.task.encoder_prompts["nli"][job.turn].sentences()
     encoded = encoder.tokenizer(
         [text for text in job.test for _ in hypotheses],
         hypotheses * len(job.items),

@@ -30,7 +30,7 @@ def embedding(job: Job) -> Classify:
         job.meter.seconds += saved
         return vectors
 
-    sentences = job.task.encoder_prompts["embedding"].sentences()
+    sentences = job.task.encoder_prompts["embedding"][job.turn].sentences()
     if len(job.train):  # Each class's sentence is one more example of it.
         gold = np.eye(len(sentences), dtype=int) if job.labels.multilabel else range(len(sentences))
         train = LabelledTexts([*sentences, *job.train.texts], np.r_[gold, job.train.gold])
