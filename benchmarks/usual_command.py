@@ -14,15 +14,14 @@ from lm_eval.tasks import TaskManager
 
 from textclf_tasks.spec.catalog import TASK_CONFIGS
 
-ROUNDS, ITEMS = 21, 100  # many short pairs, because a shared machine's speed drifts
+ROUNDS, ITEMS = 7, 100  # in turns, because a shared machine's speed drifts
 # By shots: the items that the slow peer gets, and its best batch size in backend_speed.py.
 PEER = {0: (100, 32), 8: (20, 4), 32: (10, 4)}
 
 
 def seconds_an_item(backend, shots, items=ITEMS, batch_size=1):
     lm = get_model(backend)("openai-community/gpt2", device="cpu", batch_size=batch_size)
-    one_set = {"items_per_block": 0}
-    manager = TaskManager(include_path=str(TASK_CONFIGS), include_defaults=False, metadata=one_set)
+    manager = TaskManager(include_path=str(TASK_CONFIGS), include_defaults=False)
     tasks = manager.load(["textclf_trec"])
     tasks["tasks"]["textclf_trec"].set_config("num_fewshot", shots)
     start = time.perf_counter()
