@@ -36,5 +36,5 @@ gpu: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[hf,api,encoders,excel,inspect,ray,report,dev]"
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[hf,api,encoders,excel,inspect,ray,dev]"
 	touch $@

@@ -1,11 +1,12 @@
 """Times `textclf_hf` on TREC beside `hf` and llama.cpp: scoring and writing, plain and robust.
 
-Run it on an idle Linux machine. `--llama PATH_OF_LLAMA_SERVER` needs `pip install gguf`.
+Run it on an idle Linux machine.
 """
 
 import argparse
 import ctypes
 import re
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -92,7 +93,8 @@ def main():
     timed(plain, requests_for("trec", 2, "balanced", 2))  # warm-up
     with ExitStack() as stack:
         if arguments.llama:
-            from llama_server import serving, write_gguf
+            sys.path.append(str(Path(__file__).parents[1] / "tests"))
+            from support.llama_server import serving, write_gguf
 
             path = f"{stack.enter_context(tempfile.TemporaryDirectory())}/model.gguf"
             write_gguf(plain.model, plain.tokenizer, path)

@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from textclf_tasks import Options, PromptPlan, load_task
-from textclf_tasks.lab.records.identity import Model
-from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.report.leaderboard import mean_entry
-from textclf_tasks.lab.report.ranking import entry_for, paired_test
+from textclf_tasks.lab.analysis.leaderboard import mean_entry
+from textclf_tasks.lab.analysis.ranking import paired_test
+from textclf_tasks.lab.analysis.scores import Entry
+from textclf_tasks.lab.runs.identity import Model
+from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.spec.labels import LabelSpace
 
 SHARES = np.array([9, 138, 94, 65, 81, 113]) / 500  # TREC's classes
@@ -51,7 +52,7 @@ def entry(rng, items, blocks, metric, first_template=0, with_scores=False):
     signature = replace(_DESCRIPTION.signature, n=len(blocks))
     description = replace(_DESCRIPTION, metric=metric, signature=signature)
     columns = range(len(blocks)), items[0], scores.argmax(axis=1), scores if with_scores else None
-    return entry_for("", [Run(description, Model("", ""), *columns, columns={"block": blocks})])
+    return Entry("", [Run(description, Model("", ""), *columns, columns={"block": blocks})])
 
 
 def truths():

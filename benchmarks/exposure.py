@@ -11,11 +11,11 @@ import numpy as np
 
 from textclf_tasks import Options, PromptPlan, load_task, read_run, sweep
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.identity import Model
-from textclf_tasks.lab.records.lookup import TaskLookup
-from textclf_tasks.lab.records.naming import system_names
-from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.report.exposure import training_gaps
+from textclf_tasks.lab.analysis.exposure import training_gaps
+from textclf_tasks.lab.runs.identity import Model
+from textclf_tasks.lab.runs.lookup import TaskLookup
+from textclf_tasks.lab.runs.naming import system_names
+from textclf_tasks.lab.runs.run import Run
 
 BASE, LOOKUP = "EleutherAI/pythia-70m", TaskLookup()
 ITEMS = {"sst2": 1821, "sst1": 1000, "trec": 500, "20ng": 400}

@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from textclf_tasks import read_run, sweep
-from textclf_tasks.lab.report.ranking import entry_for, paired_test
+from textclf_tasks.lab.analysis.ranking import paired_test
+from textclf_tasks.lab.analysis.scores import Entry
 
 TRIALS, SEEDS = 500, 30
 GRID = {"shots": 4, "seeds": SEEDS, "templates": "minimal,cloze"}
@@ -50,13 +51,13 @@ def trial(templates, means, sides, size, generator):
             [(runs[s], 100 * side + n) for runs, k in own for n, s in enumerate(seeds[:k])]
         )
     first, second = ([resampled(run, rows, seed) for run, seed in side] for side in drawn)
-    entry = entry_for("A", first)
+    entry = Entry("A", first)
     truth = drawn[0][0][0].headline[0] if len(first) == 1 else np.mean(means[: len(sides[0])])
     if len(first) == 1:  # Two seeds really differ. Swapping answers at random makes them equal.
         swap, (a, b) = generator.random(size) < 0.5, (first[0].pred, second[0].pred)
         first = [replace(first[0], pred=np.where(swap, a, b))]
         second = [replace(second[0], pred=np.where(swap, b, a))]
-    gap, _ = paired_test(entry_for("A", first), entry_for("B", second))
+    gap, _ = paired_test(Entry("A", first), Entry("B", second))
     low, high = entry.interval
     return low <= truth <= high, gap.p < 0.05, high - low
 

@@ -3,14 +3,11 @@
 import random
 import statistics
 import tempfile
-from collections import defaultdict
 from pathlib import Path
 
-from checkouts import ROOT, checked_out
 from measuring import run, write_texts
 
-RELEASE = "bf29cae"
-MAIN = "from textclf_tasks.cli.main import main; exit(main())"
+ROOT = Path(__file__).parents[1]
 SUITE = """
 import resource, sys, time
 import lm_eval.evaluator, lm_eval.api.task
@@ -42,27 +39,20 @@ def suite(folder):
     print(f"six tasks: {(folder / 'suite.txt').read_text()} more, in a start of {whole:.1f} s")
 
 
-def large_csv(folder, earlier):
+def large_csv(folder):
     for rows in (50_000, 500_000):
         write_texts(folder / "data.csv", rows)
         peer, _ = run("python", "-c", "import pandas; pandas.read_csv('data.csv')", cwd=folder)
         new = ["new", "big", "--train", folder / "data.csv", "--output", folder, "--force"]
-        times = defaultdict(list)
-        for checkout in (ROOT, earlier) * 3:
-            for command in (new, ["show", folder / "big.yaml", "--shots", 8]):
-                times[command[0], checkout].append(
-                    run("python", "-c", MAIN, *command, cwd=checkout)
-                )
-        for name in ("new", "show"):
-            (seconds, peak), (before, _) = (min(times[name, each]) for each in (ROOT, earlier))
+        for command in (new, ["show", folder / "big.yaml", "--shots", 8]):
+            seconds, peak = min(run("textclf", *command) for _ in range(3))
             print(
-                f"{rows} {name}: {seconds:.1f} s, {peak:.0f} MB, {seconds / peer:.1f} x pandas, "
-                f"{seconds / before:.2f} x {RELEASE}"
+                f"{rows} {command[0]}: {seconds:.1f} s, {peak:.0f} MB, {seconds / peer:.1f} x pandas"
             )
 
 
 if __name__ == "__main__":
     hook()
-    with tempfile.TemporaryDirectory() as scratch, checked_out(RELEASE) as release:
+    with tempfile.TemporaryDirectory() as scratch:
         suite(Path(scratch))
-        large_csv(Path(scratch), release)
+        large_csv(Path(scratch))

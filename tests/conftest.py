@@ -109,7 +109,7 @@ def textclf(capsys):
 @pytest.fixture
 def own_plugins(monkeypatch):
     """Forgets, after the test, the plug-ins that it registered and the files that it loaded."""
-    from textclf_tasks.lab.systems.baselines.baseline import BASELINES
+    from textclf_tasks.lab.systems.baselines.registry import BASELINES
     from textclf_tasks.spec.seams import CALIBRATIONS, SAMPLERS
 
     for registry in (SAMPLERS, CALIBRATIONS, BASELINES):

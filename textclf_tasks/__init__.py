@@ -13,13 +13,13 @@ _PUBLIC = {
     "parse_answer": "prompting.answer_parser",
     "Decision": "scoring.decisions",
     "measure": "scoring.metrics",
-    "sweep": "lab.sweeps.runner",
+    "sweep": "lab.sweeps.sweep",
     "evaluate": "lab.sweeps.evaluate",
     "EvaluationCallback": "lab.sweeps.callback",
-    "read_run": "lab.records.record",
+    "read_run": "lab.runs.record",
     "register_sampler": "spec.seams",
     "register_calibration": "spec.seams",
-    "register_system": "lab.systems.baselines.baseline",
+    "register_system": "lab.systems.baselines.registry",
     "Predictions": "lab.systems.interface",
 }
 __all__ = [name for name in _PUBLIC if name != "EvaluationCallback"]  # which needs an extra

@@ -66,3 +66,12 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
                 f"{purpose} needs {module}; install it from the textclf-tasks checkout with: "
                 f'pip install ".[{extra}]"'
             )
+
+
+def overflow(task: str | None, item: str | None) -> TextclfError:
+    """Returns the error for an item on which the model's numbers are not finite."""
+    place = f"item {item} of {task}" if item else f"a prompt of {task}"
+    return TextclfError(
+        f"the model's scores for {place} are not numbers. In half precision they have probably "
+        "overflowed, so use dtype=float32; otherwise its weights are damaged"
+    )

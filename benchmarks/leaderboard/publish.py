@@ -7,23 +7,32 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
-from textclf_tasks.lab.records.formatting import compact, points, span
-from textclf_tasks.lab.records.lookup import TaskLookup
-from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.analysis.leaderboard import Board
+from textclf_tasks.lab.analysis.scores import Entry
 from textclf_tasks.lab.report.contents import Report, build_report
 from textclf_tasks.lab.report.files import write_report
-from textclf_tasks.lab.report.leaderboard import Board
 from textclf_tasks.lab.report.markdown import escape, marked_score
-from textclf_tasks.lab.report.plots import COLOURS, GREY, STYLE
 from textclf_tasks.lab.report.published import PUBLISHED
-from textclf_tasks.lab.report.ranking import Entry
+from textclf_tasks.lab.report.svg import COLOURS
 from textclf_tasks.lab.report.tables import entry_cell
+from textclf_tasks.lab.runs.formatting import compact, points, span
+from textclf_tasks.lab.runs.lookup import TaskLookup
+from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.spec.catalog import load_task, suite
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 PAGES = ROOT / "README.md", ROOT / "docs" / "leaderboard.md"
 TITLES = [load_task(name).title for name in suite()]
+GREY = "#777777"
+STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "textclf",  # so that the same picture is the same file
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Arial"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
 # Each neural baseline's row, and the published system that it follows.
 PAPERS = {
     "textcnn static": "CNN-static",

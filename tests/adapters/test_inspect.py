@@ -13,9 +13,9 @@ from support.api import FILTER, WORDS, Api, completion, prompt_of
 from support.tasks import extended
 
 from textclf_tasks import read_run, sweep
-from textclf_tasks.lab.records.loading import load_runs
-from textclf_tasks.lab.records.naming import system_key
 from textclf_tasks.lab.report.contents import build_report
+from textclf_tasks.lab.runs.loading import load_runs
+from textclf_tasks.lab.runs.naming import system_key
 from textclf_tasks.prompting.replies import Reason
 from textclf_tasks.spec.catalog import builtin_paths
 

@@ -20,7 +20,7 @@ def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path / "cache"))
     for name in ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "TEXTCLF_DATA"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(download, "RETRY_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(download, "BACKOFF", 0)
     return tmp_path / "cache" / "textclf"
 
 

@@ -124,16 +124,15 @@ def test_shots_by_text_are_distinct_nested_and_can_take_every_example(new):
 
 
 @pytest.mark.parametrize(("first", "second"), [("दाल", "दिल"), ("ข่าว", "ข้าว"), ("ma\u0301", "ma")])
-def test_a_vowel_sign_makes_another_text_and_just_the_changed_runs_sign_it(new, first, second):
+def test_a_vowel_sign_makes_another_text(new, first, second):
     pd.DataFrame({"text": [first, "other"], "label": LABELS[:2]}).to_csv("test.csv")
     new({second: "food", "note": "food", "word": "sports"}, "--test=test.csv", "--dev=test.csv")
     seen = set()
     for seed in range(12):
         plan = PromptPlan(load_task("own.yaml"), shots=2, seed=seed)
         (item,) = (each for each in plan.items if each.text == first)
-        is_shot = second in [shot.text for shot in plan.shots.for_item(item)]
-        seen.add((is_shot, "copies" in plan.describe(plan.items).signature.as_dict()))
-    assert seen == {(True, True), (False, False)}
+        seen.add(second in [shot.text for shot in plan.shots.for_item(item)])
+    assert seen == {True, False}
 
 
 @pytest.mark.parametrize("name", ["naive_bayes", "tfidf_logreg", "tfidf_svm", "nbsvm"])

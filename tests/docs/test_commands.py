@@ -18,7 +18,7 @@ from support.cluster import sandbox
 from support.manual import PAGES, blocks_of
 from support.models import save_tiny_model
 
-from textclf_tasks.lab.records.loading import load_runs
+from textclf_tasks.lab.runs.loading import load_runs
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_data", "own_plugins")]
 

@@ -1,20 +1,22 @@
 """The manual's links lead somewhere, and its tables list what the code declares."""
 
+import argparse
 import inspect
 import re
+from ast import literal_eval
 from dataclasses import fields
+from operator import attrgetter
 
 import pytest
-from released.surface import flags
 from support.manual import PAGES, ROOT, section_of, text_of
 
 import textclf_tasks
 from textclf_tasks.backends.hosted.settings import ServerSettings
-from textclf_tasks.cli.main import COMMANDS
-from textclf_tasks.lab.sweeps.configs.system import AXES
+from textclf_tasks.cli.main import COMMANDS, build_parser
 from textclf_tasks.lab.sweeps.study import STUDY_KEYS
-from textclf_tasks.lab.systems.baselines.baseline import BASELINES
+from textclf_tasks.lab.sweeps.system_config import AXES
 from textclf_tasks.lab.systems.baselines.catalog import SETTINGS
+from textclf_tasks.lab.systems.baselines.registry import BASELINES
 from textclf_tasks.spec.options import DEFAULTS, OPTIONS
 from textclf_tasks.spec.task import HARNESS_KEYS, OWN_KEYS
 
@@ -59,7 +61,13 @@ def test_the_readme_links_to_every_page():
 
 
 def test_every_flag_that_is_named_exists():
-    ours = {form.split()[0] for _, forms in flags() for form in forms}
+    actions = build_parser()._actions
+    (commands,) = (each for each in actions if isinstance(each, argparse._SubParsersAction))
+    ours = set()
+    for parser in commands.choices.values():
+        parser.error = lambda message: None  # Parsing makes a command declare its flags.
+        parser.parse_known_args([])
+        ours.update(flag for action in parser._actions for flag in action.option_strings)
     named = {flag for page in PAGES for flag in re.findall(r"(?<![\w-])--\w[\w-]*", text_of(page))}
     assert named - ours == OTHER_PROGRAMS_FLAGS
 
@@ -88,6 +96,20 @@ def test_every_option_is_listed_with_its_values_and_its_default_first():
 )
 def test_a_table_lists_what_is_declared(page, heading, declared):
     assert listed(page, heading) == set(declared)
+
+
+def test_every_call_of_the_python_api_has_the_parameters_that_are_shown():
+    cells = (row[0] for row in rows_of("python", "Python API"))
+    calls = [call for cell in cells for call in re.findall(r"`([\w.]+)\((.*?)\)`", cell)]
+    assert len(calls) > 9
+    for name, shown in calls:
+        declared = inspect.signature(attrgetter(name)(textclf_tasks))
+        arguments = [each for each in shown.split(", ") if not each.startswith("**")]
+        by_name = dict(each.split("=") for each in arguments if "=" in each)
+        declared.bind(*arguments[: len(arguments) - len(by_name)], **by_name)
+        assert {key: literal_eval(value) for key, value in by_name.items()} == {
+            key: declared.parameters[key].default for key in by_name
+        }
 
 
 def test_every_key_of_a_study_is_listed():

@@ -13,8 +13,8 @@ import pytest
 from support.api import FILTER, WORDS, Api, completion, prompt_of
 
 from textclf_tasks import PromptPlan, TextclfError, load_task, parse_answer, read_run, sweep
-from textclf_tasks.cli import prompts
-from textclf_tasks.lab.records.loading import load_runs
+from textclf_tasks.cli import exchange as prompts
+from textclf_tasks.lab.runs.loading import load_runs
 from textclf_tasks.prompting.replies import Reason
 
 NUMBERS = itertools.count()
@@ -133,7 +133,7 @@ def test_a_prompt_that_is_refused_twice_is_invalid_and_an_outage_never_is(batch)
     write("c.jsonl", [response(lines[1])])
     assert back("out.jsonl", "a.jsonl", "b.jsonl", "c.jsonl", "--prices=1,2")[0] == 0
     assert imported().columns["invalid"].tolist() == [Reason.REFUSED] + [0] * 19
-    assert list(imported().details["prices"]) == [1, 2]
+    assert imported().details.prices.stored == [1, 2]
 
 
 def test_a_file_of_another_kind_or_run_is_refused(batch, textclf):

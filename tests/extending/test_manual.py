@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from support.manual import blocks_of, section_of
 
-from textclf_tasks.lab.records.loading import load_runs
 from textclf_tasks.lab.report.contents import build_report
+from textclf_tasks.lab.runs.loading import load_runs
 
 pytestmark = pytest.mark.slow
 

@@ -187,7 +187,7 @@ def test_a_system_gets_no_scored_label_and_its_columns_follow_the_items():
     )
     assert run.columns["size"].tolist() == [len(item.text) for item in ITEMS[:40]]
     assert 1 < len(jobs) < 40
-    assert not any(job.shots or hasattr(job.items[0], "label") for job in jobs)
+    assert {type(text) for job in jobs for text in job.test} == {str}  # with no label
 
 
 def test_a_system_that_needs_no_shots_is_ranked_with_zero_shot_models():

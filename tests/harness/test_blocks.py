@@ -24,9 +24,9 @@ from textclf_tasks import (
     register_system,
     sweep,
 )
-from textclf_tasks.lab.records.loading import load_runs
-from textclf_tasks.lab.records.record import write_run
 from textclf_tasks.lab.report.contents import build_report
+from textclf_tasks.lab.runs.loading import load_runs
+from textclf_tasks.lab.runs.record import write_run
 from textclf_tasks.lab.systems.language_models import loading
 from textclf_tasks.prompting.first_token import FirstToken
 from textclf_tasks.prompting.replies import Reply

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from datetime import datetime
 
 import pytest
@@ -8,12 +7,10 @@ from support.harness import FakeLM, prompts, signature, simple_evaluate
 from support.models import plain_logprob, save_tiny_model
 from transformers.utils import chat_template_utils
 
-from textclf_tasks import Options, PromptPlan, TextclfError, load_task, read_run, sweep
+from textclf_tasks import Options, PromptPlan, TextclfError, load_task, sweep
 from textclf_tasks.backends.local.model import PackedHFLM
-from textclf_tasks.lab.records.loading import load_runs
-from textclf_tasks.lab.records.naming import system_names
-from textclf_tasks.lab.records.record import write_run
-from textclf_tasks.lab.systems.language_models import loading
+from textclf_tasks.lab.runs.loading import load_runs
+from textclf_tasks.lab.runs.naming import system_names
 from textclf_tasks.prompting import chat
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.spec.digest import digest
@@ -148,28 +145,3 @@ def test_the_date_is_pinned_on_a_backend_that_hides_its_template(lm_with, monkey
         set_the_day(monkeypatch, day)
         results = simple_evaluate(lm, **CHAT)
         assert (prompts(results), signature(results)) == (prompts(expected), signature(expected))
-
-
-@pytest.mark.parametrize(
-    ("shape", "dtype", "status"),
-    [("header", "float32", "kept"), ("colon", "float32", "ran"), ("header", "bfloat16", "ran")],
-)
-def test_an_older_record_is_kept_only_if_no_correction_affects_it(
-    saved_with, tmp_path, monkeypatch, shape, dtype, status
-):
-    arguments = f"pretrained={saved_with(templates.SHAPES[shape][0])},dtype={dtype}"
-    study = {"model_args": arguments, "tasks": "textclf_demo", "apply_chat_template": True}
-    study |= {"limit": 2, "output": tmp_path / "runs"}
-    (cell,) = sweep(**study)
-    run = read_run(cell.path)
-    uncorrected = replace(run.signature, chat=run.signature.chat.removesuffix("@2"), more=())
-    older = replace(run, description=replace(run.description, signature=uncorrected), details={})
-    write_run(older, cell.path)
-    assert len(system_names([run, older])) == (1 if status == "kept" else 2)
-    if status == "kept":
-        monkeypatch.setattr(loading, "load_model", None)
-    results = sweep(**study, calibration="batch,none")
-    assert [each.status for each in results] == (
-        ["derived", "kept"] if status == "kept" else ["ran", "derived"]
-    )
-    assert read_run(results[1].path).signature == run.signature

@@ -10,11 +10,11 @@ from support.command import HEAD, lm_eval
 from support.harness import FakeLM, prompts, signature, simple_evaluate
 
 from textclf_tasks import Options, PromptPlan, load_task, read_run, register_sampler, sweep
-from textclf_tasks.lab.records.loading import load_runs
-from textclf_tasks.lab.records.naming import system_names
-from textclf_tasks.lab.records.record import write_run
-from textclf_tasks.lab.records.summary import summarise
+from textclf_tasks.lab.analysis.summary import summarise
 from textclf_tasks.lab.report.contents import build_report
+from textclf_tasks.lab.runs.loading import load_runs
+from textclf_tasks.lab.runs.naming import system_names
+from textclf_tasks.lab.runs.record import write_run
 from textclf_tasks.lab.sweeps.rerun import rerun_command
 from textclf_tasks.spec.catalog import suite
 

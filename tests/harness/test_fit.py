@@ -13,6 +13,7 @@ from transformers import GPT2LMHeadModel
 
 from textclf_tasks import Options, PromptPlan, TextclfError, load_task, read_run, sweep
 from textclf_tasks.lab.report.contents import build_report
+from textclf_tasks.lab.runs.run import RunDetails
 
 TASK = load_task("textclf_demo")
 ITEMS = 12
@@ -111,7 +112,7 @@ def test_predict_marks_a_row_that_does_not_fit_and_goes_on(textclf, tiny_model, 
 
 
 def test_a_stored_run_that_was_cut_opens_and_is_neither_ranked_nor_plotted(textclf, tmp_path):
-    fit = {"shots_fit": {"fewest": 3, "most": 4, "share_short": 1.0}}
+    fit = RunDetails(shots_fit={"fewest": 3, "most": 4, "share_short": 1.0})
     save(
         tmp_path,
         *(make_run(name, 0.5, shots=2) for name in ("short", "whole")),

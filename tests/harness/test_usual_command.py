@@ -22,9 +22,9 @@ from support.models import plain_logprob, random_model, shared_start, tokenizer
 from support.servers import serve
 
 from textclf_tasks import Options, PromptPlan, TextclfError, load_task, read_run, sweep
-from textclf_tasks.lab.records.loading import load_runs
-from textclf_tasks.lab.records.naming import system_names
-from textclf_tasks.lab.records.record import write_run
+from textclf_tasks.lab.runs.loading import load_runs
+from textclf_tasks.lab.runs.naming import system_names
+from textclf_tasks.lab.runs.record import write_run
 from textclf_tasks.lab.systems.language_models import loading
 from textclf_tasks.prompting.replies import Reason
 

@@ -54,7 +54,7 @@ def test_a_template_has_its_own_generate_line():
 
 
 def test_a_description_is_signed():
-    assert plan().signed() != plan(TASK.replace("trips", "journeys")).signed()
+    assert plan().wording_digest() != plan(TASK.replace("trips", "journeys")).wording_digest()
 
 
 def test_a_description_of_no_class_is_refused():

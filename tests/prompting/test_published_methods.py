@@ -115,7 +115,7 @@ def test_exactly_that_share_of_the_shots_keeps_its_label(percent, right):
     pairs = list(zip(*(each.shots.for_item(gold.items[0]) for each in (gold, own)), strict=True))
     assert all(one.id == other.id for one, other in pairs)
     assert sum(one.label == other.label for one, other in pairs) == right
-    assert (own.signed() == gold.signed()) == (right == 16)
+    assert (own.describe(own.items) == gold.describe(gold.items)) == (right == 16)
     if not right:  # Any other class, and not always the next.
         assert {(WORDS.index(b.label) - WORDS.index(a.label)) % 4 for a, b in pairs} == {1, 2, 3}
 

@@ -8,8 +8,8 @@ import pytest
 from support.harness import FakeLM
 
 from textclf_tasks import PromptPlan, load_task, read_run, sweep
-from textclf_tasks.lab.records.loading import load_runs
 from textclf_tasks.lab.report.contents import build_report
+from textclf_tasks.lab.runs.loading import load_runs
 from textclf_tasks.lab.systems.language_models import loading
 
 
@@ -46,9 +46,14 @@ def test_a_task_file_signs_as_it_did():
     )
 
 
-def test_a_study_resumes_from_its_records():
-    assert statuses("study.yaml") == ["kept", "ran"] * 3  # contextual has been corrected
-    assert statuses("study.yaml", calibration="batch") == ["derived"] * 3
+def test_its_study_runs_again_and_its_records_stay_in_rows_of_their_own():
+    before = {path: path.read_bytes() for path in Path("runs").rglob("*.parquet")}
+    assert statuses("study.yaml", calibration="none", seeds=[7]) == ["ran"] * 3
+    assert all(path.read_bytes() == content for path, content in before.items())
+    (board,) = (each for each in build_report(["runs"]).boards if each.title == "2-shot")
+    entries = board.columns[0].entries
+    assert {len(entry.runs) for entry in entries.values()} == {1}
+    assert {"plain", "plain [first release]"} <= entries.keys()
 
 
 def test_a_report_reads_them_all(textclf):
@@ -56,35 +61,9 @@ def test_a_report_reads_them_all(textclf):
     assert textclf("report", "runs", "lm_eval", "--output=report")[0] == 0
 
 
-def test_kept_records_stay_as_they_are_unless_their_weights_are_known_by_another_digest(textclf):
-    def contents():
-        return {path: path.read_bytes() for path in Path("runs").rglob("*.parquet")}
-
-    before = contents()
-    assert "To do: 0" in textclf("sweep", "study.yaml", "--calibration=none", "--dry_run")[1]
-    assert contents() == before
-    sweep("study.yaml", calibration="none")
-    assert {path.parent.name for path, _ in before.items() ^ contents().items()} == {"checkpoint"}
-    assert statuses("study.yaml", seeds=2) == ["kept", "ran", "ran", "ran"] * 3
-    (board,) = (each for each in build_report(["runs"]).boards if each.title == "2-shot")
-    sizes = {name: len(entry.runs) for name, entry in board.columns[0].entries.items()}
-    assert sorted(sizes.values()) == [1] * 3 + [2] * 6
-    assert sizes["Chat [contextual, chat, system]"] == 1
-    assert sizes["Chat [contextual, chat, system, version 2]"] == 2
-
-
-def test_other_weights_in_the_same_folder_are_not_kept():
-    Path("checkpoint/model.safetensors").write_text("Other weights.")
-    assert statuses("study.yaml", calibration="none") == ["kept", "kept", "ran"]
-
-
-def test_another_dtype_is_not_kept():
-    assert statuses("study.yaml", model_args="dtype=float16") == ["ran"] * 6
-
-
-@pytest.mark.parametrize("flags", ["naive_bayes", "tfidf_svm --c=2 --shots=4"])
-def test_a_baseline_resumes_from_its_record(textclf, flags):
-    assert "1 kept" in textclf("baseline", *flags.split(), "--tasks=textclf_demo", "--limit=10")[1]
+def test_a_baselines_record_is_made_again_from_its_upgraded_header(textclf):
+    output = textclf("verify", "runs/naive_bayes", "runs/tfidf_svm", "--rescore=10")[1]
+    assert output.count("10 items came out the same") == 2
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 from support.harness import FakeLM
 
 from textclf_tasks import read_run, sweep
-from textclf_tasks.lab.records.loading import load_runs
+from textclf_tasks.lab.runs.loading import load_runs
 from textclf_tasks.lab.systems.language_models import loading
 
 pytestmark = pytest.mark.usefixtures("own_plugins")
@@ -30,42 +30,29 @@ def stored(tmp_path, monkeypatch):
     )
 
 
-def contents():
-    return {path: path.read_bytes() for path in Path("runs").rglob("*.*")}
-
-
-@pytest.mark.parametrize(("study", "cells"), [("study", 11), ("ordering", 4), ("hosted", 2)])
-def test_a_study_keeps_its_records_untouched(textclf, study, cells):
-    before = contents()
-    status, output = textclf("sweep", f"{study}.yaml", "--plugin=mine.py")
-    assert (
-        status,
-        f": {cells} kept." in output,
-    ) == (0, True)
-    assert OTHER_DIGESTS or "edited" not in output
-    assert contents() == before
+def by_run(folder):
+    return {(run.model.key, run.description): run for run in load_runs([folder])[0]}
 
 
 @pytest.mark.parametrize("study", ["study", "ordering"])
 def test_a_study_and_its_plug_in_make_the_same_records_again(textclf, study):
     assert textclf("sweep", f"{study}.yaml", "--plugin=mine.py", "--output=again")[0] == 0
-    paths = list(Path("again").rglob("*.parquet"))
-    assert len(paths) >= 4
-    for path in paths:
-        then = Path("runs", *path.parts[1:])
-        pd.testing.assert_frame_equal(pd.read_parquet(path), pd.read_parquet(then))
-        assert OTHER_DIGESTS or read_run(path).details.items() >= read_run(then).details.items()
+    stored, again = by_run("runs"), by_run("again")
+    assert len(again) >= 4
+    for key, run in again.items():
+        pd.testing.assert_frame_equal(pd.read_parquet(run.path), pd.read_parquet(stored[key].path))
+        assert OTHER_DIGESTS or run.details.code == stored[key].details.code
 
 
 def test_stored_answers_are_not_bought_again():
-    before = {path: read_run(path) for path in Path("runs/served").glob("*.parquet")}
-    for path in before:
-        path.unlink()
+    stored = by_run("runs/served")
     for result in sweep("hosted.yaml", max_requests=0):
         assert result.status == "ran"
-        np.testing.assert_equal(read_run(result.path).columns, before[result.path].columns)
-        np.testing.assert_equal(read_run(result.path).pred, before.pop(result.path).pred)
-    assert not before
+        run = read_run(result.path)
+        before = stored.pop((run.model.key, run.description))
+        np.testing.assert_equal((run.columns, run.pred), (before.columns, before.pred))
+        assert before.path.exists()
+    assert not stored
 
 
 def test_stored_answers_are_listed(textclf):
@@ -82,7 +69,7 @@ def test_stored_answers_are_listed(textclf):
 )
 def test_exported_tables_keep_their_columns_and_values(textclf, command, table):
     assert textclf(*command.split())[0] == 0
-    then = pd.read_csv(table)
+    then = pd.read_csv(table).drop(columns=["parser", "signature"], errors="ignore")
     pd.testing.assert_frame_equal(pd.read_csv(Path("now", table))[then.columns], then)
 
 

@@ -6,12 +6,16 @@ from scipy import stats
 from sklearn import metrics
 
 from textclf_tasks import measure
-from textclf_tasks.lab.records.summary import majority_predictions
-from textclf_tasks.scoring.estimates import error_of_sum
+from textclf_tasks.lab.analysis.scores import majority_predictions
+from textclf_tasks.scoring.estimates import sum_over_tasks, text_clusters
 from textclf_tasks.spec.labels import LabelSpace
 
 FIVE = LabelSpace(tuple("abcde"))
 pairs = st.lists(st.tuples(st.integers(0, 4), st.integers(-1, 4)), min_size=2, max_size=25)
+
+
+def error_of_sum(tasks, texts):
+    return sum_over_tasks(tasks, text_clusters(texts)).stderr
 
 
 def macro_f1(gold, pred):

@@ -1,8 +1,8 @@
 import pytest
 
 from textclf_tasks.cli.main import build_parser
-from textclf_tasks.lab.sweeps.configs.models import MODEL_KEYS
-from textclf_tasks.lab.sweeps.configs.system import AXES
+from textclf_tasks.lab.sweeps.model_configs import MODEL_KEYS
+from textclf_tasks.lab.sweeps.system_config import AXES
 from textclf_tasks.spec.options import DEFAULTS, OPTIONS, Form
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from textclf_tasks import Options, TextclfError, load_task
 from textclf_tasks.spec.catalog import TASK_CONFIGS, load_tasks
-from textclf_tasks.spec.options import refuse_near_misses
+from textclf_tasks.spec.near_misses import refuse_near_misses
 
 DEMO = (TASK_CONFIGS / "textclf_demo.yaml").read_text()
 HEAD = "task: mine\nclass: !function textclf_tasks.harness.task.ClassificationTask\n"

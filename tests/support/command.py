@@ -50,7 +50,7 @@ def lm_eval(*arguments, **named):
     output, given = arguments_for(*arguments, **named)
     with (
         patch.object(sys, "argv", ["lm_eval", *given]),
-        patch("textclf_tasks.harness.patches._command_names_only_ours", lambda: True),
+        patch("textclf_tasks.harness.patches.command_names_only_our_tasks", lambda: True),
         patch(
             "lm_eval.utils._LOGGING_CONFIGURED", True
         ),  # Its handler would hide lines from pytest.

@@ -2,10 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from textclf_tasks import Options, load_task
-from textclf_tasks.corpora.corpus import Item
-from textclf_tasks.lab.systems.baselines.baseline import BASELINES
-from textclf_tasks.lab.systems.interface import Job, LabelledTexts
+from textclf_tasks import load_task
+from textclf_tasks.lab.systems.baselines.registry import BASELINES
+from textclf_tasks.lab.systems.baselines.training_data import LabelledTexts, TrainingJob
 from textclf_tasks.spec.labels import LabelSpace
 
 DEMO = load_task("textclf_demo")
@@ -15,12 +14,11 @@ def job(name, texts, gold, test, dev=((), ()), seed=0, **options):
     """A job for a baseline, over three classes."""
     gold = np.array(gold)
     labels = LabelSpace(("a", "b", "c"), multilabel=gold.ndim == 2)
-    return Job(
+    return TrainingJob(
         replace(DEMO, labels=labels, metric=labels.metrics[0]),
-        Options.parse(DEMO),
-        [Item(str(number), text, text) for number, text in enumerate(test)],
+        LabelledTexts(texts, gold),
+        LabelledTexts(dev[0], np.array(dev[1])),
+        list(test),
         seed,
-        train=LabelledTexts(texts, gold),
-        dev=LabelledTexts(dev[0], np.array(dev[1])),
-        settings=BASELINES.get(name).settings(options),
+        BASELINES.get(name).settings(options),
     )

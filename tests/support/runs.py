@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from textclf_tasks import Options, PromptPlan, load_task
-from textclf_tasks.lab.records.identity import Model, record_path
-from textclf_tasks.lab.records.record import write_run
-from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.runs.identity import Model, folder_name
+from textclf_tasks.lab.runs.record import write_run
+from textclf_tasks.lab.runs.run import Run
+from textclf_tasks.lab.runs.store import RecordStore
+from textclf_tasks.spec.config import RunConfig
 
 
 def make_run(model, accuracy, task="textclf_demo", shots=0, seed=1, limit=None, **options):
@@ -26,7 +28,10 @@ def make_run(model, accuracy, task="textclf_demo", shots=0, seed=1, limit=None, 
 
 
 def save(folder, *runs):
-    paths = [record_path(folder, run.model, run.description) for run in runs]
+    paths = [
+        folder / folder_name(run.model) / RecordStore(folder, run.model).new_name(run.description)
+        for run in runs
+    ]
     for run, path in zip(runs, paths, strict=True):
         write_run(run, path)
     return paths
@@ -37,5 +42,6 @@ def trained_run(model, accuracy, **settings):
     run = make_run(model, accuracy, **settings)
     unprompted = dict.fromkeys(("shots", "template", "prompt", "scoring", "calibration"))
     signature = replace(run.signature, mode="trained", **unprompted)
-    description = replace(run.description, signature=signature)
+    config = RunConfig.of(signature.as_dict(), run.description.labels)
+    description = replace(run.description, config=config, signature=signature)
     return replace(run, description=description, model=Model(model, "baseline"))

@@ -169,7 +169,7 @@ def label(arguments: Arguments) -> Scorer:
     """Reads the label in an answer. An answer with none is marked N, with the reason."""
     from textclf_tasks.harness.request_builder import RequestBuilder
     from textclf_tasks.prompting.replies import Reason, Reply
-    from textclf_tasks.scoring.outcomes import outcome_of
+    from textclf_tasks.scoring.outcomes import logged_row
 
     plan = _plan(arguments)
     description, names = plan.describe(plan.items), plan.task.labels.names
@@ -183,9 +183,9 @@ def label(arguments: Arguments) -> Scorer:
         if len(further) + 1 != len(requests):
             raise TextclfError("this task asks several questions an item, so it needs its solver")
         row = builder.row(item, [_reply(state.output, requests[0][1]), *further])
-        outcome = outcome_of(description, item, row, plan.shots.blocks.get(item.id))
+        outcome = logged_row(description, item, row, plan.shots.blocks.get(item.id))
         pred, signature = outcome["pred"], str(description.signature)
-        logged = {"outcome": dict(outcome), "epoch": state.epoch, "signature": signature}
+        logged = {"outcome": outcome, "epoch": state.epoch, "signature": signature}
         if reason := Reason(outcome["invalid"]):
             return Score(value=NOANSWER, explanation=f"Invalid: {reason}.", metadata=logged)
         if pred is None:
@@ -204,7 +204,7 @@ scorer(metrics=[], name="label")(label)
 def classification(arguments: Arguments) -> Metric:
     """The task's metrics, headline first, each with its standard error."""
     from textclf_tasks.grouping import grouped
-    from textclf_tasks.scoring.outcomes import Outcome, summary_of
+    from textclf_tasks.scoring.outcomes import LoggedRun, summary_of
 
     plan = _plan(arguments)
     description = plan.describe(plan.items)
@@ -212,6 +212,6 @@ def classification(arguments: Arguments) -> Metric:
     def compute(scores: list[SampleScore]) -> dict[str, float]:
         logged = (each.score.metadata or {} for each in scores)
         epochs = grouped(logged, lambda each: each["epoch"]).values()
-        return summary_of([[Outcome(description, e["outcome"]) for e in own] for own in epochs])
+        return summary_of([LoggedRun(description, [e["outcome"] for e in rows]) for rows in epochs])
 
     return compute

@@ -7,9 +7,9 @@ from typing import Any
 from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.cli.arguments import add_flag, add_switch
 from textclf_tasks.cli.terminal import echo, print_table, warn
-from textclf_tasks.lab.records.answers import answers_of
-from textclf_tasks.lab.records.formatting import as_csv
-from textclf_tasks.lab.records.loading import load_runs
+from textclf_tasks.lab.runs.answers import answers_of
+from textclf_tasks.lab.runs.formatting import as_csv
+from textclf_tasks.lab.runs.loading import load_runs
 
 _SHOWN = 100  # characters of an answer in the terminal
 

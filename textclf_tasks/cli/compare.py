@@ -5,20 +5,20 @@ import argparse
 from textclf_tasks.cli.arguments import add_flag, add_include_path, add_switch
 from textclf_tasks.cli.terminal import echo, print_wrapped, warn
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.lab.records.formatting import as_json, p_value, points, span
-from textclf_tasks.lab.records.loading import load_runs
-from textclf_tasks.lab.records.lookup import TaskLookup
-from textclf_tasks.lab.report.bias import bias_change
-from textclf_tasks.lab.report.compare import (
+from textclf_tasks.lab.analysis.bias import bias_change
+from textclf_tasks.lab.analysis.compare import (
     SuiteComparison,
     TaskComparison,
     compare,
     compare_splits,
     compare_suites,
 )
+from textclf_tasks.lab.analysis.exposure import CAVEAT, TrainingGap
 from textclf_tasks.lab.report.data import comparison_data, gap_data
-from textclf_tasks.lab.report.exposure import CAVEAT, TrainingGap
 from textclf_tasks.lab.report.verdict import UNDECIDED
+from textclf_tasks.lab.runs.formatting import as_json, p_value, points, span
+from textclf_tasks.lab.runs.loading import load_runs
+from textclf_tasks.lab.runs.lookup import TaskLookup
 from textclf_tasks.spec.fields import as_amount
 
 _FILTERS = ("task", "split", "model", "shots", "template", "seed")

@@ -6,16 +6,16 @@ from textclf_tasks.backends.hosted.budget import Budget, Prices, format_money
 from textclf_tasks.cli.terminal import echo, print_table, warn
 from textclf_tasks.errors import ShotsDoNotFit, TextclfError
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.sweeps.cell import Cell
 from textclf_tasks.lab.sweeps.grid import Grid
+from textclf_tasks.lab.sweeps.runner import Cell
 from textclf_tasks.lab.systems.interface import Billed, Quote
 
 
 def print_plan(grid: Grid, budget: Budget) -> None:
-    to_do = [cell for cell, store in grid.cells.items() if not store.find(cell)]
+    to_do = [cell for cell in grid.cells if not cell.saved_run()]
     misfits = {cell: error for cell in to_do if (error := _misfit(cell))}
     to_do = [cell for cell in to_do if cell not in misfits]
-    quotes = {cell: quote for cell in to_do if (quote := grid.quote(cell))}
+    quotes = {cell: quote for cell in to_do if (quote := cell.quote())}
     states = dict.fromkeys(grid.cells, "done") | dict.fromkeys(to_do, "to do")
     states |= {c: "skip" if isinstance(e, ShotsDoNotFit) else "fails" for c, e in misfits.items()}
     header = ["State", "Items", "Cell"]
@@ -27,7 +27,7 @@ def print_plan(grid: Grid, budget: Budget) -> None:
     print_table(header, rows)
     items = sum(cell.planned.signature.n for cell in to_do)
     print(f"\nCells: {len(rows):,}. To do: {len(to_do):,}, with {items:,} items.")
-    for cells in grouped(quotes, grid.cells.__getitem__).values():
+    for cells in grouped(quotes, lambda cell: cell.system).values():
         total = reduce(Quote.plus, map(quotes.__getitem__, cells))
         echo(cost_estimate(cells[0], total))
     requests = sum(quote.requests for quote in quotes.values())

@@ -24,7 +24,7 @@ from textclf_tasks.lab.own_data.audit import (
     splits_of,
 )
 from textclf_tasks.lab.own_data.scaffold import write_task
-from textclf_tasks.lab.records.loading import load_runs
+from textclf_tasks.lab.runs.loading import load_runs
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.spec.catalog import load_task
 from textclf_tasks.spec.fields import as_integer

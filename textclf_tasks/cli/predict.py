@@ -23,13 +23,13 @@ from textclf_tasks.cli.terminal import echo, print_wrapped, warn
 from textclf_tasks.corpora.tables.files import table_query
 from textclf_tasks.corpora.tables.table import normalise_name
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.lab.analysis.triage import as_target
 from textclf_tasks.lab.own_data.predict.choose_run import (
     check_has_one_prompt,
     find_dev_run,
     find_run,
     threshold_of,
 )
-from textclf_tasks.lab.own_data.predict.columns import Columns
 from textclf_tasks.lab.own_data.predict.label_file import (
     Journal,
     answers_folder,
@@ -43,12 +43,11 @@ from textclf_tasks.lab.own_data.predict.label_file import (
 )
 from textclf_tasks.lab.own_data.predict.labeller import Labeller
 from textclf_tasks.lab.own_data.predict.unlabelled import InputFile
-from textclf_tasks.lab.own_data.predict.writers import writer_for
-from textclf_tasks.lab.records.lookup import TaskLookup
-from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.records.triage import as_target
-from textclf_tasks.lab.sweeps.cell import Cell
+from textclf_tasks.lab.own_data.predict.writers import Columns, writer_for
+from textclf_tasks.lab.runs.lookup import TaskLookup
+from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.lab.sweeps.replay import Overrides, Replay, changes
+from textclf_tasks.lab.sweeps.runner import Cell
 from textclf_tasks.lab.sweeps.study import SPENDING_KEYS, check_spending, parse_budget
 from textclf_tasks.lab.systems.interface import Billed
 from textclf_tasks.spec.fields import Fields
@@ -97,8 +96,8 @@ def run_predict(arguments: argparse.Namespace) -> None:
         found, copies = threshold_of(run, target, lookup)
     elif arguments.dev_run:
         raise TextclfError("--dev_run is for --target_accuracy; add that, such as 0.95")
-    replay, overrides = Replay(run, task), _overrides(arguments)
-    cell, budget = _cell(arguments, replay, overrides), overrides.budget
+    replay, overrides = Replay(run), _overrides(arguments)
+    cell, budget = _cell(arguments, replay, task, overrides), overrides.budget
     check = partial(
         _check_changes,
         arguments,
@@ -120,7 +119,8 @@ def run_predict(arguments: argparse.Namespace) -> None:
             _fill(journal, source, Labeller(run, cell), partial(check, is_loaded=True))
         finally:
             if budget.requests:
-                echo(f"{budget.worded()} The answers are kept under {cell.output}, for any rerun.")
+                kept = f"The answers are kept under {cell.store.output}, for any rerun."
+                echo(f"{budget.worded()} {kept}")
         added = write_output(output, writer, source, journal, columns)
     echo(f"Wrote {output}. Rows: {source.count:,}. Added: {', '.join(added)}.")
     for reason, count in columns.reasons.most_common():
@@ -160,13 +160,15 @@ def _spending(arguments: argparse.Namespace) -> Fields:
     return Fields(limits, SPENDING_KEYS, "this run")
 
 
-def _cell(arguments: argparse.Namespace, replay: Replay, overrides: Overrides) -> Cell:
+def _cell(
+    arguments: argparse.Namespace, replay: Replay, task: TaskSpec, overrides: Overrides
+) -> Cell:
     if replay.is_baseline and (unused := sorted(overrides.model.keys() - {"device", "prices"})):
         raise TextclfError(f"--{unused[0]} is for a language model; a baseline takes --set")
     overrides.check([replay.run])
     output = Path(arguments.output)
     answers = answers_folder(replay.run, output) if replay.is_served else work_folder(output)
-    cell = replay.cell(overrides, answers)
+    cell = replay.cell(task, overrides, answers)
     check_spending(_spending(arguments), isinstance(cell.system, Billed))
     return cell
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from textclf_tasks.cli.arguments import add_flag, add_include_path, add_switch
 from textclf_tasks.cli.terminal import echo, print_table, print_wrapped, warn
-from textclf_tasks.lab.records.triage import as_target
+from textclf_tasks.lab.analysis.triage import as_target
 from textclf_tasks.lab.report.contents import build_report
 from textclf_tasks.lab.report.files import write_report
 from textclf_tasks.lab.report.tables import ReportTable, TableCell, legend

@@ -23,7 +23,8 @@ from textclf_tasks.prompting.methods import Request
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.spec.catalog import load_task
 from textclf_tasks.spec.fields import as_flag, as_integer
-from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options, refuse_near_misses
+from textclf_tasks.spec.near_misses import refuse_near_misses
+from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options
 
 
 def declare_show(parser: argparse.ArgumentParser) -> None:

@@ -8,12 +8,12 @@ from statistics import fmean, stdev
 from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.cli.arguments import add_flag
 from textclf_tasks.cli.terminal import echo, print_table, warn
-from textclf_tasks.lab.records.flags import worded
-from textclf_tasks.lab.records.formatting import as_csv, as_json, points
-from textclf_tasks.lab.records.loading import load_runs
-from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.records.spending import spending_headings
-from textclf_tasks.lab.records.summary import TaskSummary, summarise, tidy_rows
+from textclf_tasks.lab.analysis.flags import worded
+from textclf_tasks.lab.analysis.spending import spending_headings, spending_of
+from textclf_tasks.lab.analysis.summary import TaskSummary, summarise, tidy_rows
+from textclf_tasks.lab.runs.formatting import as_csv, as_json, points
+from textclf_tasks.lab.runs.loading import load_runs
+from textclf_tasks.lab.runs.run import Run
 
 SUMMARY_FORMAT = 1
 _SOURCES = {"items": "Items", "shots": "Shot choice", "order": "Order", "templates": "Templates"}
@@ -50,15 +50,17 @@ def print_summary(runs: Sequence[Run]) -> None:
 
 
 def _print_means(task: TaskSummary) -> None:
-    spent = spending_headings([row.spending for row in task.rows])
+    spending = [spending_of(entry.runs) for _, entry in task.rows]
+    headings = spending_headings(spending)
     figures = "Runs", "Mean", "SD", "Range", "Error of a run", "AUC-mu"
-    header = "Model", "Shots", "Template", *figures, *spent.values(), "Flags"
+    header = "Model", "Shots", "Template", *figures, *headings.values(), "Flags"
     rows = []
-    for row in task.rows:
-        setting = row.system, _shots(row.shots), row.template
-        spending = (row.spending.worded()[index] for index in spent)
-        others = points(row.error), "" if row.auc_mu is None else points(row.auc_mu)
-        rows.append((*setting, *_spread(row.scores), *others, *spending, worded(row.flags)))
+    for (template, entry), spent in zip(task.rows, spending, strict=True):
+        scores, errors = zip(*(run.headline for run in entry.runs), strict=True)
+        row = [entry.system, _shots(entry.runs[0].config.shots), template]
+        row += *_spread(scores, entry.value), points(fmean(errors))
+        row.append(points(entry.auc.value) if entry.auc else "")
+        rows.append([*row, *(spent.worded()[index] for index in headings), worded(entry.flags)])
     print_table(header, rows)
 
 
@@ -78,7 +80,13 @@ def _print_variation(task: TaskSummary) -> None:
 
 def _print_formats(task: TaskSummary) -> None:
     rows = [
-        (system, _shots(shots), template, *_spread(means), points(max(means) - min(means)))
+        (
+            system,
+            _shots(shots),
+            template,
+            *_spread(means, fmean(means)),
+            points(max(means) - min(means)),
+        )
         for (system, shots, template), means in task.formats.items()
     ]
     if rows:
@@ -91,11 +99,11 @@ def _shots(shots: int | None) -> str:
     return "all data" if shots is None else str(shots)
 
 
-def _spread(scores: list[float]) -> tuple[object, ...]:
+def _spread(scores: Sequence[float], mean: float) -> tuple[str, ...]:
     if len(scores) == 1:
-        return 1, points(scores[0]), "", ""
+        return "1", points(mean), "", ""
     span = f"{points(min(scores))} to {points(max(scores))}"
-    return len(scores), points(fmean(scores)), points(stdev(scores)), span
+    return str(len(scores)), points(mean), points(stdev(scores)), span
 
 
 def _component(parts: dict[str, float], name: str) -> str:

@@ -25,14 +25,15 @@ from textclf_tasks.cli.summary import print_summary
 from textclf_tasks.cli.terminal import echo, warn
 from textclf_tasks.errors import TextclfError, choose
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.record import read_run
-from textclf_tasks.lab.sweeps.configs.baselines import FOR_BASELINES
-from textclf_tasks.lab.sweeps.configs.system import AXES, RESOURCES
+from textclf_tasks.lab.runs.record import read_run
+from textclf_tasks.lab.sweeps.baseline_configs import FOR_BASELINES
 from textclf_tasks.lab.sweeps.grid import build_grid
-from textclf_tasks.lab.sweeps.runner import SKIPPED, run_grid
+from textclf_tasks.lab.sweeps.runner import SKIPPED
 from textclf_tasks.lab.sweeps.study import STUDY_KEYS, Study, read_study
-from textclf_tasks.lab.systems.baselines.baseline import BASELINES
+from textclf_tasks.lab.sweeps.sweep import run_grid
+from textclf_tasks.lab.sweeps.system_config import AXES, RESOURCES
 from textclf_tasks.lab.systems.baselines.catalog import SETTINGS
+from textclf_tasks.lab.systems.baselines.registry import BASELINES
 from textclf_tasks.prompting.replies import Reason
 from textclf_tasks.spec.catalog import YAML_SUFFIXES
 from textclf_tasks.spec.fields import listed

@@ -3,8 +3,8 @@
 import argparse
 
 from textclf_tasks.cli.terminal import print_table
-from textclf_tasks.corpora.cache import cache_folder
 from textclf_tasks.corpora.registry import builtin_dataset, load_corpus
+from textclf_tasks.corpora.sources import cache_folder
 from textclf_tasks.spec.catalog import (
     GROUP,
     ROBUST,

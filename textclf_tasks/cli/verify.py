@@ -8,9 +8,9 @@ from pathlib import Path
 from textclf_tasks.cli.arguments import add_extension_flags, add_flag, add_set_flag, given_settings
 from textclf_tasks.cli.terminal import echo, print_wrapped, printable, warn
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.lab.records.loading import read_all
-from textclf_tasks.lab.records.lookup import TaskLookup
-from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.runs.loading import read_all
+from textclf_tasks.lab.runs.lookup import TaskLookup
+from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.lab.sweeps.replay import Overrides
 from textclf_tasks.lab.sweeps.verify import Rescorer, check_record
 from textclf_tasks.spec.fields import as_integer

@@ -3,35 +3,15 @@
 import hashlib
 import io
 import json
-import os
 from functools import cache
 from pathlib import Path
 
 from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.corpora.corpus import Corpus, Example, Splits
-from textclf_tasks.corpora.sources import Dataset, Files
+from textclf_tasks.corpora.sources import Dataset, Files, cache_folder, local_folder
 from textclf_tasks.errors import TextclfError
 
 _INDEX = "index.json"
-
-
-def cache_folder() -> Path:
-    # Asking `datasets` would cost a second of imports.
-    from huggingface_hub.constants import HF_HOME
-
-    root = os.environ.get("HF_DATASETS_CACHE") or Path(HF_HOME) / "datasets"
-    return Path(root).expanduser() / "textclf"
-
-
-def local_folder() -> Path | None:
-    """Returns the folder that `TEXTCLF_DATA` names, if it is set."""
-    name = os.environ.get("TEXTCLF_DATA")
-    if not name:
-        return None
-    folder = Path(name).expanduser()
-    if not folder.is_dir():
-        raise TextclfError(f"TEXTCLF_DATA is {name!r}, which is not a folder; correct or unset it")
-    return folder
 
 
 def splits_digest(splits: Splits) -> str:

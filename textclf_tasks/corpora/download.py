@@ -1,21 +1,22 @@
 """Gets a source from the local folder, the cache or its mirrors. Only verified bytes are cached."""
 
 import os
-import time
 from pathlib import Path
 
 from textclf_tasks.atomic_write import write_atomically
-from textclf_tasks.corpora.cache import cache_folder, local_folder
 from textclf_tasks.corpora.sources import (
     MAX_SOURCE_BYTES,
     Files,
     Source,
     WrongBytes,
+    cache_folder,
+    local_folder,
     verified_files,
 )
 from textclf_tasks.errors import TextclfError
 
-RETRY_PAUSES = (0.0, 1.0, 3.0)  # seconds before each round of the mirrors
+RETRIES, BACKOFF = 2, 1.0  # of each mirror; seconds
+_PASSING_FAULTS = (408, 429, *range(500, 600))
 TIMEOUT = (10, 30)  # seconds to connect, and between bytes
 
 
@@ -75,22 +76,20 @@ def _download(source: Source) -> Files:
 
     variable = _offline_variable()
     failures = dict.fromkeys(source.urls, f"not tried, because {variable} is set")
-    worth_trying = [] if variable else list(source.urls)
-    for pause in RETRY_PAUSES:
-        if worth_trying:
-            time.sleep(pause)
-        for url in list(worth_trying):
-            try:
-                return _verify_and_cache(source, _get(url, source.name))
-            except WrongBytes as error:
-                failures[url] = f"refused, because {error}"
-            except requests.HTTPError as error:
-                status = error.response.status_code
-                failures[url] = f"HTTP {status}"
-                if status < 500 and status not in (408, 429):
-                    worth_trying.remove(url)
-            except requests.RequestException as error:
-                failures[url] = type(error).__name__
+    urls = [] if variable else list(source.urls)
+    for url in urls:
+        try:
+            return _verify_and_cache(source, _get(url, source.name))
+        except WrongBytes as error:
+            failures[url] = f"refused, because {error}"
+        except requests.HTTPError as error:
+            failures[url] = f"HTTP {error.response.status_code}"
+        except requests.RequestException as error:
+            failures[url] = type(error).__name__
+            # urllib3 retries a request, but not a streamed body that breaks off.
+            is_broken_off = isinstance(error, requests.exceptions.ChunkedEncodingError)
+            if is_broken_off and urls.count(url) <= RETRIES:
+                urls.append(url)
     tried = "".join(f"\n  {url}: {reason}" for url, reason in failures.items())
     raise Unavailable(
         f"could not download {source.name}:{tried}\n"
@@ -102,9 +101,19 @@ def _download(source: Source) -> Files:
 def _get(url: str, name: str) -> bytes:
     import requests
     from tqdm.auto import tqdm
+    from urllib3 import Retry
 
-    data = bytearray()
-    with requests.get(url, stream=True, timeout=TIMEOUT) as response:
+    retry = Retry(
+        RETRIES,
+        backoff_factor=BACKOFF,
+        status_forcelist=_PASSING_FAULTS,
+        raise_on_status=False,
+        respect_retry_after_header=False,  # It may ask for hours, and there are other mirrors.
+    )
+    session, data = requests.Session(), bytearray()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
+    with session, session.get(url, stream=True, timeout=TIMEOUT) as response:
         response.raise_for_status()
         size = int(response.headers.get("Content-Length", 0)) or None
         with tqdm(total=size, desc=name, unit="B", unit_scale=True) as progress:

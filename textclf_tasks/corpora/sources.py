@@ -2,10 +2,12 @@
 
 import hashlib
 import io
+import os
 import tarfile
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from textclf_tasks.corpora.corpus import Splits
 from textclf_tasks.errors import TextclfError
@@ -75,3 +77,22 @@ class Dataset:
     sources: tuple[Source, ...]
     parse: Callable[[Files], Splits]
     sizes: dict[str, int]  # declared, so that listing the tasks downloads nothing
+
+
+def cache_folder() -> Path:
+    # Asking `datasets` would cost a second of imports.
+    from huggingface_hub.constants import HF_HOME
+
+    root = os.environ.get("HF_DATASETS_CACHE") or Path(HF_HOME) / "datasets"
+    return Path(root).expanduser() / "textclf"
+
+
+def local_folder() -> Path | None:
+    """Returns the folder that `TEXTCLF_DATA` names, if it is set."""
+    name = os.environ.get("TEXTCLF_DATA")
+    if not name:
+        return None
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        raise TextclfError(f"TEXTCLF_DATA is {name!r}, which is not a folder; correct or unset it")
+    return folder

@@ -4,7 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from textclf_tasks.scoring.estimates import error_of_sum
+import lm_eval.api.metrics  # noqa: F401  Its metrics must register before ours.
+
+from textclf_tasks.scoring.estimates import sum_over_tasks, text_clusters
 
 
 def group_errors(group: Any, by_task: Mapping[str, Any], result: Mapping[str, Any]) -> Any:
@@ -25,5 +27,5 @@ def group_errors(group: Any, by_task: Mapping[str, Any], result: Mapping[str, An
                 texts.append(task_texts)
             else:
                 apart.append(by_task[task.task_name][error] * size / sum(sizes))
-        errors[error] = math.hypot(error_of_sum(parts, texts), *apart)
+        errors[error] = math.hypot(sum_over_tasks(parts, text_clusters(texts)).stderr, *apart)
     return errors

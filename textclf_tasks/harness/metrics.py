@@ -1,4 +1,4 @@
-"""Our metrics, in the form that lm-eval registers and calls."""
+"""Our metrics and a group's errors, in the form that lm-eval registers and calls."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,8 +8,9 @@ import lm_eval.api.metrics  # noqa: F401  Its metrics must register before ours.
 from lm_eval.api import registry
 
 from textclf_tasks.harness.patches import HEADLINE
+from textclf_tasks.lm_eval_workarounds import Outcome
 from textclf_tasks.scoring.metrics import AUC_MU, METRICS, has_auc_mu, metric_names
-from textclf_tasks.scoring.outcomes import Outcome, estimate_of
+from textclf_tasks.scoring.outcomes import LoggedRun
 from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.seams import CALIBRATIONS
 from textclf_tasks.spec.task import TaskSpec
@@ -20,15 +21,16 @@ class Aggregation:
     """A metric over outcomes, in the form that lm-eval calls."""
 
     __name__: str
-    on_outcomes: Callable[[Sequence[Outcome]], None] | None = None
+    check: Callable[[LoggedRun], None] | None = None
 
     def __call__(self, outcomes: Sequence[Outcome]) -> float:
-        if self.on_outcomes:
-            self.on_outcomes(outcomes)
-        return estimate_of(self.__name__, outcomes).value
+        logged = LoggedRun(outcomes[0].description, outcomes)
+        if self.check:
+            self.check(logged)
+        return logged.estimate(self.__name__).value
 
     def textclf_stderr(self, outcomes: Sequence[Outcome]) -> float:
-        return estimate_of(self.__name__, outcomes).stderr
+        return LoggedRun(outcomes[0].description, outcomes).estimate(self.__name__).stderr
 
 
 def is_a_plain_mean(options: Options) -> bool:

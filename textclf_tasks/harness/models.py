@@ -9,9 +9,10 @@ from typing import Any
 
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.patches import API_BACKEND, HF_BACKEND, PLAIN_BACKEND
-from textclf_tasks.prompting.framing import Framing, Render
+from textclf_tasks.lm_eval_workarounds import ReplyText
+from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.plan import PromptPlan
-from textclf_tasks.prompting.replies import AT_THE_LIMIT, Reply, ReplyText
+from textclf_tasks.prompting.replies import AT_THE_LIMIT, Reply
 from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.task import TaskSpec
 
@@ -127,7 +128,7 @@ def backend_of(lm: Any) -> Backend:
     return BACKENDS[_BY_CLASS[base.__name__]]
 
 
-def framing_for(lm: Any, template: Render | None, multiturn: bool, system: str | None) -> Framing:
+def framing_for(lm: Any, template: Any, multiturn: bool, system: str | None) -> Framing:
     """Returns how prompts are laid out for a model. `lm` is None if it is not at hand."""
     backend = backend_of(lm)
     if template and hasattr(getattr(lm, "tokenizer", None), "chat_template"):

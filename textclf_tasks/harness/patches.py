@@ -6,7 +6,6 @@ the order of imports. tests/harness/test_patches.py says what each assumes of lm
 
 import inspect
 import logging
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, wraps
@@ -16,6 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.lm_eval_workarounds import command_names_only_our_tasks
 from textclf_tasks.spec.credentials import scrubbed
 
 HF_BACKEND, PLAIN_BACKEND, API_BACKEND = "textclf_hf", "hf_plain", "textclf_api"
@@ -44,7 +44,7 @@ def add_tasks(index_module: ModuleType) -> None:
     def build_with_ours(paths: Iterable[Path], *args: Any, **kwargs: Any) -> Any:
         paths = list(paths)
         resolved = [Path(path).resolve() for path in paths]
-        if resolved == [own_tasks] and _command_names_only_ours():
+        if resolved == [own_tasks] and command_names_only_our_tasks():
             return build([TASK_CONFIGS], *args, **kwargs)  # Its own take seconds to read.
         # Ours come before the user's, which may replace them.
         if own_tasks in resolved and not any(map(TASK_CONFIGS.is_relative_to, resolved)):
@@ -52,18 +52,6 @@ def add_tasks(index_module: ModuleType) -> None:
         return build(paths, *args, **kwargs)
 
     index_module.TaskIndex.build = staticmethod(build_with_ours)
-
-
-def _command_names_only_ours() -> bool:
-    """Whether the `lm_eval` command is looking up its `--tasks`, and all are built-in ones."""
-    from textclf_tasks.spec.catalog import GROUPS, builtin_paths
-
-    for frame, _ in traceback.walk_stack(None):
-        if frame.f_globals.get("__name__") == "lm_eval.config.evaluate_config":
-            tasks = getattr(frame.f_locals.get("self"), "tasks", "")
-            names = tasks if isinstance(tasks, str) else ",".join(map(str, tasks))
-            return set(names.split(",")) <= {*GROUPS, *builtin_paths()}
-    return False
 
 
 def add_backends(_: ModuleType | None = None) -> None:
@@ -92,7 +80,7 @@ def take_notes_on_loading(huggingface: ModuleType) -> None:
 @cache
 def route_our_requests(backend: Any, kind: str, answer: Callable[..., Any]) -> None:
     """Has `answer(method, lm, requests)` answer our requests to exactly this class of model."""
-    from textclf_tasks.backends.local.task_requests import is_ours
+    from textclf_tasks.lm_eval_workarounds import is_ours
 
     method = getattr(backend, kind)
 
@@ -140,7 +128,8 @@ def key_our_requests_apart() -> None:
 @contextmanager
 def keeping_reasoning(generate_until: Callable[..., Any]) -> Iterator[None]:
     """Has a backend's answers carry the reasoning that it cuts off, which used up the limit too."""
-    from textclf_tasks.prompting.replies import FINISHED, Reply, ReplyText
+    from textclf_tasks.lm_eval_workarounds import ReplyText
+    from textclf_tasks.prompting.replies import FINISHED, Reply
 
     names = inspect.unwrap(generate_until).__globals__
     if not (trim := names.get("postprocess_generated_text")):
@@ -159,47 +148,6 @@ def keeping_reasoning(generate_until: Callable[..., Any]) -> Iterator[None]:
         yield
     finally:
         names["postprocess_generated_text"] = trim
-
-
-def model_being_evaluated() -> Any:
-    """Returns the model of the `evaluate` call that is building requests, or None outside one.
-
-    lm-eval shows a task nothing of the model, on which its prompts and signature depend. Wrapping
-    `evaluate` would miss a caller who had imported it already, so this reads the calling frame.
-    """
-    from lm_eval.api.model import CachingLM
-
-    lm = _in_lm_evals_call("lm")
-    return lm.lm if isinstance(lm, CachingLM) else lm
-
-
-def tasks_being_evaluated() -> list[tuple[Any, int | None]]:
-    """Returns each task of the `evaluate` call that is building requests, with its limit."""
-    from lm_eval.evaluator_utils import get_sample_size
-
-    tasks, limit = _in_lm_evals_call("eval_tasks") or {}, _in_lm_evals_call("limit_arg")
-    return [(task, get_sample_size(task, limit)) for task in tasks.values()]
-
-
-def model_argument_names(lm: Any) -> set[str]:
-    """Returns the keys of `--model_args`, which lm-eval merges into a task's metadata."""
-    from lm_eval.utils import simple_parse_args_string
-
-    given = _in_lm_evals_call("model_args")
-    if given is not None:
-        return set(simple_parse_args_string(given) if isinstance(given, str) else given)
-    # The caller made the model, and may have merged its arguments in.
-    return {name for kind in type(lm).__mro__[:-1] for name in inspect.signature(kind).parameters}
-
-
-def _in_lm_evals_call(variable: str) -> Any:
-    for frame, _ in traceback.walk_stack(None):
-        if (
-            frame.f_globals.get("__name__", "").startswith("lm_eval.")
-            and variable in frame.f_locals
-        ):
-            return frame.f_locals[variable]
-    return None
 
 
 @cache
@@ -232,7 +180,7 @@ def guard_api_backend(lm: Any) -> None:
     """Keeps one of lm-eval's API backends from scoring an outage as an answer, or logging a key."""
     from textclf_tasks.harness.failures import Failure, FailureKind
     from textclf_tasks.harness.responses import has_known_shape, read_generation
-    from textclf_tasks.prompting.replies import ReplyText
+    from textclf_tasks.lm_eval_workarounds import ReplyText
 
     if not hasattr(lm, "parse_generations") or "parse_generations" in vars(lm):
         return

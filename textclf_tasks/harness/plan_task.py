@@ -8,13 +8,13 @@ import pyarrow as pa
 from lm_eval.api.instance import Instance
 from lm_eval.api.task import ConfigurableTask
 
-from textclf_tasks.backends.local.task_requests import TaskArguments
 from textclf_tasks.corpora.corpus import Example, Item
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.fit import are_too_long, misfit
 from textclf_tasks.harness.models import CHAT_ONLY, reply_of, without_progress_bar
 from textclf_tasks.harness.request_builder import RequestBuilder
 from textclf_tasks.harness.scorer import prepare_model
+from textclf_tasks.lm_eval_workarounds import TaskArguments
 from textclf_tasks.prompting.methods import Request
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.replies import Reply

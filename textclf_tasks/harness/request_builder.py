@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from textclf_tasks.backends.local.task_requests import overflow
 from textclf_tasks.corpora.corpus import Example, Item
-from textclf_tasks.errors import TextclfError
+from textclf_tasks.errors import TextclfError, overflow
 from textclf_tasks.grouping import grouped
 from textclf_tasks.harness.fit import fewest_tokens, was_cut
 from textclf_tasks.harness.models import check_temperature, tokenizes
@@ -78,10 +77,10 @@ class RequestBuilder:
         row: dict[str, Any] = {}
         model_writes = plan.options.mode_info.model_writes
         if plan.calibration.is_probed:
-            own = (
-                0 if self._probes_only else 1 if model_writes else len(method.wording.scored_words)
-            )
-            replies, probes = replies[:own], replies[own:]
+            count = 1 if model_writes else len(method.wording.scored_words)
+            if self._probes_only:
+                count = 0
+            replies, probes = replies[:count], replies[count:]
             row["prior"] = self._prior(item.id, method, probes)
         if self._probes_only:
             return row
@@ -92,7 +91,7 @@ class RequestBuilder:
             )
         else:
             scores = np.divide(_scores(replies), self._lengths.pop(item.id, 1))
-            row["scores"] = self._checked(method.class_scores(scores.tolist()), item.id)
+            row["scores"] = self._checked(method.wording.class_scores(scores.tolist()), item.id)
         row |= plan.shots.columns(item)
         if "scores" in row:  # As records keep them, so that deciding again gives the same answer.
             row["scores"] = np.asarray(row["scores"], dtype=np.float32).tolist()
@@ -108,7 +107,7 @@ class RequestBuilder:
                 probes = np.array([method.reader.probe_scores(reply) for reply in replies])
             else:
                 by_word = np.reshape(_scores(replies), (-1, len(method.wording.scored_words)))
-                probes = np.array(list(map(method.class_scores, by_word.tolist())))
+                probes = np.array(list(map(method.wording.class_scores, by_word.tolist())))
             self._checked(probes, item)
             self._priors[key] = self._checked(prior_from_probes(plan.calibration, probes), item)
         return self._priors[key]

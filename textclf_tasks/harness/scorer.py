@@ -20,7 +20,7 @@ from textclf_tasks.harness.patches import (
 )
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.scoring.diagnostics import MIN_ITEMS, TIES_ABOVE, share_of_ties
-from textclf_tasks.spec.architectures import check_is_a_language_model
+from textclf_tasks.spec.checkpoints import check_is_a_language_model
 from textclf_tasks.spec.options import Options
 
 logger = logging.getLogger("lm_eval.textclf")
@@ -98,7 +98,7 @@ def label_tokens(lm: Any, context: str, labels: tuple[str, ...]) -> list[tuple[i
     """Returns the tokens that the backend scores for each of the labels that follow a context."""
     if backend_of(lm).has_our_scorer and lm.backend == "causal":
         from textclf_tasks.backends.local.encoding import encode_pairs
-        from textclf_tasks.backends.local.task_requests import TaskArguments
+        from textclf_tasks.lm_eval_workarounds import TaskArguments
 
         pairs = TaskArguments.of((context, label) for label in labels)
         return [each.ending for each in encode_pairs(lm, pairs)]

@@ -1,9 +1,7 @@
 """The task that a YAML file names: a `PlanTask` with gold labels, metrics and a signature."""
 
 import logging
-import sys
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from textclf_tasks.corpora.corpus import Example, normalise
@@ -18,18 +16,19 @@ from textclf_tasks.harness.models import (
     model_fields,
     raw_arguments,
 )
-from textclf_tasks.harness.patches import (
-    HEADLINE,
-    guard_api_backend,
-    model_argument_names,
-    model_being_evaluated,
-    supply_standard_errors,
-    tasks_being_evaluated,
-)
+from textclf_tasks.harness.patches import HEADLINE, guard_api_backend, supply_standard_errors
 from textclf_tasks.harness.plan_task import PlanTask
 from textclf_tasks.harness.scorer import check_ties
+from textclf_tasks.lm_eval_workarounds import (
+    Outcome,
+    command_line,
+    model_argument_names,
+    model_being_evaluated,
+    task_file_of,
+    tasks_being_evaluated,
+)
 from textclf_tasks.prompting.framing import Framing
-from textclf_tasks.prompting.plan import PromptPlan, describe_run
+from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.scoring.diagnostics import (
     check_answers,
@@ -37,26 +36,13 @@ from textclf_tasks.scoring.diagnostics import (
     warnings_for,
 )
 from textclf_tasks.scoring.estimates import Estimate
-from textclf_tasks.scoring.outcomes import (
-    Outcome,
-    blocks_of,
-    column,
-    decision_for,
-    estimate_of,
-    gold_and,
-    outcome_of,
-)
+from textclf_tasks.scoring.outcomes import LoggedRun, logged_row
 from textclf_tasks.spec.catalog import load_task, task_from_config
 from textclf_tasks.spec.checkpoints import checkpoints_in
 from textclf_tasks.spec.credentials import scrubbed, without_credentials
 from textclf_tasks.spec.fields import read_yaml
-from textclf_tasks.spec.options import (
-    DEFAULT_SEED,
-    OPTIONS,
-    PLUGIN_KEY,
-    Options,
-    refuse_near_misses,
-)
+from textclf_tasks.spec.near_misses import refuse_near_misses
+from textclf_tasks.spec.options import DEFAULT_SEED, OPTIONS, PLUGIN_KEY, Options
 from textclf_tasks.spec.plugins import load_plugins
 from textclf_tasks.spec.task import HARNESS_KEYS, TaskSpec
 
@@ -84,7 +70,6 @@ class ClassificationTask(PlanTask):
         options, self._corpus = Options.parse(spec, metadata), load_corpus(spec)
         self._seed = DEFAULT_SEED
         self._class_index = {name: index for index, name in enumerate(spec.labels.names)}
-        self._outcomes: Sequence[Outcome] = ()  # of all the processes, once the run has ended
         super().__init__(
             spec,
             options,
@@ -186,8 +171,7 @@ class ClassificationTask(PlanTask):
     def _sign(self, plan: PromptPlan, lm: Any, items: Sequence[Example]) -> None:
         if not items:
             raise TextclfError(f"no items of {self.spec.name} are left to score; raise --limit")
-        signed = plan.signed() | model_fields(lm, plan)
-        self._description = describe_run(self.spec, plan.corpus, plan.options, items, signed)
+        self._description = plan.describe(items, **model_fields(lm, plan))
         self.config.metadata["signature"] = str(self._description.signature)
         self.config.metadata["textclf"] = self._description.to_json()
         if self.options.mode_info.model_writes:
@@ -204,7 +188,8 @@ class ClassificationTask(PlanTask):
             )
         item: Any = self._items[doc["id"]]
         row = self.row(doc, self.replies_in(results))
-        outcome = outcome_of(self._description, item, row, self.plan.shots.blocks.get(item.id))
+        row = logged_row(self._description, item, row, self.plan.shots.blocks.get(item.id))
+        outcome = Outcome(self._description, row)
         values: dict[str, Any] = dict.fromkeys(self._metric_fn_list, outcome)
         if "acc" in values and is_a_plain_mean(self.plan.options):
             values["acc"] = float(outcome["pred"] == outcome["gold"])
@@ -220,24 +205,23 @@ class ClassificationTask(PlanTask):
 
     def estimate_by_text(self, metric: str) -> tuple[Estimate, list[str]]:
         """Returns a metric's estimate and the items' texts, for the standard error of a group."""
-        texts = [normalise(self._items[outcome["id"]].text) for outcome in self._outcomes]
+        texts = [normalise(self._items[outcome["id"]].text) for outcome in self._logged.rows]
         name = self.spec.metric if metric == HEADLINE else metric
-        return estimate_of(name, self._outcomes), texts
+        return self._logged.estimate(name), texts
 
-    def _finish(self, outcomes: Sequence[Outcome]) -> None:
+    def _finish(self, logged: LoggedRun) -> None:
         """Refuses a run whose score would be wrong, and says what the model did that is odd."""
-        self._outcomes, name = outcomes, self.spec.name
-        check_answers(column(outcomes, "invalid"))
-        gold, pred = gold_and("pred", outcomes)
-        scores = column(outcomes, "scores")
+        self._logged, name = logged, self.spec.name  # with the items of all the processes
+        check_answers(logged.column("invalid"))
+        gold, pred, scores = map(logged.column, ("gold", "pred", "scores"))
         check_ties(self._lm, self.plan, scores)
-        if scores is not None and not decision_for(outcomes).needs_all_items:
-            decision_for(outcomes).adjusted(scores, column(outcomes, "prior"))  # checks `per_item`
+        if scores is not None and not logged.decision.needs_all_items:
+            logged.decision.adjusted(scores, logged.column("prior"))  # checks `per_item`
         is_unmended = backend_of(self._lm).is_unmended
-        others = {key: column(outcomes, key) for key in ("invalid", "unlisted")}
+        others = {key: logged.column(key) for key in ("invalid", "unlisted")}
         for warning in warnings_for(self._description, gold, pred, scores, **others):
             logger.warning("%s: %s%s", name, warning, _OR_LM_EVAL if is_unmended else "")
-        blocks = blocks_of(outcomes)
+        blocks = logged.blocks
         if rough := blocks and rough_error(blocks.count, blocks.unreached(self._description)):
             logger.info("%s: %s.", name, rough)
 
@@ -264,7 +248,7 @@ def _loaded_model_info(metadata: Mapping[str, Any]) -> dict[str, Any]:
         },
         "spellings": {
             key: text
-            for key, text in raw_arguments(without_credentials(numbers), " ".join(sys.argv)).items()
+            for key, text in raw_arguments(without_credentials(numbers), command_line()).items()
             if str(text) != str(numbers[key])
         },
     }
@@ -272,7 +256,7 @@ def _loaded_model_info(metadata: Mapping[str, Any]) -> dict[str, Any]:
 
 def spec_from(config: Mapping[str, Any]) -> TaskSpec:
     """Reads the YAML file again, because lm-eval has made False of `no` and 1 of `01`."""
-    path = _source_file(config)
+    path = task_file_of(config)
     if path is None:
         return task_from_config({key: config[key] for key in config if key != "metadata"}, None)
     in_file = read_yaml(path)
@@ -283,16 +267,3 @@ def spec_from(config: Mapping[str, Any]) -> TaskSpec:
                 "write a task that `extends` it, or set an option under `metadata`"
             )
     return load_task(path)
-
-
-def _source_file(config: Mapping[str, Any]) -> Path | None:
-    source = Path(config.get("metadata", {}).get("config_source", "inline"))
-    if source.is_file():
-        return source
-    # Under `--tasks my.yaml` lm-eval forgets the path, which relative data paths need.
-    for argument in sys.argv[1:]:
-        for path in map(Path, argument.removeprefix("--tasks=").split(",")):
-            is_yaml = path.suffix == ".yaml" and path.is_file()
-            if is_yaml and read_yaml(path).get("task") == config.get("task"):
-                return path
-    return None

@@ -1,15 +1,16 @@
 """Probes a model's chat template for where an answer begins and ends, and what it drops."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 from textclf_tasks.errors import TextclfError, described
-from textclf_tasks.prompting.framing import Render
 
 Messages = list[dict[str, str]]
+# As lm-eval's `apply_chat_template`. It gives text, or for a chat API a wrapper of the messages.
+Render = Callable[..., Any]
 
 PINNED_DATE = datetime(2024, 7, 26)  # what Llama 3's templates print when they have no clock
 _DATE_FORMATS = (

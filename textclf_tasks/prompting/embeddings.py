@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from textclf_tasks.atomic_write import write_atomically
-from textclf_tasks.corpora.cache import cache_folder
+from textclf_tasks.corpora.sources import cache_folder
 from textclf_tasks.errors import TextclfError, require_extra
 from textclf_tasks.spec.checkpoints import LOCAL, Checkpoint
 from textclf_tasks.spec.digest import digest

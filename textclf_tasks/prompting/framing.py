@@ -1,6 +1,6 @@
 """Lays a prompt out as plain text or as a chat."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,14 +9,10 @@ from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.template import BETWEEN_SHOTS
 
 if TYPE_CHECKING:
-    from textclf_tasks.prompting.chat import Chat
+    from textclf_tasks.prompting.chat import Chat, Render
 
-# As lm-eval's `apply_chat_template`. It gives text, or for a chat API a wrapper of the messages.
-Render = Callable[..., Any]
 Turn = tuple[str, str]  # a shot's query and its answer
 AWAITED = "awaited"
-# Marks a chat that is not laid out by the template's generation prompt and system role alone.
-CORRECTED = "@2"
 _QUERY = "Qz0query0zQ"
 
 
@@ -24,7 +20,7 @@ _QUERY = "Qz0query0zQ"
 class Framing:
     """How a prompt's instruction, shots and query are joined: as plain text or as a chat."""
 
-    chat_template: Render | None = None
+    chat_template: "Render | None" = None
     multiturn: bool = True
     system: str | None = None
     # A chat whose template is the model's, which has not loaded. It can be signed, but not shown.
@@ -74,15 +70,9 @@ class Framing:
         fields: dict[str, Any] = {"system": digest(self.system) if self.system else None}
         if self.is_chat:
             fields |= {"chat": AWAITED, "multiturn": self.multiturn if shots else None}
-        if self.chat_template and (chat := self.chat):
-            sample = chat.sample(self.system, writes)
-            fields["chat"] = digest(sample)
-            if sample != chat.sample(self.system, writes=True) or self._inlines_system(writes):
-                fields["chat"] += CORRECTED
+        if self.chat_template and self.chat:
+            fields["chat"] = digest(self.chat.sample(self.system, writes))
         return fields
-
-    def _inlines_system(self, writes: bool) -> bool:
-        return bool(self.chat and self.system and not self.chat.takes_system(writes))
 
 
 class PromptPrefix:

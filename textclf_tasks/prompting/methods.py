@@ -1,11 +1,9 @@
-"""A method turns an item and its shots into requests, and their scores into class scores."""
+"""A method turns an item and its shots into requests."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from textclf_tasks.corpora.corpus import FOLDS, Example
 from textclf_tasks.prompting.framing import Framing, PromptPrefix, Turn
@@ -81,11 +79,10 @@ class Method:
         if (between, is_spaced) != (framing.between_shots, framing.is_spaced):
             self._framing = replace(framing, between_shots=between, is_spaced=is_spaced)
         self._ended = ended
-        self.choices = task.yes_no or self.wording.words
         if self._writes:
             from textclf_tasks.prompting.reply_reader import ReplyReader
 
-            self.reader = ReplyReader(task, options, self, framing.is_chat)
+            self.reader = ReplyReader(task, options, self.wording, framing.is_chat)
         self._prefixes = lru_cache(maxsize=2 * FOLDS)(self._prefixes_for)
 
     def requests(self, text: str, shots: Sequence[Example]) -> list[Request]:
@@ -115,13 +112,3 @@ class Method:
             return [Request(context, None)]
         endings = (self._framing.continuation(query, each, self._ended) for each in choices)
         return [Request(context, ending) for ending in endings]
-
-    def class_scores(self, responses: Sequence[float]) -> list[float]:
-        """Returns a score per class or, in a multi-label task, each label's log-odds of yes."""
-        if self._multilabel:
-            return [yes - no for yes, no in zip(responses[::2], responses[1::2], strict=True)]
-        if len(responses) == len(self.wording.words):
-            return list(responses)
-        summed = np.full(len(self.wording.words), -np.inf)
-        np.logaddexp.at(summed, list(self.wording.classes), responses)
-        return summed.tolist()

@@ -9,8 +9,7 @@ from scipy.special import entr, softmax
 
 from textclf_tasks.corpora.corpus import Example, Item, normalise
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.prompting.pool import Pool
-from textclf_tasks.prompting.shots import Sample, Score
+from textclf_tasks.prompting.pool import Pool, Sample, Score
 from textclf_tasks.prompting.shuffles import in_order, shuffled
 
 CANDIDATES = 24

@@ -12,11 +12,12 @@ from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.prompting.blocks import Blocks
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.methods import Method, Request
-from textclf_tasks.prompting.replies import parser_version
+from textclf_tasks.prompting.replies import PARSER_VERSION
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.prompting.shuffles import Rng
 from textclf_tasks.prompting.wording import Wording, shorten
 from textclf_tasks.spec.catalog import ROBUST, TASK_CONFIGS
+from textclf_tasks.spec.config import RunConfig
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.fields import as_integer
 from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options
@@ -67,8 +68,8 @@ class PromptPlan:
         else:
             settings = generation.for_lm_eval(given, self.framing.is_chat)
         for method in self.methods if self.options.constrain else ():
-            self._schemas[method] = generation.label_schema(method.choices)
-        schema, self.generation = generation.label_schema(self.methods[0].choices), settings
+            self._schemas[method] = generation.label_schema(method.wording.choices)
+        schema, self.generation = generation.label_schema(self.methods[0].wording.choices), settings
         self.is_random = self.options.generates and generation.samples(settings)
         # Our schema follows from the label words, and would give each task another row.
         self._signed_settings = {k: v for k, v in settings.items() if (k, v) not in schema.items()}
@@ -102,7 +103,7 @@ class PromptPlan:
         def score(method: Method, shots: Sequence[Example], texts: Sequence[str]) -> np.ndarray:
             requests = [each for text in texts for each in method.requests(text, shots)]
             rows = np.reshape(loglikelihood(requests), (len(texts), -1))
-            return np.array([method.class_scores(row) for row in rows.tolist()])
+            return np.array([method.wording.class_scores(row) for row in rows.tolist()])
 
         self.shots.bind_model(lambda item: partial(score, self.method_for(item)))
 
@@ -111,7 +112,7 @@ class PromptPlan:
 
     def class_scores(self, item: Example | Item, logprobs: Sequence[float]) -> list[float]:
         """Returns the item's score for each class, from the log-probability of each request."""
-        return self.method_for(item).class_scores(logprobs)
+        return self.method_for(item).wording.class_scores(logprobs)
 
     def probe_key(self, item: Example | Item) -> str:
         """Returns a key that is equal for items whose calibration probes are equal."""
@@ -139,16 +140,14 @@ class PromptPlan:
             self._made_probes[fold] = as_probes(calibration.name, made)
         return self._made_probes[fold]
 
-    def signed(self) -> dict[str, Any]:
+    def _signed(self) -> dict[str, Any]:
         """Returns the signature's fields, but for those of the task and the items."""
         count, writes = self.shots.count, self.options.mode_info.model_writes
         affected = Affects.TEXTS, Affects.PROMPT, Affects.DECISION
         fields = self.options.signed(self.task, *affected, shots=count)
         fields |= self.shots.signed() | self.framing.signed(count, writes)
         if writes:
-            words = (w for m in self.methods for w in self.task.yes_no or m.wording.scored_words)
-            parser = parser_version(words, self.options.mode_info.lists_tokens)
-            fields |= {"generation": digest(self._signed_settings), "parser": parser}
+            fields |= {"generation": digest(self._signed_settings), "parser": PARSER_VERSION}
         if self.is_random:
             fields["seed"] = self.seed
         return fields | {"prompt": self.wording_digest()}
@@ -163,12 +162,13 @@ class PromptPlan:
         shown.append(list(wording.word_of.items()))
         shown += [task.max_words, task.max_chars, task.yes_no, task.labels.parents]
         if replace(self.options, label_end=None).ends_labels(task):
-            shown.append("label_end")  # so that no run from before that option shares its row
+            shown.append("label_end")
         return digest(shown + wording.digest_extras())
 
-    def describe(self, items: Sequence[Example | Item]) -> Description:
+    def describe(self, items: Sequence[Example | Item], **of_the_model: Any) -> Description:
         """Returns the description, with the signature, of a run over `items`."""
-        return describe_run(self.task, self.corpus, self.options, items, self.signed())
+        fields = self._signed() | of_the_model
+        return describe_run(self.task, self.corpus, self.options, items, fields)
 
 
 def describe_run(
@@ -178,10 +178,12 @@ def describe_run(
     items: Sequence[Example | Item],
     fields: Mapping[str, Any],
 ) -> Description:
-    """Returns the description of a run over `items`, given the `fields` that its system signs."""
-    signed = {"task": task.name, "version": task.version, "data": corpus.digest}
-    signed |= {"n": len(items), "items": digest([item.id for item in items])}
-    signature = Signature.of({**signed, **options.signed(task, Affects.ITEMS), **fields})
+    """Describes a run over `items`, given the settings that its system adds."""
+    settings = {"task": task.name, "n": len(items), **options.signed(task, Affects.ITEMS), **fields}
+    config = RunConfig.of(settings, task.labels)
+    versions = {name: each.signed for name, each in options.plugins().items() if name in settings}
+    digests = {"data": corpus.digest, "items": digest([item.id for item in items])}
+    signature = Signature.of({**settings, "version": task.version, **versions, **digests})
     turns = options.turns(task) if signature.template else []
     templates = tuple((turn.template, turn.words(task)) for turn in turns)
     words = templates[0][1] if templates else task.labels.names
@@ -189,4 +191,6 @@ def describe_run(
     in_turn = templates if options.takes_turns else ()
     has_lost_blocks = task.name.endswith(ROBUST) and not options.items_per_block
     title = f"{task.title} without blocks" if has_lost_blocks and not task_file else task.title
-    return Description(signature, title, task.metric, task.labels, words, task_file, in_turn)
+    return Description(
+        config, signature, title, task.metric, task.labels, words, task_file, in_turn
+    )

@@ -1,19 +1,21 @@
 """The training examples that an item's shots may come from."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from textclf_tasks.corpora.corpus import NOT_WORD, Corpus, Example, Item, normalise
+from textclf_tasks.corpora.corpus import Corpus, Example, Item, normalise
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.prompting.wording import shorten
 from textclf_tasks.spec.task import Limits
 
 if TYPE_CHECKING:
     from textclf_tasks.prompting.embeddings import SentenceEncoder
+Score = Callable[[Sequence[Example], Sequence[str]], Any]  # from shots and texts to class scores
+Sample = Callable[["Pool", Item, Score | None], Sequence[Example]]
 
 
 class Neighbours:
@@ -138,29 +140,3 @@ class Pool(Sequence[Example]):
 
     def __getitem__(self, index: Any) -> Any:
         return self._examples[index]
-
-
-@lru_cache(maxsize=32)
-def once_taken_for_copies(corpus: Corpus, split: str, limits: Limits) -> dict[Item, set[str]]:
-    """Returns the items that earlier releases took for copies, with those examples' ids.
-
-    They dropped vowel signs, so that such an example could not be the item's shot.
-    """
-
-    def keys(text: str) -> set[str]:
-        return {NOT_WORD.sub("", t.casefold()) or t.strip() for t in (text, shorten(text, limits))}
-
-    items, training = corpus.items(split), corpus.training(None)
-    others = (each.text for each in (*items, *training) if not each.text.isascii())
-    if not any(normalise(text) not in keys(text) for text in others):
-        return {}
-    by_key = defaultdict(list)
-    for example in training:
-        for key in keys(example.text):
-            by_key[key].append(example)
-    found = {}
-    for item in items:
-        own, alike = copy_keys(item, limits), (e for key in keys(item.text) for e in by_key[key])
-        if ids := {each.id for each in alike if own.isdisjoint(copy_keys(each, limits))}:
-            found[item.unlabelled] = ids
-    return found

@@ -1,7 +1,5 @@
 """What a model gave back for one request, and why that may be no answer."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -52,23 +50,5 @@ class Reply:
         return not self.refusal and bool(has_output or self.score is not None)
 
 
-class ReplyText(str):
-    """A reply in the form that lm-eval passes from a backend to a task."""
-
-    reply: Reply
-
-    @classmethod
-    def of(cls, reply: Reply) -> "ReplyText":
-        text = cls("" if reply.refusal else reply.text)
-        text.reply = reply
-        return text
-
-
 # Signed. Raise it with any change to how answers, or first tokens, are read.
-PARSER_VERSION = 2
-
-
-def parser_version(words: Iterable[str], lists_tokens: bool) -> int:
-    """Returns the version to sign. The latest reads only some label words differently."""
-    pattern = r"[^\x00-\x7f]" if lists_tokens else r"(?<!\w)\d|^[AI]$"
-    return PARSER_VERSION + any(re.search(pattern, word) for word in words)
+PARSER_VERSION = 3

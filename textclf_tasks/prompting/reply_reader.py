@@ -2,24 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from textclf_tasks.prompting.answer_parser import AnswerParser
 from textclf_tasks.prompting.first_token import FirstToken
 from textclf_tasks.prompting.replies import INVALID, Reason, Reply
+from textclf_tasks.prompting.wording import Wording
 from textclf_tasks.spec.options import OptionConflict, Options
 from textclf_tasks.spec.task import TaskSpec
 
-if TYPE_CHECKING:
-    from textclf_tasks.prompting.methods import Method
-
 
 class ReplyReader:
-    def __init__(self, task: TaskSpec, options: Options, method: "Method", is_chat: bool) -> None:
-        self._method, self._multilabel = method, task.labels.multilabel
-        readable = task.yes_no or method.wording.scored_words
+    def __init__(self, task: TaskSpec, options: Options, wording: Wording, is_chat: bool) -> None:
+        self._wording, self._multilabel = wording, task.labels.multilabel
+        readable = task.yes_no or wording.scored_words
         self._parser = AnswerParser(readable, is_chat) if options.generates else None
-        self._first_token = FirstToken(readable, () if task.yes_no else method.wording.classes)
+        self._first_token = FirstToken(readable, () if task.yes_no else wording.classes)
         if options.mode_info.lists_tokens and (alike := self._first_token.alike()):
             raise OptionConflict(
                 f"top_logprobs sees one token, and {alike[0]!r} and {alike[1]!r} begin alike "
@@ -29,20 +27,20 @@ class ReplyReader:
 
     def read(self, replies: Sequence[Reply]) -> dict[str, Any]:
         """Returns an item's `pred` or `scores`, and why it is `invalid`, if it is."""
-        method = self._method
+        wording = self._wording
         row: dict[str, Any]
         if self._parser:
             chosen, reasons = zip(*map(self._parser.read, replies), strict=True)
             flags = [{0: 1, 1: 0}.get(index, INVALID) for index in chosen]
-            own = INVALID if chosen[0] == INVALID else method.wording.classes[chosen[0]]
+            own = INVALID if chosen[0] == INVALID else wording.classes[chosen[0]]
             row = {"pred": flags if self._multilabel else own}
         else:
             rows, unlisted, reasons = zip(*map(self._first_token.read, replies), strict=True)
-            scores = method.class_scores([score for each in rows for score in each])
+            scores = wording.class_scores([score for each in rows for score in each])
             failed = reasons if self._multilabel else reasons * len(scores)
             row = {
                 "scores": [-math.inf if bad else s for s, bad in zip(scores, failed, strict=True)],
-                "unlisted": sum(unlisted) / (len(rows) * len(method.choices)),
+                "unlisted": sum(unlisted) / (len(rows) * len(wording.choices)),
             }
         return row | {"invalid": int(next(filter(None, reasons), Reason.NONE))}
 

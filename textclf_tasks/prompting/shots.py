@@ -13,9 +13,9 @@ from textclf_tasks.errors import TextclfError
 from textclf_tasks.prompting.blocks import block_numbers
 from textclf_tasks.prompting.pool import (
     Pool,
+    Score,
     TrainingSet,
     copy_keys,
-    once_taken_for_copies,
     training_set,
 )
 from textclf_tasks.prompting.shuffles import Rng, in_order
@@ -28,8 +28,6 @@ from textclf_tasks.spec.task import TaskSpec
 if TYPE_CHECKING:
     from textclf_tasks.prompting.embeddings import SentenceEncoder
 
-Score = Callable[[Sequence[Example], Sequence[str]], Any]  # from shots and texts to class scores
-Sample = Callable[[Pool, Item, Score | None], Sequence[Example]]
 ORDER_COLUMN = "shot_order"  # of a run record
 
 
@@ -118,8 +116,6 @@ class Shots:
         fields = self._options.signed(self._task, Affects.SHOTS)
         if self.sampler.embeds:
             fields["shot_encoder"] = self._encoder.signed
-        if self._has_other_shots_than_before:
-            fields["copies"] = 2
         if self.blocks:
             fields["shots_per"] = self._per
         seed = self.seed if self._is_seeded else None
@@ -144,14 +140,6 @@ class Shots:
     def _is_seeded(self) -> bool:
         labels = SHOT_LABELS[self._options.shot_labels]
         return self.sampler.seeded or labels.drawn or self._options.percent_correct < 100
-
-    @cached_property
-    def _has_other_shots_than_before(self) -> bool:
-        """Whether an item may get a shot that an earlier release took for a copy of it."""
-        mistaken = once_taken_for_copies(self.corpus, self._options.split, self._limits)
-        if self.needs_model or not (self.sampler.is_builtin and self.sampler.shared):
-            return bool(mistaken)  # Its shots cannot be known at little cost.
-        return any(shot.id in ids for item, ids in mistaken.items() for shot in self.for_item(item))
 
     @cached_property
     def _encoder(self) -> "SentenceEncoder":

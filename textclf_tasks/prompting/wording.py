@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import islice, zip_longest
 
+import numpy as np
+
 from textclf_tasks.corpora.corpus import MultiColumnText
 from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.task import Limits, TaskSpec
@@ -35,6 +37,8 @@ class Wording:
         template = self.template = options.resolved_template(task)
         self.words, self.yes_no = options.words(task), task.yes_no
         self.word_of = dict(zip(task.labels.names, self.words, strict=True))
+        self.choices = task.yes_no or self.words  # what an answer may be
+        self._is_multilabel = task.labels.multilabel
         bare = _listed(self.words, template.words, ())
         # Every word that is scored, and the class that it counts for.
         scored = [*enumerate(self.words), *options.synonyms(task)]
@@ -63,6 +67,16 @@ class Wording:
         own: list[object] = [synonyms, template.between_shots, self.is_spaced, template.probe]
         own = [] if own == [(), BETWEEN_SHOTS, True, ""] else [*own, self.classes]
         return own + ([self._placed, self._between] if len(template.columns) > 1 else [])
+
+    def class_scores(self, responses: Sequence[float]) -> list[float]:
+        """Returns a score per class or, in a multi-label task, each label's log-odds of yes."""
+        if self._is_multilabel:
+            return [yes - no for yes, no in zip(responses[::2], responses[1::2], strict=True)]
+        if len(responses) == len(self.words):
+            return list(responses)
+        summed = np.full(len(self.words), -np.inf)
+        np.logaddexp.at(summed, list(self.classes), responses)
+        return summed.tolist()
 
     def shown(self, text: str) -> str:
         """Returns all that stands between the lead and the cue."""

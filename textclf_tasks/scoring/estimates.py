@@ -1,6 +1,6 @@
 """A score with its standard error, over items or over blocks of them."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,20 +14,25 @@ class Estimate:
     value: float
     influence: np.ndarray  # each item's effect on the value, by the jackknife; it sums to zero
     blocks: Blocks | None = None
+    tasks: tuple["Estimate", ...] = ()  # of a sum over tasks: each one's share, with its blocks
 
     @property
     def stderr(self) -> float:
-        return _with_blocks(standard_error(self.influence) ** 2, [self])
+        # Few blocks can agree by chance, so the error is never less than that over the items.
+        excess = max(between_blocks(self.tasks or [self]).excess, 0)
+        return float(np.sqrt(standard_error(self.influence) ** 2 + excess))
 
     def __mul__(self, weight: float) -> "Estimate":
-        return replace(self, value=weight * self.value, influence=weight * self.influence)
+        tasks = tuple(task * weight for task in self.tasks)
+        return Estimate(weight * self.value, weight * self.influence, self.blocks, tasks)
 
     def __add__(self, other: "Estimate") -> "Estimate":
         """Returns the paired sum, whose strata are those of both sides."""
         blocks = self.blocks or other.blocks
         if blocks and other.blocks:
             blocks = replace(blocks, turns=int(np.lcm(blocks.turns, other.blocks.turns)))
-        return Estimate(self.value + other.value, self.influence + other.influence, blocks)
+        tasks = tuple(a + b for a, b in zip(self.tasks, other.tasks, strict=True))
+        return Estimate(self.value + other.value, self.influence + other.influence, blocks, tasks)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self + other * -1
@@ -38,24 +43,28 @@ def standard_error(influence: np.ndarray) -> float:
     return float(np.sqrt(units / max(units - 1, 1) * np.square(influence).sum()))
 
 
-def error_of_sum(parts: Sequence[Estimate], texts: Sequence[Sequence[str]]) -> float:
-    """Returns the standard error of a sum over tasks, clustered by equal texts and by block."""
-    numbers: dict[str, int] = {}
-    clusters = [numbers.setdefault(text, len(numbers)) for own in texts for text in own]
-    sizes = (len(part.influence) for part in parts)
-    scaled = [p.influence * np.sqrt(n / max(n - 1, 1)) for p, n in zip(parts, sizes, strict=True)]
+def text_clusters(texts: Iterable[Iterable[Hashable]]) -> list[np.ndarray]:
+    """Numbers each task's items, alike where their texts are."""
+    numbers: dict[Hashable, int] = {}
+    return [np.array([numbers.setdefault(text, len(numbers)) for text in task]) for task in texts]
+
+
+def sum_over_tasks(tasks: Sequence[Estimate], clusters: Sequence[np.ndarray]) -> Estimate:
+    """Returns the sum, whose error is clustered two ways: by equal texts, and by block."""
+
+    def correction(units: int) -> float:
+        return float(np.sqrt(units / max(units - 1, 1)))
+
+    # Each task keeps the correction for its own size, in place of that for the number of texts.
+    scaled = np.concatenate([task.influence * correction(len(task.influence)) for task in tasks])
+    by_text = np.bincount(np.concatenate(clusters), scaled)
     # Tasks with the same items in the same blocks have the same shots too.
     by_blocks: dict[object, Estimate] = {}
-    for part, own in zip(parts, texts, strict=True):
-        key = tuple(own), part.blocks and part.blocks.numbers.tobytes()
-        by_blocks[key] = by_blocks[key] + part if key in by_blocks else part
-    variance = np.square(np.bincount(clusters, np.concatenate(scaled))).sum()
-    return _with_blocks(variance, list(by_blocks.values()))
-
-
-def _with_blocks(variance: float, parts: Sequence[Estimate]) -> float:
-    # Few blocks can agree by chance, so the error is never less than that over the items.
-    return float(np.sqrt(variance + max(between_blocks(parts).excess, 0)))
+    for task, cluster in zip(tasks, clusters, strict=True):
+        key = cluster.tobytes(), task.blocks and task.blocks.numbers.tobytes()
+        by_blocks[key] = by_blocks[key] + task if key in by_blocks else task
+    value, influence = sum(task.value for task in tasks), by_text / correction(len(by_text))
+    return Estimate(value, influence, tasks=tuple(by_blocks.values()))
 
 
 class BlockVariance(NamedTuple):

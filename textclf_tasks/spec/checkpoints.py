@@ -1,4 +1,4 @@
-"""Identifies the weights behind a name or a path, by a Hub commit or a digest of the files."""
+"""Identifies the weights behind a name or a path, and whether they are a language model's."""
 
 import json
 import re
@@ -27,6 +27,18 @@ _NEVER_LOADED = re.compile(
     r"|ipynb|sh)|(?!.*(config|token|vocab|merges|index|template|params|modules)).*\.(json|txt)",
     re.IGNORECASE,
 )
+_OTHER_HEADS = {
+    "ForSequenceClassification": "a classifier",
+    "ForTokenClassification": "a classifier",
+    "ForMultipleChoice": "a classifier",
+    "ForQuestionAnswering": "a question-answering model",
+    "ForMaskedLM": "an encoder",
+    "EncoderModel": "an encoder",
+}
+_ENCODERS = {
+    *("bert", "roberta", "distilbert", "xlm-roberta", "camembert", "albert", "electra", "mpnet"),
+    *("deberta", "deberta-v2", "modernbert", "big_bird", "longformer", "nomic_bert", "ernie"),
+}
 
 
 class Checkpoint:
@@ -66,10 +78,6 @@ class Checkpoint:
         stats = [each.stat() for each in self._loadable()]
         stats += [self._path.lstat()] if stats else []
         return max((max(each.st_mtime, each.st_ctime) for each in stats), default=0)
-
-    def digest_of_all_files(self) -> str:
-        """Returns the revision as it would be if documents and logs counted too."""
-        return _files_digest(self._files()) if self.revision.startswith(LOCAL) else self.revision
 
     def _revision(self, loaded: bool) -> str:
         files = self._loadable()
@@ -149,3 +157,18 @@ def _read_digest(stamped: tuple[tuple[Any, ...], ...]) -> str:
             while chunk := stream.read(1 << 22):
                 total.update(chunk)
     return f"{LOCAL}{total.hexdigest()}"
+
+
+def check_is_a_language_model(name: object, config: Mapping[str, Any]) -> None:
+    """Refuses other models, which transformers would score with a head that was never trained."""
+    classes = [str(each) for each in config.get("architectures") or ()]
+    kinds = [kind for end, kind in _OTHER_HEADS.items() for each in classes if each.endswith(end)]
+    if config.get("model_type") in _ENCODERS and not config.get("is_decoder"):
+        kinds.append("an encoder")
+    if kinds:
+        raise TextclfError(
+            f"{name} is {kinds[0]} ({', '.join(classes) or config['model_type']}), not a language "
+            "model, so its scores for label words would mean nothing. Run an encoder with "
+            "`textclf baseline NAME --encoder MODEL`, where NAME is nli, embedding, masked_lm, "
+            "setfit or finetune; or run it by its own pipeline and `textclf import` its predictions"
+        )

@@ -1,31 +1,26 @@
 """A run's options, each declared once. Signatures, flags, axes and row names follow from here."""
 
-import difflib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
 from enum import Enum, auto
 from string import ascii_uppercase
 from typing import Any
 
 from textclf_tasks.errors import TextclfError, choose
-from textclf_tasks.spec.conflicts import conflict_in
 from textclf_tasks.spec.fields import as_flag, as_integer
-from textclf_tasks.spec.labels import LabelSpace, one_starts_another
-from textclf_tasks.spec.plugins import Plugin, Registry, unversioned
+from textclf_tasks.spec.labels import one_starts_another
+from textclf_tasks.spec.plugins import Plugin, Registry
 from textclf_tasks.spec.seams import (
     CALIBRATIONS,
     DECODINGS,
-    IMPORTED,
     IN_TURN,
     LETTERS,
-    MARGIN,
     MODES,
     OWN_WORDS,
     SAMPLERS,
     SCORINGS,
     SENTENCE_ENCODER,
     SHOT_LABELS,
-    TRAINED,
     UNRELATED,
     WORDS,
     Mode,
@@ -37,6 +32,7 @@ DEFAULT_SEED = 1234  # lm-eval's own few-shot seed
 MAX_ORDER = 10_000
 PLUGIN_KEY = "plugin"  # in lm-eval's --metadata
 UNSET = "none"  # undoes a task file's value, for an option that has no value by default
+_CROSS_VALIDATED = ("mr", "subj")
 
 
 class Affects(Enum):
@@ -78,7 +74,6 @@ class Option:
     signs_default: bool = True  # A later option does not, so that earlier signatures stand.
     # What is signed, if that is not the value as given. None leaves the signature as it was.
     sign: Callable[["Options", TaskSpec], Any] | None = None
-    restore: Callable[[Any, LabelSpace], Any] | None = None  # the value, from what was signed
 
     def choices(self) -> list[str]:
         """Returns the built-in values, if they are a fixed set."""
@@ -94,16 +89,7 @@ class Option:
         return choose(name, given, self.values, f"for {task.name}")
 
     def signed(self, name: str, options: "Options", task: TaskSpec) -> Any:
-        if self.sign:
-            return self.sign(options, task)
-        value = getattr(options, name)
-        return self.values.get(value).signed if isinstance(self.values, Registry) else value
-
-    def restored(self, signed: Any, labels: LabelSpace) -> Any:
-        """Returns the value that a signature's field stands for, as `parse` takes it."""
-        if self.restore:
-            return self.restore(signed, labels)
-        return unversioned(signed) if isinstance(self.values, Registry) else signed
+        return self.sign(options, task) if self.sign else getattr(options, name)
 
     def meaning_of(self, value: Any) -> str:
         """Returns a sentence on a value, if one is declared. It loads no user's plugin."""
@@ -252,7 +238,6 @@ class Options:
         form=Form.BLOCK,
         row="thresholds",
         meaning="Each label had its own threshold.",
-        restore=lambda signed, labels: dict(zip(labels.names, signed, strict=False)),
     )
     label_end: bool | None = declare(
         None,
@@ -295,7 +280,6 @@ class Options:
         lambda _, given: str(given).strip(),
         row="shots by {}",
         applies=lambda *_: False,  # The shots sign it, with its revision.
-        restore=lambda signed, _: unversioned(signed),
     )
     percent_correct: int = declare(
         100,
@@ -477,46 +461,79 @@ OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fie
 DEFAULTS: dict[str, Any] = {each.name: each.default for each in fields(Options)}
 
 
-def options_signed_in(
-    signed: Mapping[str, Any], labels: LabelSpace, task: TaskSpec | None
-) -> dict[str, Any]:
-    """Returns the options of a run from its signature's fields, as `Options.parse` takes them.
-
-    An option that the task file sets and the run did not sign is put back to its default.
-    """
-    names = [name for name in OPTIONS if signed.get(name) not in (None, TRAINED, IMPORTED, MARGIN)]
-    given = {name: OPTIONS[name].restored(signed[name], labels) for name in names}
-    if task is None:
-        return given
-    reset = {
-        name: UNSET if DEFAULTS[name] is None else DEFAULTS[name]
-        for name in task.defaults
-        if DEFAULTS.get(name, MISSING) is not MISSING
-    }
-    if any(name in given or name in reset for name in Limits._fields):
-        # A limit that is not signed was the task's own, and must not grow with the other.
-        reset |= {name: getattr(task, name) for name in Limits._fields}
-    return reset | given
+def lacks_split(task: TaskSpec, splits: Iterable[str]) -> bool:
+    is_train = {each.casefold() for each in splits} == {"train"}
+    return (
+        is_train and isinstance(task.dataset, str) and task.dataset.casefold() in _CROSS_VALIDATED
+    )
 
 
-def refuse_near_misses(
-    metadata: Mapping[str, Any], task: TaskSpec, seed: int | None = None
-) -> None:
-    """Refuses a key that looks like an option, and would be ignored. `seed` is the run's own."""
-    flags = {"shots": "--num_fewshot", "num_fewshot": "--num_fewshot", "seed": "--seed"}
-    known = [*OPTIONS, PLUGIN_KEY]
-    for key in sorted(metadata.keys() - set(known), key=str):
-        lead = f"{task.name} does not read {key!r} from its metadata"
-        if key in flags and (key, metadata[key]) != ("seed", seed):
-            raise TextclfError(f"{lead}; remove it, and use {flags[key]}")
-        name = str(key).casefold()
-        close = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
-        # As in prompt_template=cloze. The value tells it from a key of another task.
-        close += (word for word in name.split("_") if _is_a_value(word, task, metadata[key]))
-        if close:
-            raise TextclfError(f"{lead}; did you mean {close[0]!r}?")
+def conflict_in(options: Options, task: TaskSpec) -> str | None:
+    """Returns a message on the first conflict among the options, or None."""
+    if not options.takes_turns and options.template not in task.templates:
+        return f"the templates take turns by block, so {IN_TURN} needs items_per_block"
+    if lacks_split(task, [options.split]):
+        return "a cross-validated task has no training split to score"
+    checks = _in_scoring, _in_asking, _in_shots, _in_wording
+    found = (check(turn, task) for turn in options.turns(task) for check in checks)
+    return next(filter(None, found), None)
 
 
-def _is_a_value(name: str, task: TaskSpec, given: Any) -> bool:
-    choices = OPTIONS[name].choices() if name in OPTIONS else []
-    return given in (list(task.templates) if name == "template" else choices)
+def _in_scoring(options: Options, task: TaskSpec) -> str | None:
+    scoring, calibration = SCORINGS[options.scoring], CALIBRATIONS.get(options.calibration)
+    if options.generates and (options.is_rescored or options.thresholds):
+        return "generate mode has no scores for scoring, calibration, decoding or thresholds"
+    if task.labels.multilabel and options.is_rescored:
+        return "a multi-label task takes thresholds, not scoring, calibration or decoding"
+    if calibration.is_probed and not scoring.is_plain:
+        return f"{options.calibration} calibration needs direct scoring, not {options.scoring}"
+    if DECODINGS[options.decoding].by_level and not task.labels.parents:
+        return f"{options.decoding} decoding needs a task with a class tree"
+    if options.per_class and not SAMPLERS.get(options.sampler).balanced:
+        ours = " or ".join(name for name, each in SAMPLERS.builtins().items() if each.balanced)
+        return f"per_class needs a balanced sampler, such as {ours}, not {options.sampler}"
+    template = options.resolved_template(task)
+    needs_cue = scoring.label_first or (calibration.probes_cue and not template.probe)
+    if needs_cue and not template.split_prompt(template.prompt)[-1]:
+        return "channel scoring and pmi need a template with a cue after {text}"
+    return None
+
+
+def _in_asking(options: Options, task: TaskSpec) -> str | None:
+    template, line = options.resolved_template(task), options.generate_line(task)
+    lists_labels = "{labels}" in line + template.instruction + template.prompt
+    is_lettered = options.ask_for == LETTERS
+    needs_list = is_lettered or ((options.generates or options.ask_for) and not template.generate)
+    if needs_list and not (line and lists_labels):
+        asking = "generate mode" if options.generates else "ask_for"
+        return f"{asking} needs a `generate:` line with {{labels}} in the task's YAML file"
+    if is_lettered and (task.labels.multilabel or len(task.labels) > len(ascii_uppercase)):
+        return "letters need a single-label task of at most 26 classes; use --mode generate"
+    if (is_lettered or options.mode_info.lists_tokens) and not SCORINGS[options.scoring].is_plain:
+        return f"{options.scoring} scoring needs whole label words, in logprob mode"
+    if options.constrain and not options.generates:
+        return "constrain needs --mode generate"
+    return None
+
+
+def _in_shots(options: Options, task: TaskSpec) -> str | None:
+    if options.is_set("percent_correct") and options.is_set("shot_labels"):
+        return f"percent_correct starts from gold labels, not {options.shot_labels} ones"
+    if options.mode_info.model_writes and options.chosen_by_model:
+        return f"{options.chosen_by_model} needs logprob mode"
+    if not options.is_set("ordering"):
+        return None
+    if options.order:
+        return f"{options.ordering} chooses the order itself; drop order"
+    if not SAMPLERS.get(options.sampler).shared:
+        return f"{options.ordering} needs one set of shots for all items, not {options.sampler}"
+    return f"{options.ordering} needs a single-label task" if task.labels.multilabel else None
+
+
+def _in_wording(options: Options, task: TaskSpec) -> str | None:
+    scoring = SCORINGS[options.scoring]
+    if options.is_set("label_words") and options.ask_for == LETTERS:
+        return "letters would stand for unrelated words; keep one of the two"
+    if options.prompt_format and scoring.label_first:
+        return f"{options.scoring} scoring lays the prompt out itself, so it takes no format"
+    return None

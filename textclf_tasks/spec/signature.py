@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from textclf_tasks.spec.config import RunConfig
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.seams import SIGNED_MODES, SIGNED_SCORINGS, Mode, Scoring
 
 # Of the `Description` that results files and run records store.
-DESCRIPTION_FORMAT = 3
-_WITHOUT_BLOCKS = 2  # Such a run needs nothing of format 3, so earlier releases can still read it.
+DESCRIPTION_FORMAT = 4
 PER_BLOCK, PER_ITEM, PER_RUN = "block", "item", "run"  # what has its own shots, in a run of blocks
-# The fields that are digests or corrections, and no user's setting, as a message names them.
+# The fields that are derived, and no user's setting, as a message names them.
 DERIVED_FIELDS = {
     "task": "the task",
     "version": "the task's version",
@@ -27,7 +27,6 @@ DERIVED_FIELDS = {
     "bos": "whether the backend adds a BOS token",
     "parser": "the parser of answers",
     "shots_per": "what has its own shots",
-    "copies": "which texts count as copies",
     "reads": "the texts that the baseline reads",
     "classes": "how the baseline weighs the classes of its shots",
     "epoch": "which of Inspect's repeats it is",
@@ -61,7 +60,7 @@ class Signature:
     multiturn: bool | None = None
     system: str | None = None
     generation: str | None = None
-    # Any other option or correction, so that a new one needs no field here.
+    # Any other option or field, so that a new one needs no field here.
     more: tuple[tuple[str, Any], ...] = ()
 
     @classmethod
@@ -110,8 +109,9 @@ FIELDS = tuple(each.name for each in fields(Signature) if each.name != "more")
 
 @dataclass(frozen=True)
 class Description:
-    """The signature, with all that a reader needs to score a run's items again."""
+    """A run's configuration and signature, with all that a reader needs to score its items."""
 
+    config: RunConfig
     signature: Signature
     title: str
     metric: str
@@ -127,20 +127,16 @@ class Description:
         return len(self.templates) > 1 or self.signature.shots_per == PER_BLOCK
 
     def to_json(self) -> dict[str, Any]:
-        stored = asdict(self) | {"signature": self.signature.as_dict()}
-        if self.signature.items_per_block:
-            return {"format": DESCRIPTION_FORMAT, **stored}
-        del stored["templates"]
-        return {"format": _WITHOUT_BLOCKS, **stored}
+        signature = self.signature.as_dict()
+        return {"format": DESCRIPTION_FORMAT, **asdict(self), "signature": signature}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Description":
-        if stored["format"] > DESCRIPTION_FORMAT:
-            raise ValueError("a newer textclf-tasks wrote it; upgrade to read it")
         signature = Signature.of(stored["signature"])
         if signature.mode not in SIGNED_MODES or signature.scoring not in (None, *SIGNED_SCORINGS):
             raise ValueError("its mode or scoring is unknown; upgrade textclf-tasks to read it")
         title, metric = stored["title"], stored["metric"]
         labels, words = LabelSpace.from_json(stored["labels"]), tuple(stored["words"])
-        templates = tuple((str(name), tuple(own)) for name, own in stored.get("templates", ()))
-        return cls(signature, title, metric, labels, words, stored["task_file"], templates)
+        templates = tuple((str(name), tuple(own)) for name, own in stored["templates"])
+        config = RunConfig.from_json(stored["config"])
+        return cls(config, signature, title, metric, labels, words, stored["task_file"], templates)

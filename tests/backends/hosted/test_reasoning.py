@@ -11,7 +11,7 @@ from support.tasks import extended
 
 from textclf_tasks import TextclfError, read_run, sweep
 from textclf_tasks.harness import responses
-from textclf_tasks.lab.records.naming import system_names
+from textclf_tasks.lab.runs.naming import system_names
 from textclf_tasks.lab.systems.language_models import hosted, loading
 from textclf_tasks.prompting import first_token
 from textclf_tasks.spec.signature import Signature

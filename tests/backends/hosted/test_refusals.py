@@ -51,7 +51,7 @@ def test_a_request_that_fails_while_others_succeed_is_an_invalid_item(
     if reason is not Reason.CUT_OFF:
         mended = read_run(cells(model, limit=100, retry_refused=True)[0].path)
         assert (len(api.bodies), (mended.pred < 0).sum()) == (failed, 0)
-        assert mended.details["prices"] == [1, 2]
+        assert mended.details.prices.stored == [1, 2]
 
 
 def test_the_last_item_may_be_the_refused_one_under_lm_eval_too(api, flags, textclf):

@@ -19,7 +19,7 @@ from textclf_tasks.backends.local import families, forks, packs, sharing
 from textclf_tasks.backends.local.encoding import encode_pairs
 from textclf_tasks.backends.local.model import PackedHFLM, PlainHFLM
 from textclf_tasks.backends.local.runner import InexactPath
-from textclf_tasks.backends.local.task_requests import TaskArguments
+from textclf_tasks.lm_eval_workarounds import TaskArguments
 from textclf_tasks.prompting.framing import Framing
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

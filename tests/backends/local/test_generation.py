@@ -17,7 +17,7 @@ from support.models import random_model, tokenizer
 from textclf_tasks import Options, PromptPlan, load_task
 from textclf_tasks.backends.local import families, packs, writers
 from textclf_tasks.backends.local.model import PackedHFLM
-from textclf_tasks.backends.local.task_requests import TaskArguments
+from textclf_tasks.lm_eval_workarounds import TaskArguments
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 TASK = load_task("textclf_demo")

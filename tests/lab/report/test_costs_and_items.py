@@ -11,9 +11,10 @@ from sklearn.feature_extraction.text import CountVectorizer
 from support.runs import make_run, save, trained_run
 
 from textclf_tasks import load_corpus, load_task, read_run, register_system, sweep
-from textclf_tasks.lab.records.identity import Model
-from textclf_tasks.lab.report.cheapest import cheapest_in
+from textclf_tasks.lab.analysis.cheapest import cheapest_in
 from textclf_tasks.lab.report.contents import build_report
+from textclf_tasks.lab.runs.identity import Model
+from textclf_tasks.lab.runs.run import RunDetails
 from textclf_tasks.lab.systems.baselines.classical import _COUNTED
 
 DEMO = load_corpus(load_task("textclf_demo"))
@@ -21,7 +22,7 @@ DEMO = load_corpus(load_task("textclf_demo"))
 
 def costing(run, parameters, seconds=None, device="one"):
     timing = {"seconds_per_item": seconds, "device": device} if seconds else {}
-    return replace(run, details={"parameters": parameters, **timing})
+    return replace(run, details=RunDetails(parameters, **timing))
 
 
 def test_records_have_sizes_and_times_that_are_not_signed(tiny_model, encoders, tmp_path):
@@ -30,13 +31,15 @@ def test_records_have_sizes_and_times_that_are_not_signed(tiny_model, encoders, 
     cells = sweep(model_args=f"pretrained={tiny_model}", baselines=baselines, **grid)
     model, bayes, embedding = runs = [read_run(cell.path) for cell in cells]
     texts = [each.original for split in ("train", "dev") for each in DEMO.items(split)]
-    assert bayes.parameters == 4 * len(
+    assert bayes.details.parameters == 4 * len(
         CountVectorizer(token_pattern=_COUNTED).fit(texts).vocabulary_
     )
     for run, place in ((model, tiny_model), (embedding, encoders["plain"])):
-        assert run.parameters == transformers.AutoModel.from_pretrained(place).num_parameters()
-    assert len({run.details["device"] for run in runs}) == 1
-    assert all(run.details["seconds_per_item"] > 0 for run in runs)
+        assert (
+            run.details.parameters == transformers.AutoModel.from_pretrained(place).num_parameters()
+        )
+    assert len({run.details.device for run in runs}) == 1
+    assert all(run.details.seconds_per_item > 0 for run in runs)
     assert not any("second" in str(run.signature) for run in runs)
 
 
@@ -58,7 +61,7 @@ def test_the_time_leaves_training_out(tmp_path, monkeypatch):
     register_system("told")(lambda job: (train(job), job.meter.ready(7))[0](job.test))
     cells = sweep(baselines=["fitted", "whole", "told"], tasks="textclf_demo", output=tmp_path)
     details = [read_run(cell.path).details for cell in cells]
-    found = [(each.get("seconds_per_item"), each.get("parameters")) for each in details]
+    found = [(each.seconds_per_item, each.parameters) for each in details]
     assert found == [(2, None), (None, None), (2, 7)]
 
 

@@ -10,6 +10,7 @@ from support.runs import make_run, save, trained_run
 
 from textclf_tasks import PromptPlan, load_task
 from textclf_tasks.cli.main import main
+from textclf_tasks.lab.runs.run import RunDetails
 from textclf_tasks.spec.catalog import suite
 
 pytestmark = pytest.mark.slow
@@ -159,7 +160,7 @@ def priced(tmp_path_factory):
     runs = [make_run(name, score, shots=k) for name, score in scores.items() for k in (0, 2)]
     runs.append(trained_run("svm", 0.85))
     sizes = {"7": 10**9, "big chat": 10**8, "weak": 10**6, "svm": 10**4}
-    runs = [replace(run, details={"parameters": sizes[run.model.name]}) for run in runs]
+    runs = [replace(run, details=RunDetails(sizes[run.model.name])) for run in runs]
     return written(tmp_path_factory.mktemp("priced"), runs)
 
 
@@ -181,8 +182,8 @@ def test_it_opens_with_one_table_and_one_plot_and_the_keyboard_opens_the_rest(pa
 @EACH_WIDTH
 def test_a_system_keeps_its_colour_and_each_plot_has_intervals(page, priced):
     def keys():
-        items = page.locator("#plot .legend li:has(i[style])").all()
-        return {each.inner_text(): each.locator("i").get_attribute("style") for each in items}
+        rows = page.locator("#plot .rows [data-name]").all()
+        return {each.text_content(): each.locator("path").get_attribute("fill") for each in rows}
 
     page.goto(priced)
     over_shots = keys()
@@ -192,7 +193,7 @@ def test_a_system_keeps_its_colour_and_each_plot_has_intervals(page, priced):
     assert keys().items() > over_shots.items() and len(set(keys().values())) == 4
     assert page.locator("#plot .interval").count() == 4
     page.keyboard.press("ArrowDown")
-    page.wait_for_selector("#plot .range")
+    page.wait_for_selector("#plot svg:has-text('may be the best')")
     assert page.locator("#choose-plot:focus").count() == 1 and fits(page)
 
 
@@ -201,7 +202,20 @@ def test_rows_are_filtered_by_words_in_any_order(page, priced):
     page.goto(priced)
     page.locator("#model").press_sequentially("CHAT  big")
     assert names(page) == ["big chat"]
-    assert page.locator("#plot .legend li:has(i[style])").all_inner_texts() == ["\u25cfbig chat"]
+    assert page.locator("#plot .rows [data-name]").all_text_contents() == ["big chat"]
+    assert page.locator("#plot .interval").count() == 2
+
+
+def test_a_line_with_no_colour_gets_its_key_and_intervals_when_it_is_sought(page, tmp_path):
+    runs = [make_run(f"model {n}", 0.3 + n / 20, shots=k) for n in range(10) for k in (0, 2)]
+    page.goto(written(tmp_path, runs))
+    keys = page.locator("#plot .rows [data-name]:not([display])")
+    assert keys.count() == 8 and "model 0" not in keys.all_text_contents()
+    page.locator("#model").press_sequentially("0")
+    assert keys.all_text_contents() == ["model 0"]
+    assert page.locator("#plot .interval:not([display])").count() == 2
+    key, frame = keys.bounding_box(), page.locator("#plot svg").bounding_box()
+    assert frame["y"] < key["y"] < frame["y"] + frame["height"] - key["height"]
 
 
 @EACH_WIDTH

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -13,10 +14,12 @@ from support.harness import simple_evaluate
 from support.runs import make_run, save
 
 from textclf_tasks import load_corpus, load_task, sweep
-from textclf_tasks.lab.report.automation import Automation, automation_tables
+from textclf_tasks.lab.analysis.scores import Entry
+from textclf_tasks.lab.analysis.triage import Automation
 from textclf_tasks.lab.report.contents import build_report
-from textclf_tasks.lab.report.plots import COLOURS
-from textclf_tasks.lab.report.ranking import entry_for
+from textclf_tasks.lab.report.other_tables import automation_tables
+from textclf_tasks.lab.report.svg import COLOURS
+from textclf_tasks.lab.runs.run import RunDetails
 from textclf_tasks.spec.catalog import suite
 
 HOSTILE = "=<script>alert(1)<b> a_b|c $x$ 100% \\input{x} [y](z)"
@@ -131,7 +134,7 @@ def test_the_newer_of_two_equal_runs_counts(tiny_model, tmp_path):
         model_args=f"pretrained={tiny_model}", tasks="textclf_demo", limit=20, output=tmp_path
     )
     report = build_report([tmp_path])
-    assert len(report.details) == 1
+    assert len(report.breakdowns) == 1
     assert f"the newer {cell.path} counts" in report.notes[0]
 
 
@@ -147,7 +150,7 @@ def test_damaged_and_foreign_files_are_named_and_skipped(textclf, tmp_path):
 
 def test_mistakes_come_most_confident_first_with_their_text(tmp_path):
     save(tmp_path, make_run("a", 0.5))
-    (details,) = build_report([tmp_path]).details
+    (details,) = build_report([tmp_path]).breakdowns
     items = {item.id: item for item in load_corpus(load_task("textclf_demo")).items("test")}
     confidences = [mistake.confidence for mistake in details.mistakes]
     assert confidences == sorted(confidences, reverse=True) and len(confidences) == 8
@@ -193,11 +196,12 @@ def test_the_latex_compiles(written):
     assert finished.returncode == 0, finished.stdout.decode()
 
 
-def test_without_the_extra_all_but_the_plots_is_written(textclf, written, tmp_path, monkeypatch):
+def test_the_figures_are_well_formed_and_need_no_extra(textclf, written, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    status, output = textclf("report", written / "runs", "--output", tmp_path)
-    assert (status, (tmp_path / "index.html").is_file()) == (0, True)
-    assert 'pip install ".[report]"' in output
+    assert textclf("report", written / "runs", "--output", tmp_path)[0] == 0
+    figures = [ElementTree.parse(path) for path in (tmp_path / "plots").iterdir()]
+    assert len(figures) > 1
+    assert all(HOSTILE in figure.getroot().itertext() for figure in figures)
 
 
 def test_another_metric_can_rank_a_task_outside_the_suite(tmp_path):
@@ -229,7 +233,7 @@ def test_rows_are_named_by_what_differs(tmp_path):
     def generating(digest, **details):
         run = make_run("a", 0.5, mode="generate")
         signed = replace(run.description, signature=replace(run.signature, generation=digest))
-        return replace(run, description=signed, details=details)
+        return replace(run, description=signed, details=RunDetails(**details))
 
     long = generating("1", gen_kwargs={"max_tokens": "2048"})
     save(tmp_path, long, generating("2"), generating("3"))
@@ -240,7 +244,7 @@ def test_rows_are_named_by_what_differs(tmp_path):
 def test_one_runs_macro_f1_is_no_surer_than_a_proportion():
     run = make_run("a", 1, limit=20)
     signed = replace(run.description, metric="macro_f1")
-    entry = entry_for("a", [replace(run, description=signed, pred=0 * run.pred)])
+    entry = Entry("a", [replace(run, description=signed, pred=0 * run.pred)])
     expected = stats.binomtest(2, 20).proportion_ci(method="wilson")
     assert entry.value == pytest.approx(0.1)
     assert entry.interval == pytest.approx(tuple(expected))

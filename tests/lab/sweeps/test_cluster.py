@@ -5,13 +5,14 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support.cluster import cluster, processes_of, sandbox
 
-from textclf_tasks.lab.records.loading import load_runs
+from textclf_tasks.lab.runs.loading import load_runs
 
 pytestmark = pytest.mark.slow
 
@@ -88,7 +89,7 @@ def assert_same_records(count):
         assert one.path.name == other.path.name
         assert (one.description, one.model) == (other.description, other.model)
         timing = dict.fromkeys(["seconds_per_item", "device"])
-        assert one.details | timing == other.details | timing
+        assert replace(one.details, **timing) == replace(other.details, **timing)
         assert np.array_equal(one.pred, other.pred)
         if one.scores is not None:
             np.testing.assert_allclose(one.scores, other.scores, atol=1e-5)

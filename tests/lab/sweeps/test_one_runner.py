@@ -16,13 +16,14 @@ from textclf_tasks import (
     read_run,
     sweep,
 )
-from textclf_tasks.lab.records.identity import Model, scores_stem
-from textclf_tasks.lab.records.loading import load_runs
-from textclf_tasks.lab.sweeps.cell import Cell
-from textclf_tasks.lab.sweeps.runner import run_cell
-from textclf_tasks.lab.sweeps.store import RecordStore
+from textclf_tasks.lab.runs.identity import Model
+from textclf_tasks.lab.runs.loading import load_runs
+from textclf_tasks.lab.runs.store import RecordStore, scores_key
+from textclf_tasks.lab.sweeps.runner import Cell, run_cell
 from textclf_tasks.lab.systems.baselines import classical
+from textclf_tasks.lab.systems.interface import System
 from textclf_tasks.lab.systems.language_models import loading
+from textclf_tasks.prompting.plan import describe_run
 
 STUDY = """
 tasks: textclf_demo
@@ -65,9 +66,11 @@ def test_baselines_alone_load_no_model(textclf, monkeypatch):
 
 def test_shards_divide_models_and_baselines():
     whole = {result.path.name for result in sweep("study.yaml", output="whole")}
-    parts = [[result.path.name for result in sweep("study.yaml", shard=f"{i}/2")] for i in (1, 2)]
-    assert sorted(parts[0] + parts[1]) == sorted(whole)
-    first, second = (len({scores_stem(Path(name)) for name in part}) for part in parts)
+    parts = [sweep("study.yaml", shard=f"{i}/2") for i in (1, 2)]
+    assert sorted(result.path.name for result in parts[0] + parts[1]) == sorted(whole)
+    first, second = (
+        len({(each.path.parent, scores_key(each.cell.planned)) for each in part}) for part in parts
+    )
     assert abs(first - second) <= 1
 
 
@@ -89,7 +92,7 @@ def test_two_equal_baseline_commands_in_one_folder_both_finish(textclf, monkeypa
         rmtree = shutil.rmtree
 
         def after_the_other_command(*arguments, **named):
-            if Path(arguments[0]).name.startswith(".textclf_demo"):
+            if Path(arguments[0]).parent.name == "majority":
                 monkeypatch.setattr(shutil, "rmtree", rmtree)
                 for record in Path("runs").rglob("*.parquet"):  # It began before this was there.
                     record.unlink()
@@ -145,18 +148,34 @@ def test_a_mistake_in_a_study_is_named(line, message):
         sweep("study.yaml")
 
 
-def test_a_system_needs_only_an_identity_a_signature_and_predictions(tmp_path):
-    class FirstClass:
+def test_a_system_needs_only_an_identity_a_description_and_predictions(tmp_path):
+    class FirstClass(System):
         identity = Model("first class", "imported")
 
-        def signed(self, job):
-            return {"mode": "imported"}
+        def describe(self, job):
+            return describe_run(job.task, job.corpus, job.options, job.items, {"mode": "imported"})
 
         def predict(self, job):
             return Predictions(answers=np.zeros(len(job.items), dtype=int))
 
     task, system = load_task("textclf_demo"), FirstClass()
-    cell = Cell(system, "", task, load_corpus(task), Options.parse(task), 0, 1, 8, tmp_path)
-    results = [run_cell(cell, RecordStore(tmp_path, system)) for _ in range(2)]
+    store = RecordStore(tmp_path, system.identity)
+    cell = Cell(system, store, task, load_corpus(task), Options.parse(task), 0, 1, 8)
+    results = [run_cell(cell) for _ in range(2)]
     assert [(each.status, each.error) for each in results] == [("ran", ""), ("kept", "")]
     assert read_run(results[0].path).headline[0] == 0.25
+
+
+def test_a_record_is_found_by_its_header_under_any_name():
+    results = sweep("study.yaml", calibration="none")
+    for number, result in enumerate(results):
+        result.path.rename(result.path.with_name(f"{number}.parquet"))
+    again = Counter(result.status for result in sweep("study.yaml", calibration="none,batch"))
+    assert again == {"kept": len(results), "derived": 3}
+
+
+def test_a_file_under_a_runs_name_is_not_taken_for_that_run():
+    first, second = sweep(model="dummy", tasks="textclf_demo", shots=2, seeds=2, limit=4)
+    shutil.copy(first.path, second.path)
+    again = sweep(model="dummy", tasks="textclf_demo", shots=2, seeds=2, limit=4)
+    assert [result.status for result in again] == ["kept", "ran"]

@@ -1,7 +1,7 @@
 import pytest
 
-from textclf_tasks.lab.sweeps.cluster.driver import _resources
 from textclf_tasks.lab.sweeps.grid import build_grid
+from textclf_tasks.lab.sweeps.ray_driver import _resources
 from textclf_tasks.lab.sweeps.study import read_study
 
 

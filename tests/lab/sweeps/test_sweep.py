@@ -16,8 +16,8 @@ from support.runs import make_run, save
 
 from textclf_tasks import TextclfError, read_run, sweep
 from textclf_tasks.backends.local.model import PackedHFLM
-from textclf_tasks.lab.records.loading import load_runs
-from textclf_tasks.lab.records.summary import variance_components
+from textclf_tasks.lab.analysis.summary import variance_components
+from textclf_tasks.lab.runs.loading import load_runs
 from textclf_tasks.lab.systems.language_models import loading
 
 HEAD = "class: !function textclf_tasks.harness.task.ClassificationTask\nextends: textclf_demo\n"

@@ -14,9 +14,9 @@ from lm_eval.models.huggingface import HFLM
 from support.harness import FakeLM
 
 from textclf_tasks import EvaluationCallback, TextclfError, evaluate, read_run, sweep
-from textclf_tasks.lab.records.loading import load_runs
-from textclf_tasks.lab.records.summary import summarise
+from textclf_tasks.lab.analysis.summary import summarise
 from textclf_tasks.lab.report.contents import build_report
+from textclf_tasks.lab.runs.loading import load_runs
 from textclf_tasks.lab.sweeps.grid import build_grid
 from textclf_tasks.lab.sweeps.study import read_study
 
@@ -184,7 +184,7 @@ def test_the_callback_changes_no_bit_and_its_scores_are_the_checkpoints(loaded, 
 
 def stages(**settings):
     grid = build_grid(read_study(**settings, **DEMO))
-    return [tuple(cell.details["stage"].values()) for cell in grid.cells]
+    return [tuple(cell.details.stage) for cell in grid.cells]
 
 
 def test_checkpoints_are_named_by_as_much_of_their_path_as_differs(loaded, tiny_model):

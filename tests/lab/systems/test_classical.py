@@ -13,11 +13,11 @@ from support.runs import make_run, save
 
 from textclf_tasks import Options, PromptPlan, load_corpus, load_task, read_run, sweep
 from textclf_tasks.corpora.corpus import normalise
-from textclf_tasks.lab.records.loading import load_runs
 from textclf_tasks.lab.report.contents import build_report
+from textclf_tasks.lab.runs.loading import load_runs
 from textclf_tasks.lab.systems.baselines import classical
 from textclf_tasks.lab.systems.baselines.classical import TOKEN
-from textclf_tasks.lab.systems.baselines.training_data import full_folds
+from textclf_tasks.lab.systems.baselines.training_data import training_and_dev
 
 BASELINES = ["naive_bayes", "tfidf_logreg", "tfidf_svm", "nbsvm"]
 SST1 = load_task("textclf_sst1")
@@ -129,17 +129,16 @@ def repeated(name):
 def test_no_fold_learns_from_what_it_scores(real_data, name, split, needs_dev):
     task = load_task(f"textclf_{name}")
     corpus = load_corpus(task)
-    folds = list(full_folds(task, corpus, corpus.items(split), split, needs_dev))
-    assert sum(len(fold.test) for fold in folds) == len(corpus.items(split))
-    for fold in folds:
-        assert len({each.id for part in fold for each in part}) == sum(map(len, fold))
+    for fold in dict.fromkeys(item.fold for item in corpus.items(split)):
+        test = [item for item in corpus.items(split) if item.fold == fold]
+        train, dev = training_and_dev(task, corpus, fold, split, needs_dev)
+        assert len({each.id for each in (*train, *dev, *test)}) == len(train + dev + test)
         # SST's phrases have ids of their own, so only texts can show a leak.
-        scored = {normalise(item.text) for item in fold.test}
-        for part in (fold.train, fold.dev):
-            assert scored & {normalise(each.text) for each in part} <= repeated(name)
-        assert bool(fold.dev) == needs_dev
-    if (split, needs_dev) == ("test", False):
-        assert len(folds[0].train) == {"mr": 9594, "sst2": 77_616, "trec": 5452}[name]
+        scored = {normalise(item.text) for item in test}
+        assert scored & {normalise(each.text) for each in (*train, *dev)} <= repeated(name)
+        assert bool(dev) == needs_dev
+        if (split, needs_dev) == ("test", False) and not fold:
+            assert len(train) == {"mr": 9594, "sst2": 77_616, "trec": 5452}[name]
 
 
 def test_a_report_tests_baselines_against_language_models_on_their_items(textclf, tmp_path):

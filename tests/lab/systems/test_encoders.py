@@ -1,7 +1,6 @@
 """The encoders, against transformers' pipelines, sentence-transformers and scikit-learn."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +22,9 @@ from textclf_tasks import (
     register_system,
     sweep,
 )
-from textclf_tasks.lab.records.record import write_run
 from textclf_tasks.lab.report.contents import build_report
-from textclf_tasks.lab.systems.baselines.baseline import BASELINES
-from textclf_tasks.lab.systems.baselines.encoders import sentences
+from textclf_tasks.lab.systems.baselines import sentences
+from textclf_tasks.lab.systems.baselines.registry import BASELINES
 from textclf_tasks.prompting import embeddings
 from textclf_tasks.spec.catalog import suite
 
@@ -124,14 +122,6 @@ def test_embedding_takes_all_the_data_only_when_asked(run, textclf, encoders, fl
     assert [read_run(path).signature.shots for path in Path().rglob("*.parquet")] == [shots]
 
 
-def test_embedding_from_its_shots_alone_keeps_a_row_of_its_own(run):
-    new = run("embedding", 8)
-    earlier = replace(new.description, signature=replace(new.signature, prompt=None, seed=1))
-    write_run(replace(new, description=earlier), Path("runs/earlier.parquet"))
-    (board,) = build_report(["runs"]).boards
-    assert sorted(board.systems()) == ["embedding plain", "embedding plain [shots alone]"]
-
-
 def test_setfit_draws_a_class_together_and_leaves_the_shared_encoder_alone(run, monkeypatch):
     gaps, regression = [], sentences._regression
 
@@ -167,7 +157,7 @@ def test_the_embedding_sampler_takes_the_nearest_and_encodes_the_pool_once(encod
     hits = util.semantic_search(model.encode(TEXTS), model.encode([e.text for e in pool]), top_k=3)
     expected = [tuple(pool[hit["corpus_id"]] for hit in reversed(own)) for own in hits]
     assert list(map(plan().shots.for_item, ITEMS)) == expected
-    assert plan().signed()["shot_encoder"].startswith("plain@files-")
+    assert plan().shots.signed()["shot_encoder"].startswith("plain@files-")
     sizes, encode = [], embeddings.unit_vectors
     monkeypatch.setattr(
         embeddings,
@@ -235,14 +225,15 @@ def test_with_shots_a_baseline_reads_what_a_prompt_shows(real_data, tmp_path):
         assert "reads" not in unaffected
 
 
-def test_the_prompts_text_is_named_only_beside_shots_that_read_whole_texts(tmp_path):
-    def names_after(task):
-        sweep(baselines="naive_bayes", tasks=[str(task)], shots=4, output=tmp_path / "runs")
-        return [set(board.systems()) for board in build_report([tmp_path / "runs"]).boards]
+def test_runs_that_read_cut_texts_and_whole_ones_are_never_averaged(tmp_path):
+    task = extended(tmp_path, "max_words: 3").path
 
-    plain, marked = "naive_bayes", "naive_bayes [prompt's text]"
-    assert names_after(extended(tmp_path, "max_words: 3").path) == [{plain}, {plain}]
-    assert names_after("textclf_demo") == [{plain, marked}, {plain}]
+    def names_after(**options):
+        sweep(baselines="naive_bayes", tasks=[task], shots=4, output=tmp_path / "runs", **options)
+        return set(build_report([tmp_path / "runs"]).boards[0].systems())
+
+    assert names_after() == {"naive_bayes"}
+    assert names_after(max_words="all") == {"naive_bayes", "naive_bayes [reads=prompt]"}
 
 
 @pytest.mark.parametrize(

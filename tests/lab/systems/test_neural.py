@@ -8,9 +8,9 @@ from support.models import random_model, tokenizer
 from torch.nn import functional
 
 from textclf_tasks import TextclfError
+from textclf_tasks.lab.systems.baselines import blstm, finetune, textcnn, training_loop
 from textclf_tasks.lab.systems.baselines.baseline import BASELINES, Baseline
-from textclf_tasks.lab.systems.baselines.neural import blstm, finetune, loop, textcnn
-from textclf_tasks.lab.systems.baselines.neural.words import read_vectors
+from textclf_tasks.lab.systems.baselines.words import read_vectors
 
 GOLD = [0, 0, 0, 0, 1, 1, 2, 2]
 TEXTS = [f"{('soup', 'goal', 'chip')[label]} is here {n}" for n, label in enumerate(GOLD)]
@@ -49,7 +49,7 @@ def train(files, monkeypatch):
     def keeping(job, setup):
         run.setup = setup
         run.before = {name: w.detach().clone() for name, w in setup.network.named_parameters()}
-        return loop.fit(job, setup)
+        return training_loop.fit(job, setup)
 
     for module in (textcnn, blstm, finetune):
         monkeypatch.setattr(module, "fit", keeping)
@@ -164,9 +164,11 @@ def test_the_logits_are_those_of_the_papers_steps_on_each_text_alone(train, vari
 
 def test_the_loss_of_the_2dcnn_does_not_leap(train, monkeypatch):
     def highest_loss():
-        losses, own = [], loop.loss_of
+        losses, own = [], training_loop.loss_of
         with monkeypatch.context() as patch:
-            patch.setattr(loop, "loss_of", lambda *each: losses.append(own(*each)) or losses[-1])
+            patch.setattr(
+                training_loop, "loss_of", lambda *each: losses.append(own(*each)) or losses[-1]
+            )
             train("blstm_2dcnn", vectors="")
         return max(losses)
 
@@ -187,7 +189,7 @@ def test_training_goes_back_to_the_best_dev_epoch_and_stops_early(train, monkeyp
     after_two = train("textcnn", epochs=2)
     dev_scores = iter([0.5, 0.9, 0.6, 0.7, 1.0])
     monkeypatch.setattr(
-        loop, "measure", lambda *_: type("Estimate", (), {"value": next(dev_scores)})
+        training_loop, "measure", lambda *_: type("Estimate", (), {"value": next(dev_scores)})
     )
     np.testing.assert_allclose(
         train("textcnn", dev=(TEXTS, GOLD), epochs=9, patience=2), after_two, atol=1e-6
@@ -197,10 +199,10 @@ def test_training_goes_back_to_the_best_dev_epoch_and_stops_early(train, monkeyp
 
 def test_losses_follow_their_formulas():
     np.testing.assert_allclose(
-        loop.class_weights(np.array(GOLD)), compute_sample_weight("balanced", GOLD)
+        training_loop.class_weights(np.array(GOLD)), compute_sample_weight("balanced", GOLD)
     )
     logits = torch.tensor([[0.8, 0.2]]).log()
-    loss = loop.loss_of(logits, torch.tensor([0]), torch.tensor([3.0]), focal=2)
+    loss = training_loop.loss_of(logits, torch.tensor([0]), torch.tensor([3.0]), focal=2)
     assert float(loss) == pytest.approx(-3 * 0.2**2 * np.log(0.8), rel=1e-4)
 
 

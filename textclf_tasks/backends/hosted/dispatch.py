@@ -9,8 +9,7 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Protocol
 
-from textclf_tasks.backends.hosted.budget import Budget, Prices
-from textclf_tasks.backends.hosted.calls import Call, Endpoint
+from textclf_tasks.backends.hosted.budget import Budget, Call, Endpoint, Prices
 from textclf_tasks.errors import TextclfError, described
 from textclf_tasks.harness.failures import Failure, FailureKind
 from textclf_tasks.prompting.replies import FILTERED, Reply

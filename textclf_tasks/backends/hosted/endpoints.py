@@ -9,7 +9,7 @@ import requests
 from lm_eval.api.instance import Instance
 from lm_eval.models.api_models import TemplateAPI
 
-from textclf_tasks.backends.hosted.calls import Call, Endpoint, TokenCounts
+from textclf_tasks.backends.hosted.budget import Call, Endpoint, TokenCounts
 from textclf_tasks.errors import TextclfError, described
 from textclf_tasks.harness.failures import Failure, FailureKind, failure_in
 from textclf_tasks.harness.models import backend_of, without_progress_bar

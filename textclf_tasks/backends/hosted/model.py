@@ -16,15 +16,16 @@ from lm_eval.api.model import LM
 from lm_eval.models.api_models import JsonChatStr
 from tqdm import tqdm
 
-from textclf_tasks.backends.hosted.calls import Call, TokenCounts
+from textclf_tasks.backends.hosted.budget import Call, TokenCounts
 from textclf_tasks.backends.hosted.dispatch import Dispatcher, timed_out
 from textclf_tasks.backends.hosted.settings import ServerSettings
 from textclf_tasks.harness.failures import UNAUTHORISED, Failure, FailureKind
 from textclf_tasks.harness.models import CHAT_ONLY
 from textclf_tasks.harness.responses import parse_reply
+from textclf_tasks.lm_eval_workarounds import ReplyText
 from textclf_tasks.prompting import generation
 from textclf_tasks.prompting.chat_api import request_body
-from textclf_tasks.prompting.replies import Reply, ReplyText
+from textclf_tasks.prompting.replies import Reply
 from textclf_tasks.spec.credentials import scrubbed
 
 

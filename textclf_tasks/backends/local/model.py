@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import torch
+from lm_eval.models.huggingface import HFLM
+
 from textclf_tasks.errors import described, require_extra
 
 require_extra("hf", "--model textclf_hf", "torch", "transformers", "accelerate")
 
-import torch
-from lm_eval.models.huggingface import HFLM
 
 from textclf_tasks.backends.local import families
 from textclf_tasks.backends.local.cache_table import use_own_table
@@ -20,11 +21,11 @@ from textclf_tasks.backends.local.families import ScoringPath
 from textclf_tasks.backends.local.head import float32_head
 from textclf_tasks.backends.local.runner import InexactPath
 from textclf_tasks.backends.local.sharing import Loglikelihood, PrefixSharing
-from textclf_tasks.backends.local.task_requests import is_ours, overflow
 from textclf_tasks.backends.local.weights import restore_weights, watch_loading
+from textclf_tasks.errors import overflow
 from textclf_tasks.grouping import grouped
-from textclf_tasks.prompting.replies import ReplyText
-from textclf_tasks.spec.architectures import check_is_a_language_model
+from textclf_tasks.lm_eval_workarounds import ReplyText, is_ours
+from textclf_tasks.spec.checkpoints import check_is_a_language_model
 from textclf_tasks.spec.fields import as_integer
 
 logger = logging.getLogger("lm_eval.textclf")
@@ -255,3 +256,17 @@ def path_info(lm: Any) -> dict[str, str]:
     if scorer and not scorer.paths_taken:
         logger.info("--use_cache had all the answers, from an earlier run of the textclf scorer.")
     return {"textclf_path": "; ".join(scorer.paths_taken) or "cached"} if scorer else {}
+
+
+class _NoWeights(torch.nn.Module):
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        self.config = config
+
+    def tie_weights(self) -> None:
+        """Does nothing, but `HFLM` calls it."""
+
+
+class TokenizerOnlyLM(HFLM):
+    def _create_model(self, *_: Any, **__: Any) -> None:
+        self._model = _NoWeights(self.config)

@@ -13,7 +13,8 @@ from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.wording import shorten
-from textclf_tasks.spec.options import Options, refuse_near_misses
+from textclf_tasks.spec.near_misses import refuse_near_misses
+from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.task import TaskSpec
 from textclf_tasks.spec.template import Template
 

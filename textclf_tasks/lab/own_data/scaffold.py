@@ -18,8 +18,7 @@ from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.corpora.tables.labelled_rows import LabelledRows, column_names, splits_in
 from textclf_tasks.corpora.tables.labels import label_key, without_zero_decimals
-from textclf_tasks.corpora.tables.load import read_splits
-from textclf_tasks.corpora.tables.stable_split import pins_for
+from textclf_tasks.corpora.tables.load import pins_for, read_splits
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
 from textclf_tasks.spec.catalog import GROUPS, builtin_paths, task_from_config

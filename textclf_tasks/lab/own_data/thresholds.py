@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics import precision_recall_curve
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.scoring.metrics import ratio
 
 

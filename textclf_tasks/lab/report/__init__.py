@@ -1,1 +1,1 @@
-"""Run records, turned into a leaderboard, plots and a page."""
+"""From the table of scores to a page, tables, figures and exports."""

@@ -1,4 +1,4 @@
-"""Score against shots, training step and cost, as data that the page and the SVG files draw."""
+"""What each chart shows: score against shots, training step and cost."""
 
 import math
 import re
@@ -9,12 +9,13 @@ from functools import cached_property
 from operator import itemgetter
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.formatting import compact
-from textclf_tasks.lab.records.naming import system_key, variant_tags
-from textclf_tasks.lab.records.run import TrainingStage
-from textclf_tasks.lab.report.cheapest import cheapest, costs_in
-from textclf_tasks.lab.report.leaderboard import Board
-from textclf_tasks.lab.report.ranking import Entry, Ranking
+from textclf_tasks.lab.analysis.cheapest import cheapest, costs_in
+from textclf_tasks.lab.analysis.leaderboard import Board
+from textclf_tasks.lab.analysis.ranking import Ranking
+from textclf_tasks.lab.analysis.scores import Entry
+from textclf_tasks.lab.runs.formatting import compact
+from textclf_tasks.lab.runs.naming import system_key, variant_tags
+from textclf_tasks.lab.runs.run import TrainingStage
 
 MOST_LINES = 8
 SHOTS, STEP = "Shots", "Training step"

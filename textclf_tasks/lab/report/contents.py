@@ -5,31 +5,30 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.lab.records.loading import load_runs
-from textclf_tasks.lab.records.lookup import TaskLookup
-from textclf_tasks.lab.records.naming import model_names, system_names
-from textclf_tasks.lab.records.subset import limit_runs
-from textclf_tasks.lab.report.automation import Automation, automation, automation_tables
-from textclf_tasks.lab.report.bias import note_bias
-from textclf_tasks.lab.report.by_template import template_tables
-from textclf_tasks.lab.report.charts import Plot, plots_of
-from textclf_tasks.lab.report.choose_on_dev import at_their_best, with_the_best_template
-from textclf_tasks.lab.report.details import Details, details_of
-from textclf_tasks.lab.report.exposure import (
-    TrainingGap,
-    exposure_tables,
-    flag_exposure,
-    training_gaps,
-)
-from textclf_tasks.lab.report.leaderboard import Board, BoardKey, build_boards
-from textclf_tasks.lab.report.published import REFERENCES
-from textclf_tasks.lab.report.selection import (
+from textclf_tasks.lab.analysis.bias import note_bias
+from textclf_tasks.lab.analysis.breakdown import Breakdown, breakdown_of
+from textclf_tasks.lab.analysis.choose_on_dev import at_their_best, with_the_best_template
+from textclf_tasks.lab.analysis.exposure import TrainingGap, flag_exposure, training_gaps
+from textclf_tasks.lab.analysis.leaderboard import Board, BoardKey, build_boards
+from textclf_tasks.lab.analysis.selection import (
     as_templates,
     fold_backends,
     tag_wordings,
     with_headline,
 )
+from textclf_tasks.lab.analysis.subset import limit_runs
+from textclf_tasks.lab.analysis.triage import Automation, automation
+from textclf_tasks.lab.report.charts import Plot, plots_of
+from textclf_tasks.lab.report.other_tables import (
+    automation_tables,
+    exposure_tables,
+    template_tables,
+)
+from textclf_tasks.lab.report.published import REFERENCES
 from textclf_tasks.lab.report.tables import ReportTable, board_table
+from textclf_tasks.lab.runs.loading import load_runs
+from textclf_tasks.lab.runs.lookup import TaskLookup
+from textclf_tasks.lab.runs.naming import model_names, system_names
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Report:
     tables: list[ReportTable]  # one per board
     by_template: list[ReportTable]
     plots: list[Plot]
-    details: list[Details]
+    breakdowns: list[Breakdown]
     notes: list[str]
     lookup: TaskLookup
     automation: list[Automation]
@@ -109,11 +108,11 @@ def build_report(
         for run in entry.runs
         if run.has_items
     }
-    details = [
-        details_of(system, run, lookup.items(run) if has_texts else {})
+    breakdowns = [
+        breakdown_of(system, run, lookup.items(run) if has_texts else {})
         for run, system in shown.items()
     ]
     notes += (f"Some runs of {task} show no texts: {why}" for task, why in lookup.missing.items())
     tables = list(map(board_table, boards))
     views = template_tables(boards), plots_of(boards, notes)
-    return Report(boards, tables, *views, details, notes, lookup, shares, gaps, has_texts)
+    return Report(boards, tables, *views, breakdowns, notes, lookup, shares, gaps, has_texts)

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from textclf_tasks.lab.records.flags import worded
-from textclf_tasks.lab.records.spending import spending_columns, timing_of
-from textclf_tasks.lab.records.summary import auc_columns, scaling_columns
-from textclf_tasks.lab.report.cheapest import cheapest_in
-from textclf_tasks.lab.report.compare import SuiteComparison, TaskComparison
+from textclf_tasks.lab.analysis.breakdown import Breakdown
+from textclf_tasks.lab.analysis.cheapest import cheapest_in
+from textclf_tasks.lab.analysis.compare import SuiteComparison, TaskComparison
+from textclf_tasks.lab.analysis.exposure import TrainingGap
+from textclf_tasks.lab.analysis.flags import worded
+from textclf_tasks.lab.analysis.leaderboard import Board
+from textclf_tasks.lab.analysis.ranking import Comparison, Ranking
+from textclf_tasks.lab.analysis.scores import Entry
+from textclf_tasks.lab.analysis.spending import spending_columns, timing_of
+from textclf_tasks.lab.analysis.summary import auc_columns, scaling_columns
 from textclf_tasks.lab.report.contents import Report
-from textclf_tasks.lab.report.details import Details
-from textclf_tasks.lab.report.exposure import TrainingGap
-from textclf_tasks.lab.report.leaderboard import Board
 from textclf_tasks.lab.report.published import PUBLISHED, REFERENCES
-from textclf_tasks.lab.report.ranking import Comparison, Entry, Ranking
 
 REPORT_FORMAT = COMPARISON_FORMAT = 1
 
@@ -41,7 +42,7 @@ def as_data(report: Report, plots: list[str]) -> dict[str, Any]:
             for column in board.columns
             for each in column.comparisons
         ],
-        "runs": list(map(_run, report.details)),
+        "runs": list(map(_run, report.breakdowns)),
         "automation": [each._asdict() for each in report.automation],
         "training_gaps": list(map(_gap, report.gaps)),
         "cheapest": [
@@ -148,22 +149,22 @@ def _score(entry: Entry, supervised: bool) -> dict[str, Any]:
     }
 
 
-def _run(details: Details) -> dict[str, Any]:
-    names = details.run.description.labels.names
+def _run(breakdown: Breakdown) -> dict[str, Any]:
+    names = breakdown.run.description.labels.names
     return {
-        "name": details.system,
-        "model": asdict(details.run.model),
-        "signature": str(details.run.signature),
-        "metrics": details.metrics,
+        "name": breakdown.system,
+        "model": asdict(breakdown.run.model),
+        "signature": str(breakdown.run.signature),
+        "metrics": breakdown.metrics,
         "classes": {
             name: score._asdict()
-            | {"auc": details.roc[index].auc if index in details.roc else None}
-            for index, (name, score) in enumerate(zip(names, details.classes, strict=True))
+            | {"auc": breakdown.roc[index].auc if index in breakdown.roc else None}
+            for index, (name, score) in enumerate(zip(names, breakdown.classes, strict=True))
         },
-        "averages": {name: score._asdict() for name, score in details.averages.items()},
-        "confusion": details.confusion.tolist(),
-        "confused": [each._asdict() for each in details.confused],
-        "macro_auc": details.macro_auc,
-        "calibration_error": details.reliability.error if details.reliability else None,
-        "mistakes": [mistake._asdict() for mistake in details.mistakes],
+        "averages": {name: score._asdict() for name, score in breakdown.averages.items()},
+        "confusion": breakdown.confusion.tolist(),
+        "confused": [each._asdict() for each in breakdown.confused],
+        "macro_auc": breakdown.macro_auc,
+        "calibration_error": breakdown.reliability.error if breakdown.reliability else None,
+        "mistakes": [mistake._asdict() for mistake in breakdown.mistakes],
     }

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.formatting import escape_formula
-from textclf_tasks.lab.records.naming import ItemSet
-from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.analysis.breakdown import Breakdown, in_words, shortened
 from textclf_tasks.lab.report.contents import Report
-from textclf_tasks.lab.report.details import Details, in_words, shortened
+from textclf_tasks.lab.runs.formatting import escape_formula
+from textclf_tasks.lab.runs.naming import ItemSet
+from textclf_tasks.lab.runs.run import Run
 
 MOST_TEXTS = 50_000  # on the page; items.csv has them all
 _NEEDS_QUOTES = re.compile('[",\r\n]').search
@@ -84,10 +84,10 @@ def _whole_split(run: Run) -> ItemSet:
     return ItemSet.of(run)._replace(version=0, n=0, items="", items_per_block=0)
 
 
-def mistakes_data(report: Report, detailed: Sequence[Details]) -> dict[str, Any]:
+def mistakes_data(report: Report, detailed: Sequence[Breakdown]) -> dict[str, Any]:
     """Returns each item set, and each run's mistakes in it, the most confident first."""
     sets: list[dict[str, Any]] = []
-    runs: dict[Details, dict[str, Any]] = {}
+    runs: dict[Breakdown, dict[str, Any]] = {}
     room = MOST_TEXTS if report.has_texts else 0
     for own in grouped(detailed, lambda each: ItemSet.of(each.run)).values():
         first, numbers = own[0].run, dict[str, int]()

@@ -2,11 +2,11 @@
 
 import math
 
-from textclf_tasks.lab.records.flags import FlagKind
-from textclf_tasks.lab.records.formatting import points
+from textclf_tasks.lab.analysis.flags import FlagKind
 from textclf_tasks.lab.report.contents import Report
 from textclf_tasks.lab.report.tables import AUC, MARKS, TIES, ReportTable, TableCell
 from textclf_tasks.lab.report.verdict import UNDECIDED
+from textclf_tasks.lab.runs.formatting import points
 
 _ESCAPES = str.maketrans(
     {

@@ -2,24 +2,23 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
 
-from textclf_tasks.lab.records.lookup import TaskLookup
-from textclf_tasks.lab.records.naming import (
-    FIXED_TEMPLATE,
-    ONE_SHOT_SET,
-    SHOTS_ALONE,
-    non_default_options,
-    variant_tags,
-)
-from textclf_tasks.lab.records.run import Run
 from textclf_tasks.lab.report.contents import Report
 from textclf_tasks.lab.report.page_data import page_data
 from textclf_tasks.lab.report.tables import AUC, TIES, metric_title
+from textclf_tasks.lab.runs.lookup import TaskLookup
+from textclf_tasks.lab.runs.naming import (
+    FIXED_TEMPLATE,
+    ONE_SHOT_SET,
+    non_default_options,
+    variant_tags,
+)
+from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.spec.options import OPTIONS
 from textclf_tasks.spec.plugins import unversioned
 
@@ -32,11 +31,11 @@ _TAGS = {
     "system": "A system instruction came before the prompt.",
     FIXED_TEMPLATE: "All the blocks had one template, where otherwise the templates take turns.",
     ONE_SHOT_SET: "All the items had the same examples, where otherwise each block has its own.",
-    SHOTS_ALONE: "It learnt from its shots without the sentences that name the classes.",
 }
 
 
-def as_html(report: Report, plots: Sequence[str]) -> str:
+def as_html(report: Report, plots: Mapping[str, str]) -> str:
+    """Returns the page. `plots` has the title of each figure's file, which it links to."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_ASSETS),
         autoescape=True,
@@ -47,14 +46,12 @@ def as_html(report: Report, plots: Sequence[str]) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     script = "\n".join((_ASSETS / name).read_text("utf-8") for name in _SCRIPTS)
     runs = [run for board in report.boards for entry in board.entries for run in entry.runs]
-    titles = [board.title for board in report.boards]  # in the order of the plots
-    titles += (each.title for each in report.plots)
     data, more = page_data(report)
     return environment.get_template("page.html").render(
         report=report,
         data=data,
         more=more,
-        plots=dict(zip(plots, titles, strict=False)),
+        plots=plots,
         published=_published(report),
         tasks=_task_glossary(runs, report.lookup),
         tags=_tag_glossary(runs),
@@ -105,4 +102,6 @@ def _tag_glossary(runs: Sequence[Run]) -> dict[str, str]:
         explained |= {tag: _TAGS[tag] for tag in variant_tags(run) if tag in _TAGS}
         if run.wording:
             explained[run.wording] = "The template was edited between runs; this is one version."
+        if run.variant:
+            explained[run.variant] = "It was made in another way than its system's other runs."
     return dict(sorted(explained.items()))

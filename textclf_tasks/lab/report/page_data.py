@@ -1,6 +1,5 @@
 """All that the page shows, worded and rounded here, so that its script only lays it out."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,19 +7,21 @@ from typing import Any
 import numpy as np
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.formatting import points
-from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.report.charts import MOST_LINES, Chart, styles_of
-from textclf_tasks.lab.report.cheapest import cheapest_in
-from textclf_tasks.lab.report.choose_on_dev import setting_in_words
+from textclf_tasks.lab.analysis.breakdown import Breakdown, breakdown_of
+from textclf_tasks.lab.analysis.cheapest import cheapest_in
+from textclf_tasks.lab.analysis.choose_on_dev import setting_in_words
+from textclf_tasks.lab.analysis.leaderboard import Board
+from textclf_tasks.lab.analysis.ranking import Ranking
+from textclf_tasks.lab.analysis.scores import Entry
+from textclf_tasks.lab.report.charts import MOST_LINES, styles_of
 from textclf_tasks.lab.report.contents import Report
-from textclf_tasks.lab.report.details import Details, details_of
 from textclf_tasks.lab.report.items import mistakes_data, repeat_names
-from textclf_tasks.lab.report.leaderboard import Board
 from textclf_tasks.lab.report.prompts import PromptCache
-from textclf_tasks.lab.report.ranking import Entry, Ranking
+from textclf_tasks.lab.report.svg import as_text, lines_panel, scores_panel
 from textclf_tasks.lab.report.tables import MARKS, ReportTable, TableCell
 from textclf_tasks.lab.report.verdict import column_verdict, reason
+from textclf_tasks.lab.runs.formatting import points
+from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.lab.sweeps.rerun import rerun_command
 from textclf_tasks.scoring.metrics import AUC_MU
 
@@ -36,9 +37,9 @@ def page_data(report: Report) -> tuple[Data, Data]:
     entries = [entry for column in columns if column.items for entry in column.all_entries]
     # Every score's first run comes before any score's second.
     runs = {run: (n, e.system) for e in entries for n, run in enumerate(_runs(e)) if run.has_items}
-    known = {each.run: each for each in report.details}
+    known = {each.run: each for each in report.breakdowns}
     first = sorted(runs, key=lambda run: runs[run][0])[:MOST_RUNS_DETAILED]
-    detailed = [known.get(run) or details_of(runs[run][1], run, {}) for run in first]
+    detailed = [known.get(run) or breakdown_of(runs[run][1], run, {}) for run in first]
     numbers = {run: number for number, run in enumerate(first)}
     prompt_of = PromptCache(report.lookup).of if report.has_texts else lambda _: None
     charts, styles = [c for plot in report.plots for c in plot.charts], styles_of(report.plots)
@@ -46,6 +47,7 @@ def page_data(report: Report) -> tuple[Data, Data]:
     own = {
         column: {
             "tests": number,
+            "plot": as_text(scores_panel(column)),
             "names": [entry.name for entry in column.all_entries],
             "charts": [n for n, chart in enumerate(charts) if column in chart.columns],
             "scores": {e.name: _score(e, column, numbers, report) for e in column.all_entries},
@@ -55,12 +57,12 @@ def page_data(report: Report) -> tuple[Data, Data]:
     data = {
         "first": max(report.boards, key=_opening_priority).title,
         "boards": [_board(b, t, own) for b, t in zip(report.boards, report.tables, strict=True)],
-        "charts": [_chart(chart, styles) for chart in charts],
+        "charts": [{"across": c.axis, "svg": as_text(lines_panel(c, styles))} for c in charts],
         "tables": list(map(_table, [*report.other_tables, *report.by_template])),
         "tests": tests,
     }
     return data, mistakes_data(report, detailed) | {
-        "details": [_details(each) | {"prompt": prompt_of(each.run)} for each in detailed],
+        "details": [_breakdown(each) | {"prompt": prompt_of(each.run)} for each in detailed],
         "tests": [_tests(column, tests) for column in columns],
     }
 
@@ -116,8 +118,7 @@ def _close_calls(column: Ranking) -> list[str]:
 def _cell(cell: TableCell) -> Data:
     shown: Data = {"text": cell.text + cell.marks, "value": cell.value}
     if entry := cell.entry:
-        ends = [round(end, 4) for end in entry.interval] if cell.interval else None
-        shown |= {"score": entry.name, "interval": cell.interval, "ends": ends}
+        shown |= {"score": entry.name, "interval": cell.interval}
         shown |= {"top": entry.is_top, "rank": entry.rank, "auc": cell.auc}
     return shown
 
@@ -161,33 +162,37 @@ def _run_name(run: Run) -> str:
     return ", ".join([setting_in_words(run), *repeat_names(run)])
 
 
-def _details(details: Details) -> Data:
-    run = details.run
+def _breakdown(breakdown: Breakdown) -> Data:
+    run = breakdown.run
     labels, model = run.description.labels, run.model
-    metrics = [f"{name} {points(value)}" for name, value in details.metrics.items()]
+    metrics = [f"{name} {points(value)}" for name, value in breakdown.metrics.items()]
     if auc := run.auc_mu:
         metrics.append(f"{AUC_MU} {points(auc[0])} (standard error {points(auc[1])})")
-    if details.reliability:
-        metrics.append(f"expected calibration error {points(details.reliability.error)}")
-    areas = [details.roc[n].auc if n in details.roc else None for n in range(len(labels))]
+    if breakdown.reliability:
+        metrics.append(f"expected calibration error {points(breakdown.reliability.error)}")
+    areas = [breakdown.roc[n].auc if n in breakdown.roc else None for n in range(len(labels))]
     classes = [
-        *zip(labels.names, details.classes, areas, strict=True),
+        *zip(labels.names, breakdown.classes, areas, strict=True),
         *(
-            (f"{name} average", score, details.macro_auc if name == "macro" else None)
-            for name, score in details.averages.items()
+            (f"{name} average", score, breakdown.macro_auc if name == "macro" else None)
+            for name, score in breakdown.averages.items()
         ),
     ]
-    largest = sorted(details.roc, key=lambda index: -details.classes[index].support)[:MOST_LINES]
+    largest = sorted(breakdown.roc, key=lambda index: -breakdown.classes[index].support)[
+        :MOST_LINES
+    ]
     return {
         "metrics": f"In percent: {', '.join(metrics)}.",
         "classes": [
             [name, *map(points, score[:3]), f"{score.support:,}", _points_or_blank(auc)]
             for name, score, auc in classes
         ],
-        "confused": [[*each[:3], points(each.share)] for each in details.confused],
-        "confusion": _confusion(details),
-        "roc": [[labels.names[n], *map(_in_percent, details.roc[n][:2])] for n in sorted(largest)],
-        "reliability": details.reliability and [*map(_in_percent, details.reliability[:2])],
+        "confused": [[*each[:3], points(each.share)] for each in breakdown.confused],
+        "confusion": _confusion(breakdown),
+        "roc": [
+            [labels.names[n], *map(_in_percent, breakdown.roc[n][:2])] for n in sorted(largest)
+        ],
+        "reliability": breakdown.reliability and [*map(_in_percent, breakdown.reliability[:2])],
         "model": ", ".join(filter(None, (model.name, model.backend, model.dtype, model.revision))),
         "signature": str(run.signature),
     }
@@ -197,30 +202,19 @@ def _points_or_blank(value: float | None) -> str:
     return "" if value is None else points(value)
 
 
-def _confusion(details: Details) -> Data | None:
-    labels = details.run.description.labels
+def _confusion(breakdown: Breakdown) -> Data | None:
+    labels = breakdown.run.description.labels
     if labels.multilabel:
         header = ["Label", "True positive", "False positive", "False negative", "True negative"]
     elif len(labels) <= MOST_CLASSES_IN_MATRIX:
-        invalid = ["(invalid)"] if details.shows_invalid else []
+        invalid = ["(invalid)"] if breakdown.shows_invalid else []
         header = ["Gold \u2193, predicted \u2192", *labels.names, *invalid]
     else:
         return None
-    counts = details.confusion[:, : len(header) - 1].tolist()
+    counts = breakdown.confusion[:, : len(header) - 1].tolist()
     rows = [[name, *row] for name, row in zip(labels.names, counts, strict=True)]
     return {"header": header, "rows": rows}
 
 
 def _in_percent(values: Sequence[float] | np.ndarray) -> list[float]:
     return np.round(100 * np.asarray(values), 1).tolist()
-
-
-def _chart(chart: Chart, styles: dict[str, int]) -> Data:
-    lines = []
-    for name, places, entries in chart.points():
-        ends = [_in_percent(e.interval) if math.isfinite(e.interval[0]) else [] for e in entries]
-        line = name, [round(x, 4) for x in places], _in_percent([e.value for e in entries])
-        lines.append([*line, ends, styles[name] if name in chart.named else None])
-    levels = [[name, 100 * level] for name, level in chart.levels.items()]
-    axes = {"title": chart.caption, "across": chart.axis, "xTicks": chart.scale()[1]}
-    return axes | {"lines": lines, "levels": levels}

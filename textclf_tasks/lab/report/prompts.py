@@ -3,9 +3,8 @@
 from typing import Any, NamedTuple
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.lab.records.lookup import TaskLookup
-from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.sweeps.replay import Replay
+from textclf_tasks.lab.runs.lookup import TaskLookup, has_users_sampler, plan_of
+from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.prompting.chat import Messages
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.shots import ORDER_COLUMN
@@ -30,11 +29,8 @@ class PromptCache:
         signature = run.signature
         if not signature.mode_info.prompted:
             return None
-        shots = signature.data, signature.shots, signature.seed, run.ids[0]
-        framing = bool(signature.chat), signature.multiturn, bool(signature.system)
         chosen = list(run.columns.get(ORDER_COLUMN, ())[:1])  # by the model
-        options = Replay(run, None).options
-        key = repr((run.original_task, signature.prompt, options, shots, framing, chosen))
+        key = repr((run.config, signature.data, signature.prompt, run.ids[0], chosen))
         if key not in self._cache:
             try:
                 self._cache[key] = self._prompt(run)
@@ -45,12 +41,12 @@ class PromptCache:
     def _prompt(self, run: Run) -> Prompt:
         if not (data := self._lookup.of(run)):
             raise TextclfError("the task's data is not at hand")
-        if (replay := Replay(run, data.task)).has_users_sampler:
+        if has_users_sampler(run):
             raise TextclfError("a plug-in chose its shots; `textclf show` prints it")
-        signature = run.signature
-        framing = Framing(_as_turns if signature.chat else None, signature.multiturn is not False)
-        plan, item = replay.plan(data.corpus, framing), data.items[run.ids[0]]
-        if "shot_encoder" in signature.as_dict():  # A record must not make us load a model.
+        config = run.config
+        framing = Framing(_as_turns if config.chat else None, config.multiturn)
+        plan, item = plan_of(run, data, framing), data.items[run.ids[0]]
+        if "shot_encoder" in config.options:  # A record must not make us load a model.
             raise TextclfError("an encoder chose its shots; `textclf show` prints it")
         plan.shots.restore([item], run.columns)
         requests = plan.requests(item)
@@ -61,9 +57,9 @@ class PromptCache:
             notes.append(f"Scored after it: {', '.join(endings[:_MOST_ENDINGS])}.")
         if len({request.context for request in requests}) > 1:
             notes.append("The item has a prompt like it for each other label.")
-        if signature.chat:
+        if config.chat:
             notes.append("The model's own chat template stands in place of the roles in brackets.")
-        if signature.system:
+        if config.has_system_instruction:
             notes.append("A system instruction came first, of which the record has only a digest.")
         if (extra := len(text) - _MOST_CHARACTERS) > 0:
             half = _MOST_CHARACTERS // 2

@@ -4,16 +4,17 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.flags import FlagKind
-from textclf_tasks.lab.records.formatting import points, span
-from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.records.spending import spending_headings, spending_of
-from textclf_tasks.lab.report.cheapest import cheapest_in
-from textclf_tasks.lab.report.choose_on_dev import setting_in_words
-from textclf_tasks.lab.report.leaderboard import Board
+from textclf_tasks.lab.analysis.cheapest import cheapest_in
+from textclf_tasks.lab.analysis.choose_on_dev import setting_in_words
+from textclf_tasks.lab.analysis.flags import FlagKind
+from textclf_tasks.lab.analysis.leaderboard import Board
+from textclf_tasks.lab.analysis.ranking import Ranking
+from textclf_tasks.lab.analysis.scores import Entry
+from textclf_tasks.lab.analysis.spending import spending_headings, spending_of
 from textclf_tasks.lab.report.published import PUBLISHED
-from textclf_tasks.lab.report.ranking import Entry, Ranking
 from textclf_tasks.lab.report.verdict import UNDECIDED, board_verdict
+from textclf_tasks.lab.runs.formatting import points, span
+from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.spec.catalog import ROBUST
 from textclf_tasks.spec.seams import TRAINED
 from textclf_tasks.spec.signature import PER_ITEM

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.flags import FlagKind
-from textclf_tasks.lab.records.formatting import p_value, points, span
-from textclf_tasks.lab.report.intervals import ALPHA
-from textclf_tasks.lab.report.leaderboard import Board
-from textclf_tasks.lab.report.ranking import Comparison, Ranking, paired_test
+from textclf_tasks.lab.analysis.flags import FlagKind
+from textclf_tasks.lab.analysis.intervals import ALPHA
+from textclf_tasks.lab.analysis.leaderboard import Board
+from textclf_tasks.lab.analysis.ranking import Comparison, Ranking, paired_test
+from textclf_tasks.lab.runs.formatting import p_value, points, span
 
 UNDECIDED = "not shown to differ"
 _NAMED = 3  # rows in one sentence

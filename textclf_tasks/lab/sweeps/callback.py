@@ -14,8 +14,8 @@ require_extra("hf", "The Trainer's callback", "torch", "transformers", "accelera
 from transformers import TrainerCallback
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.naming import variant_tags
-from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.runs.naming import variant_tags
+from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.lab.sweeps.evaluate import evaluate, refuse_unusable
 from textclf_tasks.lab.sweeps.grid import build_grid
 from textclf_tasks.lab.sweeps.study import read_study

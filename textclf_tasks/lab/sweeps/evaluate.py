@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.lab.records.record import read_run
-from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.records.summary import tidy_rows
-from textclf_tasks.lab.sweeps.runner import sweep
+from textclf_tasks.lab.analysis.summary import tidy_rows
+from textclf_tasks.lab.runs.record import read_run
+from textclf_tasks.lab.runs.run import Run
+from textclf_tasks.lab.sweeps.sweep import sweep
 from textclf_tasks.lab.systems.language_models.in_memory import (
     is_loaded_model,
     preserve_random_state,

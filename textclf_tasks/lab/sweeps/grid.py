@@ -1,4 +1,4 @@
-"""The distinct cells of a study, each with the store that will hold its record."""
+"""The distinct cells of a study."""
 
 import math
 import re
@@ -11,15 +11,14 @@ from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
 from textclf_tasks.harness.models import MODE_CHOSEN
-from textclf_tasks.lab.records.identity import scores_stem
-from textclf_tasks.lab.sweeps.cell import Cell
-from textclf_tasks.lab.sweeps.configs.system import SystemConfig
-from textclf_tasks.lab.sweeps.store import RecordStore
+from textclf_tasks.lab.runs.store import RecordStore, scores_key
+from textclf_tasks.lab.sweeps.runner import Cell
 from textclf_tasks.lab.sweeps.study import Study
-from textclf_tasks.lab.systems.interface import Billed, Prompted, Quote, System
+from textclf_tasks.lab.sweeps.system_config import SystemConfig
+from textclf_tasks.lab.systems.interface import Prompted, System
 from textclf_tasks.prompting.first_token import first_token_warning
-from textclf_tasks.spec.conflicts import lacks_split
-from textclf_tasks.spec.options import OptionConflict, Options, refuse_near_misses
+from textclf_tasks.spec.near_misses import refuse_near_misses
+from textclf_tasks.spec.options import OptionConflict, Options, lacks_split
 from textclf_tasks.spec.seams import SAMPLERS
 from textclf_tasks.spec.task import ALL, TaskSpec
 
@@ -28,7 +27,7 @@ MAX_CELLS = 100_000
 
 @dataclass(frozen=True)
 class Grid:
-    cells: dict[Cell, RecordStore]
+    cells: list[Cell]
     left_out: list[str]  # why some combinations are not in it
     configs: Mapping[System, SystemConfig]
 
@@ -50,18 +49,10 @@ class Grid:
 
     def groups(self) -> list[list[Cell]]:
         """Returns the cells, grouped by the scores that they share."""
-        return list(grouped(self.cells, lambda c: scores_stem(self.cells[c].path(c))).values())
+        return list(grouped(self.cells, lambda c: (c.system, scores_key(c.planned))).values())
 
     def only(self, cells: Iterable[Cell]) -> "Grid":
-        wanted = set(cells)
-        return replace(self, cells={c: store for c, store in self.cells.items() if c in wanted})
-
-    def quote(self, cell: Cell) -> Quote | None:
-        """Returns what a server would be asked for a cell that has no record."""
-        if not isinstance(cell.system, Billed):
-            return None
-        has_scores = self.cells[cell].with_scores(cell) is not None
-        return cell.system.quote(replace(cell.job(), probes_only=has_scores))
+        return replace(self, cells=list(filter(set(cells).__contains__, self.cells)))
 
     def warnings_before_running(self) -> Iterator[str]:
         """Returns the warnings to give before any request is paid for."""
@@ -72,7 +63,7 @@ class Grid:
                 said = (first_token_warning(cell.task, t) for t in cell.options.turns(cell.task))
                 found += islice(filter(None, said), 1)
         for cell in (cell for cell in self.cells if cell.options.chosen_by_model):
-            if (shots := cell.job().shots) and not self.cells[cell].has_file(cell):
+            if (shots := cell.job().shots) and not cell.path.is_file():
                 found += filter(None, [shots.cost_note(cell.examples)])
         if any(self.configs[cell.system].chosen_options(cell.task) for cell in self.cells):
             found.append(MODE_CHOSEN)
@@ -80,7 +71,7 @@ class Grid:
 
     def to_do(self) -> set[Cell]:
         """Returns the cells that have no record file yet."""
-        return {cell for cell, store in self.cells.items() if not store.has_file(cell)}
+        return {cell for cell in self.cells if not cell.path.is_file()}
 
 
 def build_grid(study: Study) -> Grid:
@@ -100,12 +91,12 @@ def build_grid(study: Study) -> Grid:
     if size > MAX_CELLS:
         raise TextclfError(f"the grid has {size:,} cells, over the limit of {MAX_CELLS:,}")
     corpora = {task.name: load_corpus(task) for task in study.tasks}
-    cells: dict[Path, tuple[Cell, RecordStore]] = {}
+    cells: dict[Path, Cell] = {}
     configs = {}
     for config in study.configs:
         system = config.system()
         configs[system] = config
-        store = RecordStore(study.output, system, config.instruction)
+        store = RecordStore(study.output, system.identity, system.usual_dtype)
         for task in study.tasks:
             corpus = corpora[task.name]
             axes = config.shots, options[config, task.name], study.seeds
@@ -114,12 +105,23 @@ def build_grid(study: Study) -> Grid:
                 if shots and sampler.needs_model and not isinstance(system, Prompted):
                     left_out[f"{sampler} needs a language model, and so serves no baseline"] = None
                     continue
-                where = study.limit, study.output, config.details, tuple(study.seeds)
-                cell = Cell(system, config.name, task, corpus, chosen, shots, seed, *where)
-                cells.setdefault(store.path(cell), (cell, store))
+                cell = Cell(
+                    system,
+                    store,
+                    task,
+                    corpus,
+                    chosen,
+                    shots,
+                    seed,
+                    study.limit,
+                    name=config.name,
+                    details=config.details,
+                    seeds=study.seeds,
+                )
+                cells.setdefault(cell.path, cell)
     if not cells:
         raise TextclfError("; ".join(left_out))
-    return Grid(dict(cells.values()), list(left_out), configs)
+    return Grid(list(cells.values()), list(left_out), configs)
 
 
 def _options(

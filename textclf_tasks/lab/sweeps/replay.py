@@ -1,4 +1,4 @@
-"""Turns a record back into its system and its job, from what the record signed.
+"""Makes a run's cell again, from its configuration and its model's identity.
 
 A record is not trusted to load code, or to name a server or a folder: the user must give those.
 """
@@ -13,29 +13,25 @@ from typing import Any
 import numpy as np
 
 from textclf_tasks.backends.hosted.budget import Budget
-from textclf_tasks.corpora.corpus import Corpus
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.harness.models import BACKENDS
-from textclf_tasks.lab.records.formatting import as_command_line
-from textclf_tasks.lab.records.identity import BASELINE, ELSEWHERE
-from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.sweeps.cell import Cell
-from textclf_tasks.lab.sweeps.configs.models import language_models
-from textclf_tasks.lab.systems.baselines.baseline import BASELINES, Baseline
+from textclf_tasks.lab.runs.formatting import as_command_line
+from textclf_tasks.lab.runs.identity import BASELINE, ELSEWHERE
+from textclf_tasks.lab.runs.run import Run
+from textclf_tasks.lab.runs.store import RecordStore
+from textclf_tasks.lab.sweeps.model_configs import language_models
+from textclf_tasks.lab.sweeps.runner import Cell
+from textclf_tasks.lab.systems.baselines.baseline import Baseline
+from textclf_tasks.lab.systems.baselines.registry import BASELINES
 from textclf_tasks.lab.systems.interface import System
-from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.generation import HAS_A_NONE, LIMITS, for_the_api, token_limit
-from textclf_tasks.prompting.plan import PromptPlan
-from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.scoring.diagnostics import CUT_OFF_ABOVE
-from textclf_tasks.spec.catalog import default_block_size
 from textclf_tasks.spec.checkpoints import CHECKPOINT_FILES, LOCAL
 from textclf_tasks.spec.credentials import is_plain
 from textclf_tasks.spec.digest import digest
-from textclf_tasks.spec.options import DEFAULT_SEED, DEFAULTS, Options, options_signed_in
+from textclf_tasks.spec.options import Options
 from textclf_tasks.spec.plugins import unversioned
-from textclf_tasks.spec.seams import SAMPLERS
 from textclf_tasks.spec.signature import DERIVED_FIELDS, MODEL_FIELDS
 from textclf_tasks.spec.task import TaskSpec
 
@@ -67,23 +63,13 @@ class Overrides:
 
 
 class Replay:
-    """Rebuilds a run. Without its `task`, only `options`, `system` and `missing` can be used."""
+    """Rebuilds a run's system from its model's identity and its configuration."""
 
-    def __init__(self, run: Run, task: TaskSpec | None) -> None:
-        self.run, self._task, signature = run, task, run.signature
-        signed = signature.as_dict() | {"template": run.original_template}
-        self.options = options_signed_in(signed, run.description.labels, task)
-        if signature.shots and default_block_size(run.original_task):
-            self.options.setdefault("items_per_block", 0)
-        self.seed = DEFAULT_SEED if signature.seed is None else signature.seed
-        self.is_baseline = run.model.backend == BASELINE
+    def __init__(self, run: Run) -> None:
+        self.run, self.is_baseline = run, run.model.backend == BASELINE
         self.missing: list[str] = []  # what the record does not hold, in words
         # A baseline's settings, or a language model by a study's keys.
         self.system = self._baseline_settings() if self.is_baseline else self._model_keys()
-
-    @property
-    def has_users_sampler(self) -> bool:
-        return self.options.get("sampler", DEFAULTS["sampler"]) not in SAMPLERS.builtins()
 
     @property
     def is_served(self) -> bool:
@@ -92,33 +78,18 @@ class Replay:
         is_local = backend and not backend.remote and "base_url" not in self.run.model.arguments
         return not (self.is_baseline or is_local)
 
-    def plan(self, corpus: Corpus, framing: Framing | None = None) -> PromptPlan:
-        """Returns the run's prompt plan, running no plugin. It fails if the template was edited."""
-        assert self._task
-        given = self.options | {"calibration": None}  # Neither changes the wording.
-        given |= {"sampler": None} if self.has_users_sampler else {}
-        options, signature = Options.parse(self._task, given), self.run.signature
-        shots = Shots(self._task, corpus, options, signature.shots or 0, self.seed)
-        plan = PromptPlan(self._task, options, shots, self.seed, framing)
-        if plan.wording_digest() != signature.prompt:
-            raise TextclfError(
-                f"the template {self.run.original_template} has been edited since this run"
-            )
-        return plan
-
-    def cell(self, overrides: Overrides, output: Path) -> Cell:
+    def cell(self, task: TaskSpec, overrides: Overrides, output: Path) -> Cell:
         """Returns the run's cell, whose system has not loaded. It stores answers in `output`."""
-        task, signature = self._task, self.run.signature
-        assert task
         if self.run.model.backend in ELSEWHERE:
             raise TextclfError("predictions from Inspect, or imported ones, cannot be made again")
         system = self._baseline(task, overrides) if self.is_baseline else self._model(overrides)
-        job = Options.parse(task, self.options), signature.shots, self.seed, signature.n
-        return Cell(system, "", task, load_corpus(task), *job, output)
+        config, store = self.run.config, RecordStore(output, system.identity)
+        corpus, options = load_corpus(task), Options.parse(task, config.options_for(task))
+        return Cell(system, store, task, corpus, options, config.shots, config.seed, config.limit)
 
     def _baseline(self, task: TaskSpec, overrides: Overrides) -> System:
         plugin = BASELINES.get(self.run.model.name)
-        if not plugin.takes(self.run.signature.shots):
+        if not plugin.takes(self.run.config.shots):
             raise TextclfError(f"{plugin} no longer learns from what this run gave it")
         own = {key: value for key, value in overrides.settings.items() if key in plugin.declared}
         settings = plugin.settings(self.system | own, [task])
@@ -188,11 +159,11 @@ class Replay:
         return arguments
 
     def _baseline_settings(self) -> dict[str, Any]:
-        arguments, hub_names = self._arguments(), self.run.details.get("hub_names", {})
+        arguments, hub_names = self._arguments(), self.run.details.hub_names
         return {key: str(hub_names.get(key, value)) for key, value in arguments.items() if value}
 
     def _model_keys(self) -> dict[str, Any]:
-        model, signature, arguments = self.run.model, self.run.signature, self._arguments()
+        model, config, arguments = self.run.model, self.run.config, self._arguments()
         is_hosted = model.backend in BACKENDS and BACKENDS[model.backend].remote
         named = {}
         if model.name != model.backend:
@@ -205,20 +176,20 @@ class Replay:
             named["dtype"] = model.dtype
         generation = {
             key: value
-            for key, value in self.run.details.get("gen_kwargs", {}).items()
+            for key, value in self.run.details.gen_kwargs.items()
             if value != "None" or not HAS_A_NONE.fullmatch(key)  # That one was not sent.
         }
         for key in [key for key, value in generation.items() if _DIGEST.search(str(value))]:
             self.missing.append(f"the value of {key} in --gen_kwargs")
             del generation[key]
-        if signature.system:
+        if config.has_system_instruction:
             self.missing.append("the --system_instruction")
         keys = {
             "model": model.backend,
             "model_args": named | arguments,
             "gen_kwargs": generation,
-            "apply_chat_template": bool(signature.chat),
-            "fewshot_as_multiturn": "false" if signature.multiturn is False else "",
+            "apply_chat_template": config.chat,
+            "fewshot_as_multiturn": "" if config.multiturn else "false",
         }
         return {key: value for key, value in keys.items() if value}
 

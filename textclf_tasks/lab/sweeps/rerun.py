@@ -4,12 +4,16 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from textclf_tasks.lab.records.formatting import as_command_line
-from textclf_tasks.lab.records.identity import ELSEWHERE
-from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.sweeps.configs.baselines import FOR_BASELINES
+from textclf_tasks.lab.runs.formatting import as_command_line
+from textclf_tasks.lab.runs.identity import ELSEWHERE
+from textclf_tasks.lab.runs.run import Run
+from textclf_tasks.lab.sweeps.baseline_configs import FOR_BASELINES
 from textclf_tasks.lab.sweeps.replay import Replay
-from textclf_tasks.spec.options import DEFAULTS, OPTIONS, Form
+from textclf_tasks.spec.options import (
+    DEFAULTS,
+    OPTIONS,
+    Form,
+)
 from textclf_tasks.spec.task import ALL, TaskSpec
 
 
@@ -23,36 +27,27 @@ def rerun_command(runs: Sequence[Run], task: TaskSpec | None, **instead: Any) ->
 
     `instead` sets flags, or with None leaves them out.
     """
-    run, signature = runs[0], runs[0].signature
+    run, config = runs[0], runs[0].config
     if run.model.backend in ELSEWHERE:
         return None
-    replay, shots = Replay(run, task), ALL if signature.shots is None else signature.shots
+    replay = Replay(run)
     flags: dict[str, Any] = dict(replay.system)
     if replay.is_baseline:
         flags = {"set": [f"{key}={value}" for key, value in flags.items()]}
-    flags |= {"tasks": run.description.task_file or run.original_task, "shots": shots}
-    flags |= _option_flags(replay, task)
-    counted = {name: option.axis for name, option in OPTIONS.items() if option.form is Form.COUNT}
-    for name, plural in ({"seed": "seeds"} | counted).items():
-        values: set[Any] = {each.signature.as_dict().get(name) for each in runs}
-        if values != {None}:
-            known = sorted(values - {None} if name == "seed" else {each or 0 for each in values})
-            flags.pop(name, None)
-            flags[plural if known[1:] else name] = ",".join(map(str, known))
-    missing = replay.missing
+    flags["tasks"] = run.description.task_file or config.task
+    flags["shots"] = ALL if config.shots is None else config.shots
+    flags |= _option_flags(replay, task) | _repeat_flags(runs) | {"limit": config.limit} | instead
     if run.wording:
-        missing.append("the template as it was then, since the task file's may differ")
-    if run.details.get("code"):
-        missing.append(f"the --plugin file with the {' and '.join(run.details['code'])}")
+        replay.missing.append("the template as it was then, since the task file's may differ")
+    if run.details.code:
+        replay.missing.append(f"the --plugin file with the {' and '.join(run.details.code)}")
     words = ["baseline", run.model.name] if replay.is_baseline else ["sweep"]
-    return Rerun(
-        as_command_line(flags | {"limit": signature.n} | instead, "textclf", *words), missing
-    )
+    return Rerun(as_command_line(flags, "textclf", *words), replay.missing)
 
 
 def _option_flags(replay: Replay, task: TaskSpec | None) -> dict[str, Any]:
     flags: dict[str, Any] = {}
-    for name, value in replay.options.items():
+    for name, value in replay.run.config.options_for(task).items():
         option = OPTIONS[name]
         # A user's task file may set other defaults, now or later.
         may_differ = replay.run.description.task_file or (task and name in task.defaults)
@@ -66,4 +61,17 @@ def _option_flags(replay: Replay, task: TaskSpec | None) -> dict[str, Any]:
             flags[name if value else f"no_{name}"] = True
         else:
             flags[(option.form is Form.LIST and option.axis) or name] = str(value)
+    return flags
+
+
+def _repeat_flags(runs: Sequence[Run]) -> dict[str, Any]:
+    """Returns the flags for the seeds, orders and formats that a row's runs have."""
+    axes = {("seed", "seeds"): {run.config.seed for run in runs if run.signature.seed is not None}}
+    for name, option in OPTIONS.items():
+        if option.form is Form.COUNT and any(name in run.config.options for run in runs):
+            axes[name, option.axis] = {run.config.options.get(name, 0) for run in runs}
+    flags: dict[str, Any] = {}
+    for (one, several), values in axes.items():
+        listed = ",".join(map(str, sorted(values))) or None
+        flags |= {one: None, several: listed} if len(values) > 1 else {one: listed}
     return flags

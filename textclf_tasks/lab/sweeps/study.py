@@ -6,10 +6,14 @@ from typing import Any
 
 from textclf_tasks.backends.hosted.budget import Budget
 from textclf_tasks.errors import TextclfError, refuse_table
-from textclf_tasks.lab.sweeps.configs.baselines import baseline_blocks, baseline_config
-from textclf_tasks.lab.sweeps.configs.checkpoints import pattern_beside
-from textclf_tasks.lab.sweeps.configs.models import MODEL_KEYS, model_blocks, model_configs
-from textclf_tasks.lab.sweeps.configs.system import AXES, SystemConfig, axis_of, shot_counts
+from textclf_tasks.lab.sweeps.baseline_configs import baseline_blocks, baseline_config
+from textclf_tasks.lab.sweeps.model_configs import (
+    MODEL_KEYS,
+    model_blocks,
+    model_configs,
+    pattern_beside,
+)
+from textclf_tasks.lab.sweeps.system_config import AXES, SystemConfig, axis_of, shot_counts
 from textclf_tasks.spec.catalog import YAML_SUFFIXES, load_tasks
 from textclf_tasks.spec.fields import Fields, as_amount, counted, listed, read_yaml
 from textclf_tasks.spec.options import DEFAULT_SEED, PLUGIN_KEY

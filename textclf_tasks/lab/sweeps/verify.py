@@ -8,15 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.lab.records.identity import BASELINE
-from textclf_tasks.lab.records.loading import is_misdated
-from textclf_tasks.lab.records.lookup import TaskData, TaskLookup
-from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.sweeps.cell import Cell
+from textclf_tasks.lab.runs.identity import BASELINE
+from textclf_tasks.lab.runs.loading import is_misdated
+from textclf_tasks.lab.runs.lookup import TaskData, TaskLookup, plan_of
+from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.lab.sweeps.replay import Overrides, Replay, changed_fields, changes
-from textclf_tasks.lab.sweeps.store import delete_folds, predict_by_fold
-from textclf_tasks.lab.systems.baselines.baseline import Baseline
-from textclf_tasks.lab.systems.interface import Predictions, System, release
+from textclf_tasks.lab.sweeps.runner import Cell
+from textclf_tasks.lab.systems.interface import Predictions, System
 from textclf_tasks.prompting.blocks import BLOCK_COLUMN, block_numbers
 
 # In nats. Other hardware moves a float32 score by about 0.0001, and half precision by tenths.
@@ -38,7 +36,7 @@ def check_record(run: Run, lookup: TaskLookup) -> list[str]:
     if not run.has_items:
         raise Unchecked("it has no samples")
     if not (data := lookup.of(run)):
-        raise Unchecked(f"its data is not at hand: {lookup.missing[run.original_task]}")
+        raise Unchecked(f"its data is not at hand: {lookup.missing[run.config.task]}")
     faults = ["its date is in the future"] if is_misdated(run) else []
     if wrong := lookup.count_wrong_gold(run, run):
         faults.append(f"{wrong:,} of its gold labels are not the data's")
@@ -52,7 +50,7 @@ def check_record(run: Run, lookup: TaskLookup) -> list[str]:
         faults.append("its classes or its metric are not the task's")
     if not faults and run.signature.mode_info.prompted:
         try:
-            plan = Replay(run, task).plan(data.corpus)
+            plan = plan_of(run, data)
         except TextclfError as error:
             raise Unchecked(f"its labels are right, but not its prompt: {error}") from None
         turns = [each.template for each in plan.options.turns(task) if plan.options.takes_turns]
@@ -74,7 +72,7 @@ class Rescorer:
         # Not seeded, so that nobody can know which items to leave honest.
         size = len(run.ids)
         rows = sorted(random.SystemRandom().sample(range(size), min(self._count, size)))
-        again = self._predict(cell, rows)
+        again = _predict_rows(cell, rows)
         for key in changed_fields(run, cell):
             if key not in _SHOWS_IN_THE_SCORES:
                 raise Unchecked(f"running it here signs another {key}")
@@ -91,12 +89,13 @@ class Rescorer:
         return Rescored(len(rows), int(differ.reshape(len(rows), -1).any(axis=1).sum()))
 
     def _cell(self, run: Run, data: TaskData) -> Cell:
-        replay = Replay(run, data.task)
+        replay = Replay(run)
         # verify has no --model, and a backend's name alone reaches no server.
         model = {**self._overrides.model, "model": run.model.backend}
-        cell = replay.cell(replace(self._overrides, model=model), self._scratch)
+        cell = replay.cell(data.task, replace(self._overrides, model=model), self._scratch)
         if (run.model.name, replay.system) != self._loaded_for or not self._system:
-            release(self._system)
+            if self._system:
+                self._system.release()
             self._system, self._loaded_for = cell.system, (run.model.name, replay.system)
         then, now = run.model, self._system.identity
         if (now.name, now.revision, now.arguments) != (then.name, then.revision, then.arguments):
@@ -108,13 +107,11 @@ class Rescorer:
             )
         return replace(cell, system=self._system)
 
-    def _predict(self, cell: Cell, rows: list[int]) -> Predictions:
-        if not isinstance(cell.system, Baseline):
-            job = cell.job()
-            return cell.predict(replace(job, items=[job.items[row] for row in rows], is_part=True))
-        # A baseline may look at all of a fold's texts, so it gets them all.
-        place = self._scratch / "folds"
-        whole = predict_by_fold(cell, cell.system, place)
-        delete_folds(place)
-        scores, answers = (None if e is None else e[rows] for e in (whole.scores, whole.answers))
-        return Predictions(scores, answers)
+
+def _predict_rows(cell: Cell, rows: list[int]) -> Predictions:
+    job = cell.job()
+    if cell.planned.signature.mode_info.prompted:
+        return cell.system.predict(replace(job, items=[job.items[r] for r in rows], is_part=True))
+    whole = cell.system.predict(job)  # A baseline may look at all of a fold's texts.
+    scores, answers = (None if e is None else e[rows] for e in (whole.scores, whole.answers))
+    return Predictions(scores, answers)

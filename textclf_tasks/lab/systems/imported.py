@@ -15,12 +15,15 @@ from textclf_tasks.corpora.tables.files import open_table, table_query
 from textclf_tasks.corpora.tables.labels import Classes, labels_in
 from textclf_tasks.corpora.tables.table import check_row_count, normalise_name
 from textclf_tasks.errors import TextclfError, unknown
-from textclf_tasks.lab.records.identity import Model
-from textclf_tasks.lab.systems.interface import Job, Predictions
+from textclf_tasks.lab.runs.identity import Model
+from textclf_tasks.lab.runs.run import RunDetails
+from textclf_tasks.lab.systems.interface import Job, Predictions, System
 from textclf_tasks.lab.systems.predictions import MARGINS, checked
 from textclf_tasks.prompting.blocks import BLOCK_COLUMN
+from textclf_tasks.prompting.plan import describe_run
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.spec.seams import IMPORTED
+from textclf_tasks.spec.signature import Description
 from textclf_tasks.spec.table_source import FileLayout
 from textclf_tasks.spec.task import TaskSpec
 
@@ -161,15 +164,16 @@ def _shot(shot: Example) -> dict[str, Any]:
     return {ID: shot.id, TEXT: shot.text, "label": label}
 
 
-class ImportedPredictions:
+class ImportedPredictions(System):
     def __init__(self, name: str, file: PredictionFile, kind: str) -> None:
         self._file, self._kind = file, kind
         self.identity = Model(name.strip(), IMPORTED, display_name=name.strip())
 
-    def signed(self, job: Job) -> dict[str, Any]:
+    def describe(self, job: Job) -> Description:
         fields = job.shots.signed() if job.shots else {}
         # Whatever made them may be random in itself, so that each seed is a run of its own.
-        return fields | {"mode": IMPORTED, "seed": job.seed}
+        fields |= {"mode": IMPORTED, "seed": job.seed}
+        return describe_run(job.task, job.corpus, job.options, job.items, fields)
 
     def predict(self, job: Job) -> Predictions:
         file = self._file
@@ -177,9 +181,9 @@ class ImportedPredictions:
             self._check_text_and_shots(item, job)
         values = [file.rows[item.id].value for item in job.items]
         given = Predictions(values) if file.has_scores else Predictions(answers=values)
-        predictions = checked(given, len(values), job.labels, self._kind, str(file.path))
+        predictions = checked(given, len(values), job.task.labels, self._kind, str(file.path))
         # Not signed: the same predictions, declared otherwise, must not become a second run.
-        return replace(predictions, details={"margins": self._kind == MARGINS})
+        return replace(predictions, details=RunDetails(margins=self._kind == MARGINS))
 
     def _check_text_and_shots(self, item: Item, job: Job) -> None:
         """Refuses a row whose text or shots, if it still has them, are not this run's."""

@@ -1,6 +1,6 @@
 """What every system is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -8,36 +8,15 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from textclf_tasks.backends.hosted.budget import Prices
-from textclf_tasks.corpora.corpus import Example, Item
-from textclf_tasks.lab.records.identity import Model
-from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.systems.meter import Meter
+from textclf_tasks.corpora.corpus import Corpus, Item
+from textclf_tasks.lab.runs.identity import Model
+from textclf_tasks.lab.runs.run import Run, RunDetails
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.spec.checkpoints import Checkpoint
-from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.options import Options
+from textclf_tasks.spec.plugins import Plugin
+from textclf_tasks.spec.signature import Description
 from textclf_tasks.spec.task import TaskSpec
-
-Classify = Callable[[Sequence[str]], Any]  # what a baseline that `fits` returns
-
-
-@dataclass(frozen=True)
-class LabelledTexts:
-    texts: Sequence[str] = ()
-    # Class indices, or rows of 0 and 1 in a multi-label task.
-    gold: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
-
-    @classmethod
-    def of(cls, examples: Sequence[Example], labels: LabelSpace) -> "LabelledTexts":
-        index = {name: number for number, name in enumerate(labels.names)}
-        gold = [
-            [name in each.labels for name in index] if labels.multilabel else index[each.labels[0]]
-            for each in examples
-        ]
-        return cls([example.original for example in examples], np.array(gold, dtype=np.int64))
-
-    def __len__(self) -> int:
-        return len(self.texts)
 
 
 @dataclass(frozen=True)
@@ -45,32 +24,14 @@ class Job:
     """What a system is asked to do."""
 
     task: TaskSpec
+    corpus: Corpus
     options: Options
     items: Sequence[Item]  # without labels, so that nothing can be chosen on them
     seed: int
-    shots: Shots | None = None  # None stands for all the training data
+    shots: Shots | None  # None stands for all the training data
+    output: Path  # the folder of runs, where a system keeps what it should not make twice
     probes_only: bool = False  # The items' scores are saved, and only their prior is wanted.
-    is_part: bool = False  # The items are some of those of a system that is known to work.
-    # A system that learns gets a job for each fold, with these in place of `shots`.
-    train: LabelledTexts = field(default_factory=LabelledTexts)
-    dev: LabelledTexts = field(default_factory=LabelledTexts)  # for stopping early; often empty
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    turn: int = 0  # which of an encoder's wordings these items get
-    device: str = ""
-    output: Path = Path()  # the folder of runs, where a language model also stores its answers
-    meter: Meter = field(default_factory=Meter, compare=False)
-
-    @property
-    def test(self) -> list[str]:
-        return [item.original for item in self.items]
-
-    @property
-    def labels(self) -> LabelSpace:
-        return self.task.labels
-
-    @property
-    def metric(self) -> str:
-        return self.task.metric
+    is_part: bool = False  # The items are some of many, for a system that is known to work.
 
 
 @dataclass(frozen=True)
@@ -81,12 +42,12 @@ class Predictions:
     answers: Any = None
     columns: Mapping[str, Any] = field(default_factory=dict)
     prior: Any = None
-    details: Mapping[str, Any] = field(default_factory=dict)  # for the record's header
+    details: RunDetails = field(default_factory=RunDetails)
 
-    def as_recorded(self) -> tuple[np.ndarray, np.ndarray | None]:
+    def as_recorded(self) -> list[Any]:
         """Returns the scores and the prior in float32, so that deciding again gives the same."""
-        prior = None if self.prior is None else np.asarray(self.prior, dtype=np.float32)
-        return np.asarray(self.scores, dtype=np.float32), prior
+        given = self.scores, self.prior
+        return [None if each is None else np.asarray(each, np.float32) for each in given]
 
 
 class Quote(NamedTuple):
@@ -104,38 +65,37 @@ class Quote(NamedTuple):
 
 
 class System(Protocol):
-    """Anything that can classify. `identity` and `signed` are complete once it has predicted."""
+    """Anything that can classify. Its identity and descriptions are complete once it has loaded."""
 
     identity: Model
+    usual_dtype: str = ""  # that it will load in, if none was asked for
+    checkpoints: Sequence[Checkpoint] = ()  # the files that its identity rests on
+    plugins: Sequence[Plugin] = ()  # the registered functions that it runs
+    shots_per_block: bool = True  # If not, it is too slow for more than one set of shots.
 
-    def signed(self, job: Job) -> dict[str, Any]:
-        """Returns the signature's fields, but for those of the task and the items."""
+    def describe(self, job: Job) -> Description: ...
 
     def predict(self, job: Job) -> Predictions: ...
 
+    def check_weights(self) -> None:
+        """Raises if its files have changed since it was identified."""
+        for checkpoint in self.checkpoints:
+            checkpoint.check()
 
-@runtime_checkable
-class HasCheckpoints(Protocol):
-    """A system whose identity rests on files, which could change while it runs."""
-
-    checkpoints: Sequence[Checkpoint]
+    def release(self) -> None:
+        """Frees what it has loaded."""
+        return
 
 
 @runtime_checkable
 class Prompted(Protocol):
     """A language model."""
 
-    def is_current(self, run: Run, job: Job) -> bool:
-        """Whether a saved run with the job's signature is what it would make today."""
-
     def check_fit(self, jobs: Sequence[Job], may_load: bool) -> None:
         """Raises unless the prompts of these jobs, which differ only in their seeds, all fit."""
 
     def overlong_items(self, job: Job) -> list[Item]:
         """Returns the items whose prompts it knows not to fit."""
-
-    def release(self) -> None:
-        """Frees what it has loaded."""
 
 
 @runtime_checkable
@@ -147,11 +107,5 @@ class Billed(Protocol):
     def quote(self, job: Job) -> Quote:
         """Returns what the server would still be asked for the job."""
 
-
-def checkpoints_of(system: System) -> Sequence[Checkpoint]:
-    return system.checkpoints if isinstance(system, HasCheckpoints) else ()
-
-
-def release(system: System | None) -> None:
-    if isinstance(system, Prompted):
-        system.release()
+    def would_ask_again(self, run: Run) -> bool:
+        """Whether a saved run has refusals or gaps that the server should be asked to fill."""

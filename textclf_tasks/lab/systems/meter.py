@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from textclf_tasks.lab.runs.run import RunDetails
+
 
 class Meter:
     def __init__(self) -> None:
@@ -22,13 +24,12 @@ class Meter:
         self._device = str(device or self._device)
         self.seconds, self._started = 0.0, time.perf_counter()
 
-    def details(self, items: int) -> dict[str, Any]:
-        """Returns what a record's header keeps, after this many items."""
-        details: dict[str, Any] = {"parameters": self.parameters} if self.parameters else {}
-        if self._started:
-            seconds = self.seconds + time.perf_counter() - self._started
-            details |= {"seconds_per_item": seconds / items, "device": _device_name(self._device)}
-        return details
+    def details(self, items: int) -> RunDetails:
+        """Returns the size and the time for a record, after this many items."""
+        if not self._started:
+            return RunDetails()
+        seconds = self.seconds + time.perf_counter() - self._started
+        return RunDetails(self.parameters or None, seconds / items, _device_name(self._device))
 
 
 def size_of(network: Any) -> int:

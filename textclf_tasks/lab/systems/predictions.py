@@ -1,14 +1,16 @@
-"""Checks what a system that we did not write has predicted, and puts it in a record's terms."""
+"""Puts what a system has predicted in a record's terms, and checks it if we did not write it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from textclf_tasks.errors import TextclfError, choose
-from textclf_tasks.lab.records.run import COLUMNS
+from textclf_tasks.lab.runs.answers import ANSWER_COLUMN, reply_columns
+from textclf_tasks.lab.runs.run import COLUMNS
 from textclf_tasks.lab.systems.interface import Predictions
+from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.replies import INVALID
 from textclf_tasks.spec.labels import LabelSpace
 
@@ -148,3 +150,18 @@ def _column(name: str, values: Any, count: int, fault: Fault) -> np.ndarray:
     if numbers is None or numbers.ndim not in (1, 2) or len(numbers) != count or not numbers.size:
         raise fault(f"a column {name!r} that is not a number, or a row of them, for each item")
     return numbers
+
+
+def with_answer_keys(row: dict[str, Any], keys: Sequence[int], plan: PromptPlan) -> dict[str, Any]:
+    """Returns the row with the keys of the item's stored answers. Those of probes come last."""
+    if "invalid" not in row:
+        return row
+    return row | {ANSWER_COLUMN: keys if plan.task.labels.multilabel else keys[0]}
+
+
+def predictions_from(rows: Sequence[dict[str, Any]], **others: Any) -> Predictions:
+    scores, pred, prior = (
+        np.array([row[key] for row in rows]) if key in rows[0] else None
+        for key in ("scores", "pred", "prior")
+    )
+    return Predictions(scores, pred, reply_columns(rows), prior, **others)

@@ -13,10 +13,11 @@ from support.api import Api, completion
 
 from textclf_tasks import load_corpus, load_task
 from textclf_tasks.lab.own_data.predict import label_file
-from textclf_tasks.lab.records.record import write_run
+from textclf_tasks.lab.runs.record import write_run
+from textclf_tasks.lab.runs.run import RunDetails
 from textclf_tasks.lab.sweeps.replay import Overrides, Replay
 from textclf_tasks.lab.systems.baselines import classical
-from textclf_tasks.lab.systems.language_models import local
+from textclf_tasks.lab.systems.language_models import model as local
 
 
 @pytest.fixture(autouse=True)
@@ -185,7 +186,7 @@ def test_a_record_cannot_ask_for_remote_code(saved, tiny_model, monkeypatch):
     asked = {"trust_remote_code": "True", "attn_implementation": "someone/kernel"}
     generation = {"custom_generate": "someone/code", "trust_remote_code": "True", "top_k": "3"}
     model = replace(run.model, name="someone/model", revision="0" * 40, arguments=asked)
-    run = replace(run, model=model, details={"gen_kwargs": generation})
+    run = replace(run, model=model, details=RunDetails(gen_kwargs=generation))
     monkeypatch.setattr(local, "LanguageModel", lambda settings: settings)
     settings = Replay(run, load_task("textclf_demo")).cell(Overrides(), Path()).system
     assert settings.arguments.keys() == {"pretrained", "revision", "dtype"}

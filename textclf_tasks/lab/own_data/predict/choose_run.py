@@ -7,12 +7,7 @@ import numpy as np
 
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.formatting import points
-from textclf_tasks.lab.records.loading import load_runs
-from textclf_tasks.lab.records.lookup import TaskLookup
-from textclf_tasks.lab.records.naming import system_key, system_names
-from textclf_tasks.lab.records.run import Run
-from textclf_tasks.lab.records.triage import (
+from textclf_tasks.lab.analysis.triage import (
     Triage,
     fair_confidences,
     fewest_items,
@@ -20,6 +15,11 @@ from textclf_tasks.lab.records.triage import (
     setup_key,
     triage,
 )
+from textclf_tasks.lab.runs.formatting import points
+from textclf_tasks.lab.runs.loading import load_runs
+from textclf_tasks.lab.runs.lookup import TaskLookup
+from textclf_tasks.lab.runs.naming import system_key, system_names
+from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.lab.sweeps.rerun import Rerun, rerun_command
 from textclf_tasks.spec.catalog import ROBUST, builtin_paths
 

@@ -13,14 +13,13 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.lab.own_data.predict.columns import Columns
 from textclf_tasks.lab.own_data.predict.labeller import Labeller
 from textclf_tasks.lab.own_data.predict.unlabelled import InputFile, InputRow
-from textclf_tasks.lab.own_data.predict.writers import LabelledTable, Writer
-from textclf_tasks.lab.records.answer_store import ANSWERS_FILE, AnswerStore
-from textclf_tasks.lab.records.identity import folder_name
-from textclf_tasks.lab.records.run import Run, package_versions
-from textclf_tasks.lab.sweeps.cell import Cell
+from textclf_tasks.lab.own_data.predict.writers import Columns, LabelledTable, Writer
+from textclf_tasks.lab.runs.answer_store import ANSWERS_FILE, AnswerStore
+from textclf_tasks.lab.runs.identity import folder_name
+from textclf_tasks.lab.runs.run import Run, package_versions
+from textclf_tasks.lab.sweeps.runner import Cell
 from textclf_tasks.lab.systems.interface import Quote
 from textclf_tasks.prompting.replies import INVALID
 from textclf_tasks.spec.digest import digest

@@ -1,16 +1,15 @@
 """A run's system, answering for any texts as it did for the run's items."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from textclf_tasks.corpora.corpus import Example
-from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.records.run import Run, confidence
-from textclf_tasks.lab.sweeps.cell import Cell
-from textclf_tasks.lab.systems.baselines.baseline import Baseline
-from textclf_tasks.lab.systems.baselines.training_data import as_in_a_prompt
+from textclf_tasks.lab.runs.identity import BASELINE
+from textclf_tasks.lab.runs.run import Run, confidence
+from textclf_tasks.lab.sweeps.runner import Cell
+from textclf_tasks.lab.systems.baselines.registry import BASELINES
 from textclf_tasks.lab.systems.interface import Billed, Predictions, Prompted, Quote
 from textclf_tasks.prompting.replies import INVALID, Reason
 from textclf_tasks.prompting.wording import shorten
@@ -18,7 +17,6 @@ from textclf_tasks.scoring.decisions import Decision
 from textclf_tasks.spec.digest import digest
 
 NEW_FOLD = 0  # of MR and Subj: the dev fold, so that a dev run speaks for new texts
-_MODELS_KEPT = 12
 
 
 class Labeller:
@@ -27,7 +25,6 @@ class Labeller:
         self._is_prompted = run.signature.mode_info.prompted
         self._is_probability = run.states_probabilities
         self._decision = Decision.of(cell.planned).frozen_at(run.scores, run.prior)
-        self._fitted: dict[Hashable, Callable[[Sequence[str]], Predictions]] = {}
         self._fold = NEW_FOLD if cell.corpus.cross_validated else None
         self._shortened = 0  # texts, by the task's limits
         items = cell.corpus.items(cell.options.split)
@@ -39,8 +36,8 @@ class Labeller:
     @property
     def trains_again(self) -> bool:
         """Whether the system trains anew for each batch of texts."""
-        system = self._cell.system
-        return isinstance(system, Baseline) and not system.plugin.fits and self._cell.shots != 0
+        model, shots = self._cell.system.identity, self._cell.shots
+        return model.backend == BASELINE and shots != 0 and not BASELINES.get(model.name).fits
 
     @property
     def warnings(self) -> list[str]:
@@ -65,14 +62,11 @@ class Labeller:
             self._shortened += sum(shorten(text, limits) != text for text in texts)
         overlong = self._overlong(distinct)
         ids, parts = list(overlong), [self._unanswered(len(overlong))]
-        fitting = [example for example in distinct if example.id not in overlong]
-        for own, predictions in self._predictions(fitting) if fitting else ():
-            ids += [example.id for example in own]
-            reasons = predictions.columns.get("invalid") if self._is_prompted else None
+        if fitting := [example.unlabelled for example in distinct if example.id not in overlong]:
+            ids += [item.id for item in fitting]
             parts.append(
-                (*self._decided(predictions), np.zeros(len(own)) if reasons is None else reasons)
+                self._decided(self._cell.system.predict(replace(self._job, items=fitting)))
             )
-        self._cell.check_weights()
         row_of = {item: row for row, item in enumerate(ids)}
         rows = [row_of[examples[text].id] for text in texts]
         return [np.concatenate(each)[rows] for each in zip(*parts, strict=True)]
@@ -92,27 +86,13 @@ class Labeller:
         known = self._known.get(text)
         return known or Example(f"new-{digest(text, 24)}", text, (), text, self._fold)
 
-    def _predictions(self, examples: list[Example]) -> Iterator[tuple[list[Example], Predictions]]:
-        cell, system, shots = self._cell, self._cell.system, self._job.shots
-        if not isinstance(system, Baseline):
-            items = [example.unlabelled for example in examples]
-            yield examples, system.predict(replace(self._job, items=items))
-            return
-        for key, own in grouped(examples, shots.for_item if shots else lambda e: e.fold).items():
-            if not system.plugin.fits:
-                yield own, system.predict(next(cell.folds(system, own)))
-                continue
-            classify = self._fitted.pop(key, None) or system.fit(next(cell.folds(system, own)))
-            self._fitted[key] = classify
-            if len(self._fitted) > _MODELS_KEPT:
-                del self._fitted[next(iter(self._fitted))]
-            read = as_in_a_prompt(own, cell.options.limits(cell.task)) if shots else own
-            yield own, classify([example.original for example in read])
-
-    def _decided(self, predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
-        if predictions.scores is None:
-            return predictions.answers, np.full(len(predictions.answers), np.nan)
-        scores, prior = predictions.as_recorded()
-        pred = self._decision.predict(scores, prior)
-        adjusted = self._decision.adjusted(scores, prior)
-        return pred, confidence(adjusted, pred, self._is_probability)
+    def _decided(self, predictions: Predictions) -> tuple[np.ndarray, ...]:
+        (scores, prior), pred = predictions.as_recorded(), predictions.answers
+        if scores is None:
+            confidences = np.full(len(pred), np.nan)
+        else:
+            pred = self._decision.predict(scores, prior)
+            adjusted = self._decision.adjusted(scores, prior)
+            confidences = confidence(adjusted, pred, self._is_probability)
+        reasons = predictions.columns.get("invalid") if self._is_prompted else None
+        return pred, confidences, np.zeros(len(pred)) if reasons is None else reasons

@@ -1,27 +1,82 @@
-"""Writes the user's rows with our columns, in the format that the output's name asks for."""
+"""Adds our columns to the user's rows, and writes them in the format of the output's name."""
 
 import csv
 import json
+import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from textclf_tasks.corpora.tables.table import ExactNumber
+from textclf_tasks.corpora.tables.table import ExactNumber, normalise_name
 from textclf_tasks.errors import TextclfError, choose, require_extra
-from textclf_tasks.lab.own_data.predict.unlabelled import Cells, InputFile
-from textclf_tasks.lab.records.formatting import escape_formula
-from textclf_tasks.spec.table_source import NO_DELIMITER
+from textclf_tasks.lab.own_data.predict.unlabelled import Cells, InputFile, InputRow
+from textclf_tasks.lab.runs.formatting import escape_formula
+from textclf_tasks.prompting.replies import Reason
+from textclf_tasks.spec.table_source import NO_DELIMITER, TableSource
+from textclf_tasks.spec.task import TaskSpec
 
+AUTOMATIC, REVIEW = "automatic", "review"
+NO_ANSWER = "the model gave no valid answer"
+_REASONS: dict[int, str] = {
+    Reason.CUT_OFF: "the answer was cut off at the limit on tokens",
+    Reason.REFUSED: "the server refused it",
+    Reason.TOO_LONG: "the prompt is too long for the model",
+}
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _SHEET_ROWS, _CELL_CHARS = 1_048_575, 32_767
 _ROWS_AT_ONCE = 10_000
+
+
+class Columns:
+    def __init__(
+        self, task: TaskSpec, has_scores: bool, threshold: float | None, has_lists: bool
+    ) -> None:
+        self._names, self._has_scores, self._threshold = task.labels.names, has_scores, threshold
+        separators = task.dataset.label_separator if isinstance(task.dataset, TableSource) else ""
+        self._separator = "" if has_lists else separators[:1]
+        self.kinds: dict[str, type] = {"prediction": list if separators and has_lists else str}
+        self.kinds |= {"confidence": float} if has_scores else {}
+        self.kinds |= {"reason": str} if threshold is None else {"decision": str, "reason": str}
+        self.reasons, self.automatic = Counter[str](), 0
+
+    def named_apart_from(self, theirs: Sequence[str]) -> dict[str, type]:
+        """Returns our columns' names and types. If the file has one, all of ours get a number."""
+        taken = set(map(normalise_name, theirs))
+        endings = (f"_{number}" if number > 1 else "" for number in count(1))
+        ending = next(e for e in endings if taken.isdisjoint(name + e for name in self.kinds))
+        return {name + ending: kind for name, kind in self.kinds.items()}
+
+    def rows(
+        self, lines: Iterable[InputRow], predictions: Iterable[tuple[Any, float, int]]
+    ) -> Iterator[tuple[Cells, list[Any]]]:
+        for line, (pred, confidence, why) in zip(lines, predictions, strict=True):
+            row: list[Any] = [self._named(pred)]
+            reason = line.reason or (_REASONS.get(why, NO_ANSWER) if row[0] is None else "")
+            if self._has_scores:
+                row.append(round(confidence, 6) if math.isfinite(confidence) else None)
+            if self._threshold is not None:
+                is_sure = confidence > self._threshold
+                self.automatic += is_sure
+                row.append(AUTOMATIC if is_sure else REVIEW)
+            if reason:
+                self.reasons[reason] += 1
+            yield line.cells, [*row, reason or None]
+
+    def _named(self, pred: int | list[int]) -> str | list[str] | None:
+        if isinstance(pred, int):
+            return self._names[pred] if pred >= 0 else None
+        if min(pred) < 0:
+            return None
+        names = [name for name, applies in zip(self._names, pred, strict=True) if applies]
+        return self._separator.join(names) if self._separator else names
 
 
 class LabelledTable(NamedTuple):

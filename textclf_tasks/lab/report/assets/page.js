@@ -48,43 +48,31 @@ function scoreCell(cell, column) {
     make("small", {}, cell.interval), cell.auc && make("small", {}, cell.auc));
 }
 
-function scoresPlot(board, column, filter) {
-  const cells = board.sections.flatMap(({ rows }) => rows.map(([, own]) => own[board.columns.indexOf(column)]));
-  const range = ({ score, value, ends: [low, high] }) => [
-    make("small", {}, score),
-    make("div", { class: "range", "aria-hidden": "true" },
-      make("span", { style: `left:${100 * low}%;width:${100 * (high - low)}%` }),
-      make("b", { style: `left:${100 * value}%` })),
-  ];
-  return make("figure", {}, make("figcaption", {}, `${column.title}: scores from 0 to 100, with 95% intervals`),
-    cells.filter((cell) => cell.ends && hasWords(cell.score, filter)).sort((a, b) => b.value - a.value).map(range));
-}
-
-function plotView(board, column, asked, filter) {
+function plotView(column, asked, filter) {
   const charts = column.charts.map((number) => data.charts[number]);
   const chosen = asked === "Scores" ? null : charts.find((each) => each.across === asked) ?? charts[0];
   const options = charts.map(({ across }) => [across, `Score against ${across[0].toLowerCase()}${across.slice(1)}`]);
   return [
-    chosen ? scoreChart(chosen, filter) : scoresPlot(board, column, filter),
+    filtered(chosen?.svg ?? column.plot, filter),
     charts.length > 0 && chooser("Plot", "plot", [...options, ["Scores", "Scores"]], chosen?.across ?? "Scores"),
     column.cheapest.map((text) => make("p", { class: "cheapest" }, text)),
   ];
 }
 
-function scoreChart({ lines: all, levels, xTicks, title, across }, filter) {
-  const matching = filter.trim() ? all.filter(([name]) => hasWords(name, filter)) : [];
-  const lines = matching.length ? matching
-    : all.map((line) => (line[4] === null ? [...line.slice(0, 3), [], null] : line));
-  const values = [...lines.flatMap((line) => line.slice(2, 4).flat(2)), ...levels.map((level) => level[1])];
-  const step = Math.max(...values) - Math.min(...values) > 50 ? 20 : 10;
-  const low = Math.floor(Math.min(...values) / step) * step;
-  const high = Math.max(Math.ceil(Math.max(...values) / step) * step, low + step);
-  return chart({
-    title: matching.length ? title.replace(/ \(\d+ of \d+ named\)$/, "") : title,
-    across, up: "Score (%), 95% interval", lines, xTicks, dots: true,
-    yTicks: ticks(low, high, step),
-    guides: levels.map(([name, level]) => [name, [xTicks[0][0], xTicks.at(-1)[0]], [level, level]]),
-  });
+// A panel, which comes drawn and escaped, with only the systems that hold the filter's words.
+function filtered(drawn, filter) {
+  const svg = new DOMParser().parseFromString(drawn, "text/html").querySelector("svg");
+  const systems = [...svg.querySelectorAll("[data-name]")];
+  const others = systems.filter((each) => !hasWords(each.dataset.name, filter));
+  if (filter.trim() && others.length < systems.length) {
+    others.forEach((each) => each.remove());
+    svg.querySelectorAll("[display]").forEach((each) => each.removeAttribute("display"));
+    const rows = svg.querySelector(".rows");
+    const top = (number) => Number(rows.dataset.top) + number * rows.dataset.height;
+    [...rows.children].forEach((row, number) => row.setAttribute("transform", `translate(0,${top(number)})`));
+    svg.viewBox.baseVal.height = top(rows.children.length) + 4;
+  }
+  return make("figure", {}, svg);
 }
 
 const put = (element, ...parts) => element.replaceChildren(...present(parts));
@@ -99,7 +87,7 @@ function overview(board, tasks, now) {
   fill(byId("task"), [["", "All"], ...tasks.map(({ id, title }) => [id, title])], only?.id ?? "");
   if (byId("model").value !== (now.model ?? "")) byId("model").value = now.model ?? "";
   put(byId("board"), boardView(board, only, now.model ?? "", now.sort ?? ""), board.marks.map(note));
-  put(byId("plot"), plotView(board, subject, now.plot, now.model ?? ""));
+  put(byId("plot"), plotView(subject, now.plot, now.model ?? ""));
   put(byId("further"), subject.names.length > 1 && [
     link("pair", subject, "Compare two systems"),
     link("hard", subject.isSuite ? tasks[0] : subject, "Items that nearly all systems miss"),

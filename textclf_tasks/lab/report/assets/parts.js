@@ -1,7 +1,7 @@
 // What the views are built from. Text only ever goes in as text.
 "use strict";
 const data = JSON.parse(document.getElementById("data").textContent);
-const SVG_TAGS = ["svg", "polyline", "line", "text", "title"];
+const SVG_TAGS = ["svg", "polyline", "line", "text", "circle"];
 
 function make(tag, attributes, ...children) {
   const element = SVG_TAGS.includes(tag)
@@ -45,46 +45,28 @@ function plainTable(label, header, rows, cell = (text) => make("td", { class: te
   );
 }
 
-// Each line is [name, xs, ys, intervals, style], and each guide likewise. A style is a colour and a
-// marker, or null for a line with no key. The legend is text, so that it wraps.
-function chart({ title, across, up, xTicks, yTicks, lines, guides = [], dots = false }) {
-  const scale = (value, ticks, from, to) =>
-    from + ((to - from) * (value - ticks[0][0])) / (ticks.at(-1)[0] - ticks[0][0] || 1);
-  const x = (value) => scale(value, xTicks, dots ? 62 : 46, dots ? 314 : 326);
-  const y = (value) => scale(value, yTicks, 208, 10);
+// Curves in percent on both axes, each as [name, xs, ys]. The legend is text, so that it wraps.
+function curves({ title, across, up, lines, dots = false }) {
+  const [x, y] = [(value) => 46 + 2.8 * value, (value) => 208 - 1.98 * value];
   const path = (xs, ys) => xs.map((value, index) => `${x(value)},${y(ys[index])}`).join(" ");
-  const ink = (style) => (style === null ? "color:var(--faint);opacity:.5" : `color:var(--line${style % 8})`);
-  const marker = (style) => "●■▲◆▼"[Math.floor((style ?? 0) / 8) % 5];
-  const key = (name, attributes, sign) => name && make("li", {}, make("i", attributes, sign), name);
-  return make("figure", {},
+  const ink = (index) => `color:var(--line${index})`;
+  return make("figure", { class: "curves" },
     make("figcaption", {}, title),
     make("svg", { viewBox: "0 0 340 250", role: "img", "aria-label": title },
-      yTicks.map(([value, text]) => [
-        make("line", { x1: 46, x2: 326, y1: y(value), y2: y(value) }),
-        make("text", { x: 40, y: y(value) + 4, "text-anchor": "end" }, text),
+      [0, 25, 50, 75, 100].map((value) => [
+        make("line", { x1: x(0), x2: x(100), y1: y(value), y2: y(value) }),
+        make("text", { x: 40, y: y(value) + 4, "text-anchor": "end" }, value),
+        make("text", { x: x(value), y: 226 }, value),
       ]),
-      xTicks.map(([value, text]) => make("text", { x: x(value), y: 226 }, text)),
       make("text", { x: 186, y: 245 }, across),
       make("text", { transform: "translate(12,109) rotate(-90)" }, up),
-      guides.map(([, xs, ys], index) =>
-        make("polyline", { class: `guide${index}`, points: path(xs, ys) })),
-      lines.map(([name, xs, ys, spans = [], style], index) => {
-        const own = style === undefined ? index : style;
-        return [
-          spans.map((span, at) => make("polyline",
-            { class: "interval", style: `${ink(own)};opacity:.5`, points: path(span.map(() => xs[at]), span) })),
-          make("polyline", { style: ink(own), points: path(xs, ys) }),
-          dots && xs.map((value, at) => make("text",
-            { class: "marker", style: ink(own), x: x(value), y: y(ys[at]) }, marker(own), make("title", {}, name))),
-        ];
-      }),
+      make("polyline", { class: "diagonal", points: path([0, 100], [0, 100]) }),
+      lines.map(([, xs, ys], index) => [
+        make("polyline", { style: ink(index), points: path(xs, ys) }),
+        dots && xs.map((value, at) => make("circle", { style: ink(index), cx: x(value), cy: y(ys[at]), r: 3 })),
+      ]),
     ),
     make("ul", { class: "legend" },
-      lines.map(([name, , , spans, style], index) => (style !== null || spans.length > 0) && key(name, { style: ink(style === undefined ? index : style) }, marker(style))),
-      guides.map(([name], index) => key(name, { class: `guide${index}` })),
-    ),
+      lines.map(([name], index) => name && make("li", {}, make("i", { style: ink(index) }, "●"), name))),
   );
 }
-
-const ticks = (from, to, step) =>
-  Array.from({ length: (to - from) / step + 1 }, (_, n) => [from + n * step, `${from + n * step}`]);

@@ -64,7 +64,6 @@ function copyable(text) {
 function runView(run, details) {
   const shaded = (count, row) => make("td",
     { class: "shade", style: `--share:${count / (row.reduce((a, b) => a + b) || 1)}` }, count);
-  const square = { xTicks: ticks(0, 100, 25), yTicks: ticks(0, 100, 25), guides: [["", [0, 100], [0, 100]]] };
   return [
     make("h3", {}, details.roc.length ? "Its mistakes, the most confident first" : "Its mistakes"),
     note(`From here on: ${run.name}. ${details.metrics}`),
@@ -83,9 +82,9 @@ function runView(run, details) {
     plainTable("Scores by class", ["Class", "Precision", "Recall", "F1", "Items", "AUC"], details.classes),
     details.confusion && make("div", { class: "matrix" },
       plainTable("Confusion matrix", details.confusion.header, details.confusion.rows, shaded)),
-    details.roc.length > 0 && chart({ ...square, title: "ROC, each class against the rest",
+    details.roc.length > 0 && curves({ title: "ROC, each class against the rest",
       across: "False positives (%)", up: "True positives (%)", lines: details.roc }),
-    details.reliability && chart({ ...square, title: "Is it as sure as it is right?",
+    details.reliability && curves({ title: "Is it as sure as it is right?",
       across: "Confidence (%)", up: "Accuracy (%)", lines: [["", ...details.reliability]], dots: true }),
     note(details.model),
     make("p", { class: "note" }, make("code", {}, details.signature)),

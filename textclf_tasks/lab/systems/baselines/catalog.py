@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from textclf_tasks.errors import TextclfError, require_extra
-from textclf_tasks.lab.systems.baselines.baseline import ALL_IF_ASKED, SHOTS, register_system
-from textclf_tasks.lab.systems.interface import Job
+from textclf_tasks.lab.systems.baselines.registry import ALL_IF_ASKED, SHOTS, register_system
+from textclf_tasks.lab.systems.baselines.training_data import TrainingJob
 from textclf_tasks.lab.systems.predictions import LOG_PROBABILITIES, MARGINS
 from textclf_tasks.spec.fields import as_integer
 from textclf_tasks.spec.seams import SENTENCE_ENCODER
@@ -103,7 +103,7 @@ def _register(name: str, function: str, settings: Settings, **traits: Any) -> No
     traits.setdefault("uses_gpu", True)
 
     @register_system(name, settings=settings, **traits)
-    def train(job: Job) -> Any:
+    def train(job: TrainingJob) -> Any:
         return getattr(import_module(f"{__package__}.{module}"), attribute)(job)
 
 
@@ -123,7 +123,7 @@ _classical("tfidf_svm", _LINEAR | {"c": 1.0}, scores=MARGINS)
 _classical("nbsvm", _LINEAR | {"c": 1.0}, scores=MARGINS)
 _register(
     "textcnn",
-    "neural.textcnn.train_textcnn",
+    "textcnn.train_textcnn",
     _WORDS
     | {"variant": ("rand", "static", "non-static", "multichannel")}
     | {"epochs": 25, "batch_size": 50, "max_tokens": 400},
@@ -134,7 +134,7 @@ _register(
 )
 _register(
     "blstm_2dcnn",
-    "neural.blstm.train_blstm",
+    "blstm.train_blstm",
     _WORDS
     | {"variant": ("2dcnn", "2dpooling", "blstm")}
     | {"epochs": 25, "batch_size": 10, "max_tokens": 100},
@@ -147,7 +147,7 @@ _register(
 )
 _register(
     "finetune",
-    "neural.finetune.train_encoder",
+    "finetune.train_encoder",
     _NEURAL
     | {"encoder": "distilbert/distilbert-base-uncased", "tuning": ("full", "lora", "prompt")}
     | {"epochs": 3, "patience": 3, "batch_size": 32, "max_tokens": 256, "learning_rate": 5e-5}
@@ -163,13 +163,13 @@ _register(
 
 def _encoder(name: str, module: str, settings: Settings, **traits: Any) -> None:
     traits = {"seeded": False, "zero_shot": True, "learns_from": ()} | traits
-    function = f"encoders.{module}.{name}"
+    function = f"{module}.{name}"
     _register(name, function, settings, checkpoints=["encoder"], check=_check_encoder, **traits)
 
 
 _SENTENCES = {"encoder": SENTENCE_ENCODER, "class_weights": False}
-_encoder("nli", "nli", {"encoder": "facebook/bart-large-mnli"})
-_encoder("masked_lm", "masked_lm", {"encoder": "FacebookAI/roberta-base"})
+_encoder("nli", "encoders", {"encoder": "facebook/bart-large-mnli"})
+_encoder("masked_lm", "encoders", {"encoder": "FacebookAI/roberta-base"})
 _encoder(
     "embedding",
     "sentences",

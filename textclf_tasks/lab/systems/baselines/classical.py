@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
 
 from textclf_tasks.corpora.corpus import UNSPACED
-from textclf_tasks.lab.systems.interface import Classify, Job
+from textclf_tasks.lab.systems.baselines.training_data import Classify, TrainingJob
 
 UNSEEN_CLASS = -1e4  # the score of a class with no training example
 NBSVM_INTERPOLATION = 0.25  # the paper's beta
@@ -26,7 +26,7 @@ Score = Callable[[Any], np.ndarray]  # from features to a column for each class 
 Fit = Callable[[Any, np.ndarray, np.ndarray | None], Score]  # from features, classes and weights
 
 
-def majority(job: Job) -> Classify:
+def majority(job: TrainingJob) -> Classify:
     def fit(_: Any, gold: np.ndarray, __: Any) -> Score:
         sizes = np.unique(gold, return_counts=True)[1]
         return lambda _: np.log(sizes / len(gold))
@@ -37,7 +37,7 @@ def majority(job: Job) -> Classify:
     return classifier(job, fit, no_features(job.train.texts), no_features)
 
 
-def naive_bayes(job: Job) -> Classify:
+def naive_bayes(job: TrainingJob) -> Classify:
     """Fits multinomial NB with add-one smoothing to binary counts (Wang and Manning 2012)."""
 
     def fit(train: Any, gold: np.ndarray, weights: Any) -> Score:
@@ -46,7 +46,7 @@ def naive_bayes(job: Job) -> Classify:
     return classifier(job, fit, *_features(job, CountVectorizer, binary=True))
 
 
-def tfidf_logreg(job: Job) -> Classify:
+def tfidf_logreg(job: TrainingJob) -> Classify:
     def fit(train: Any, gold: np.ndarray, weights: Any) -> Score:
         model = LogisticRegression(C=job.settings["c"], solver="newton-cg")
         return model.fit(train, gold, weights).predict_log_proba
@@ -54,7 +54,7 @@ def tfidf_logreg(job: Job) -> Classify:
     return classifier(job, fit, *_features(job, TfidfVectorizer, sublinear_tf=True))
 
 
-def tfidf_svm(job: Job) -> Classify:
+def tfidf_svm(job: TrainingJob) -> Classify:
     def fit(train: Any, gold: np.ndarray, weights: Any) -> Score:
         svm = LinearSVC(C=job.settings["c"], dual=True, tol=0.01, random_state=0)
         svm.fit(train, gold, weights)
@@ -63,7 +63,7 @@ def tfidf_svm(job: Job) -> Classify:
     return classifier(job, fit, *_features(job, TfidfVectorizer, sublinear_tf=True))
 
 
-def nbsvm(job: Job) -> Classify:
+def nbsvm(job: TrainingJob) -> Classify:
     """Fits one-vs-rest SVMs to Naive Bayes log-count ratios (Wang and Manning 2012)."""
 
     def margin(train: Any, is_member: np.ndarray, weights: Any) -> Score:
@@ -92,13 +92,13 @@ def _per_class(margins: np.ndarray) -> np.ndarray:
     return margins if margins.ndim == 2 else np.column_stack([-margins, margins]) / 2
 
 
-def _features(job: Job, kind: Any, **settings: Any) -> tuple[Any, Classify]:
+def _features(job: TrainingJob, kind: Any, **settings: Any) -> tuple[Any, Classify]:
     ngrams = 1, job.settings["ngrams"]
     vectorizer = kind(token_pattern=_COUNTED, ngram_range=ngrams, **settings)
     return vectorizer.fit_transform(job.train.texts), vectorizer.transform
 
 
-def classifier(job: Job, fit: Fit, train: Any, features_of: Classify) -> Classify:
+def classifier(job: TrainingJob, fit: Fit, train: Any, features_of: Classify) -> Classify:
     """Fits on the features `train`, once for each label if multi-label, and returns `classify`."""
     is_binary = len(job.labels) == 2 and not job.labels.multilabel
     job.meter.ready(train.shape[1] * (1 if is_binary else len(job.labels)))  # its weights
@@ -128,7 +128,9 @@ def classifier(job: Job, fit: Fit, train: Any, features_of: Classify) -> Classif
     return classify
 
 
-def _fit_seen_classes(job: Job, fit: Fit, train: Any, gold: np.ndarray, classes: int) -> Score:
+def _fit_seen_classes(
+    job: TrainingJob, fit: Fit, train: Any, gold: np.ndarray, classes: int
+) -> Score:
     seen, is_weighted = np.unique(gold), job.settings.get("class_weights")
     weights = compute_sample_weight("balanced", gold) if is_weighted else None
     fitted = fit(train, gold, weights) if len(seen) > 1 else None

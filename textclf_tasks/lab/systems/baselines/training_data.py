@@ -1,53 +1,76 @@
-"""The training, dev and test examples of each fold."""
+"""What a baseline's function is given: the training, dev and test texts of one fold."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any
+
+import numpy as np
 
 from textclf_tasks.corpora.corpus import FOLDS, UNSPACED, Corpus, Example
 from textclf_tasks.corpora.splits import hold_out
-from textclf_tasks.grouping import grouped
-from textclf_tasks.prompting.shots import Shots
+from textclf_tasks.lab.runs.run import gold_of
+from textclf_tasks.lab.systems.meter import Meter
 from textclf_tasks.prompting.wording import shorten
+from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.task import Limits, TaskSpec
 
-
-class Fold(NamedTuple):
-    train: Sequence[Example]
-    dev: Sequence[Example]
-    test: Sequence[Example]
+Classify = Callable[[Sequence[str]], Any]  # what a baseline that `fits` returns
 
 
-def full_folds(
-    task: TaskSpec, corpus: Corpus, items: Sequence[Example], split: str, needs_dev: bool
-) -> Iterator[Fold]:
-    for number, test in grouped(items, lambda item: item.fold).items():
-        train = corpus.items("phrases") if "phrases" in corpus.names else corpus.training(number)
-        if number is not None:
-            stop_fold = (number + 1) % FOLDS if needs_dev else None
-            dev = [example for example in train if example.fold == stop_fold]
-            train = [example for example in train if example.fold != stop_fold]
-        elif split == "dev":  # The dev items are scored, so they cannot also stop the training.
-            train, dev = hold_out(train, 0.1) if needs_dev else (train, [])
-        elif needs_dev:
-            dev = corpus.items("dev")
-        else:
-            # A dev set that was cut from the training data goes back, as nothing is chosen on it.
-            was_given = "phrases" in corpus.names or bool(getattr(task.dataset, "dev", None))
-            train, dev = train + ([] if was_given else corpus.items("dev")), []
-        yield Fold(train, dev, test)
+@dataclass(frozen=True)
+class LabelledTexts:
+    texts: Sequence[str] = ()
+    # Class indices, or rows of 0 and 1 in a multi-label task.
+    gold: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+
+    @classmethod
+    def of(cls, examples: Sequence[Example], labels: LabelSpace) -> "LabelledTexts":
+        return cls([example.original for example in examples], gold_of(examples, labels))
+
+    def __len__(self) -> int:
+        return len(self.texts)
 
 
-def shot_folds(shots: Shots, items: Sequence[Example], limits: Limits) -> Iterator[Fold]:
-    """Yields a fold for each set of shots. As in a prompt, texts are cut and there is no dev."""
-    for train, test in grouped(items, shots.for_item).items():
-        yield Fold(as_in_a_prompt(train, limits), [], as_in_a_prompt(test, limits))
+@dataclass(frozen=True)
+class TrainingJob:
+    """Asks a baseline to learn from `train`, and to classify `test`. It holds no label of those."""
+
+    task: TaskSpec
+    train: LabelledTexts
+    dev: LabelledTexts  # for stopping early; often empty
+    test: list[str]
+    seed: int
+    settings: Mapping[str, Any]
+    device: str = ""
+    turn: int = 0  # which of an encoder's wordings these texts get
+    meter: Meter = field(default_factory=Meter, compare=False)
+
+    @property
+    def labels(self) -> LabelSpace:
+        return self.task.labels
+
+    @property
+    def metric(self) -> str:
+        return self.task.metric
 
 
-def as_in_a_prompt(examples: Sequence[Example], limits: Limits) -> list[Example]:
-    """Returns the examples with their texts cut as a prompt would show them."""
-    return [each._replace(original=shorten(each.text, limits)) for each in examples]
+def training_and_dev(
+    task: TaskSpec, corpus: Corpus, fold: int | None, split: str, needs_dev: bool
+) -> tuple[Sequence[Example], Sequence[Example]]:
+    """Returns all that a fold's items may be learnt from, and the examples to stop early by."""
+    train = corpus.items("phrases") if "phrases" in corpus.names else corpus.training(fold)
+    if fold is not None:
+        stop_fold = (fold + 1) % FOLDS if needs_dev else None
+        return [e for e in train if e.fold != stop_fold], [e for e in train if e.fold == stop_fold]
+    if split == "dev":  # The dev items are scored, so they cannot also stop the training.
+        return hold_out(train, 0.1) if needs_dev else (train, [])
+    if needs_dev:
+        return train, corpus.items("dev")
+    # A dev set that was cut from the training data goes back, as nothing is chosen on it.
+    was_given = "phrases" in corpus.names or bool(getattr(task.dataset, "dev", None))
+    return train + ([] if was_given else corpus.items("dev")), []
 
 
 @lru_cache(maxsize=32)

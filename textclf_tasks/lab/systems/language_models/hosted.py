@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -10,25 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from textclf_tasks.backends.hosted.calls import Call, Endpoint
+from textclf_tasks.backends.hosted.budget import Call, Endpoint
 from textclf_tasks.backends.hosted.dispatch import Dispatcher, Unanswered
 from textclf_tasks.backends.hosted.settings import ServerSettings
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.failures import Failure
 from textclf_tasks.harness.fit import fewest_tokens, find_misfit, was_cut
 from textclf_tasks.harness.request_builder import RequestBuilder
-from textclf_tasks.lab.records.answer_store import AnswerStore, answer_key
-from textclf_tasks.lab.records.answers import ANSWER_COLUMN
-from textclf_tasks.lab.records.run import Run
+from textclf_tasks.lab.runs.answer_store import AnswerStore, answer_key
+from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.lab.systems.interface import Job, Quote
-from textclf_tasks.lab.systems.language_models.local import LanguageModel, ModelSettings
-from textclf_tasks.lab.systems.language_models.rows import with_answer_keys
+from textclf_tasks.lab.systems.language_models.model import LanguageModel, ModelSettings
+from textclf_tasks.lab.systems.predictions import with_answer_keys
 from textclf_tasks.prompting.first_token import begins_reasoning
 from textclf_tasks.prompting.generation import LIMITS, token_limit
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.replies import FINISHED, Reason, Reply
 from textclf_tasks.scoring.diagnostics import check_answers
 from textclf_tasks.spec.credentials import HIDDEN, long_keys, scrubbed
+from textclf_tasks.spec.signature import Description
 
 
 class HostedModel(LanguageModel):
@@ -48,15 +48,15 @@ class HostedModel(LanguageModel):
         self._quoted: set[int] = set()
         self._asked_again: set[int] = set()
 
-    def signed(self, job: Job) -> dict[str, Any]:
-        signed = super().signed(job)
+    def describe(self, job: Job) -> Description:
+        description = super().describe(job)
         is_capped = self._budget.max_cost is not None and job.options.mode_info.model_writes
         if is_capped and not token_limit(self._plan(job, self._framing_before_loading).generation):
             raise TextclfError(
                 "max_cost needs a limit on each answer's length: add --gen_kwargs "
                 "max_tokens=N, or for OpenAI's reasoning models max_completion_tokens=N"
             )
-        return signed
+        return description
 
     def quote(self, job: Job) -> Quote:
         """Returns the size of the requests that have no stored answer, and were not yet quoted."""
@@ -72,23 +72,14 @@ class HostedModel(LanguageModel):
                         quote = quote.plus(Quote(1, call.size.prompt, call.size.max_answer))
         return quote
 
-    def is_current(self, run: Run, job: Job) -> bool:
-        reasons, keys = run.reply_column("invalid"), run.reply_column(ANSWER_COLUMN)
-        if reasons is not None:
-            is_refused = np.isin(reasons, (Reason.REFUSED, Reason.TOO_LONG))
-            has_gaps = (is_refused | (reasons == Reason.EMPTY)).any()
-            if (
-                is_refused.all()
-                or (reasons == Reason.TOO_LONG).any()
-                or (has_gaps and self._budget.retry_refused)
-            ):
-                return False
-        if keys is not None and run.signature.mode_info.lists_tokens:
-            # An earlier release scored the first token of a model's reasoning.
-            with closing(self._store(job)) as store, suppress(TextclfError):
-                if (first := store.get(int(keys.flat[0]))) and begins_reasoning(first):
-                    return False
-        return super().is_current(run, job)
+    def would_ask_again(self, run: Run) -> bool:
+        reasons = run.reply_column("invalid")
+        if reasons is None:
+            return False
+        if (reasons == Reason.REFUSED).all() or (reasons == Reason.TOO_LONG).any():
+            return True
+        has_gaps = np.isin(reasons, (Reason.REFUSED, Reason.EMPTY)).any()
+        return bool(has_gaps and self._budget.retry_refused)
 
     def _usable(self, key: int, call: Call, stored: Reply | None) -> bool:
         """Whether a stored reply stands, or must be asked for again."""

@@ -16,10 +16,9 @@ from lm_eval.api.model import LM
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.models import BACKENDS, Backend, backend_of
 from textclf_tasks.harness.patches import HF_BACKEND, guard_api_backend
-from textclf_tasks.lab.records.identity import Model, Weights, identify
-from textclf_tasks.lab.systems.language_models.local import LanguageModel, ModelSettings
-from textclf_tasks.spec.architectures import check_is_a_language_model
-from textclf_tasks.spec.checkpoints import LOCAL
+from textclf_tasks.lab.runs.identity import Model, Weights, identify
+from textclf_tasks.lab.systems.language_models.model import LocalModel, ModelSettings
+from textclf_tasks.spec.checkpoints import LOCAL, check_is_a_language_model
 from textclf_tasks.spec.digest import digest
 
 # What changes with how a model was loaded or is being trained, and changes no score.
@@ -181,7 +180,7 @@ def preserve_random_state() -> Iterator[None]:
         yield
 
 
-class InMemoryModel(LanguageModel):
+class InMemoryModel(LocalModel):
     def __init__(self, settings: ModelSettings, loaded: LoadedModel, name: str) -> None:
         self._given, self._name = loaded, name
         super().__init__(settings)

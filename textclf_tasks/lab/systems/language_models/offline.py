@@ -9,10 +9,11 @@ import numpy as np
 from textclf_tasks.corpora.corpus import Item
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.request_builder import RequestBuilder
-from textclf_tasks.lab.records.answer_store import AnswerStore, answer_key
-from textclf_tasks.lab.records.identity import Model, folder_name
-from textclf_tasks.lab.systems.interface import Job, Predictions
-from textclf_tasks.lab.systems.language_models.rows import predictions_from, with_answer_keys
+from textclf_tasks.lab.runs.answer_store import AnswerStore, answer_key
+from textclf_tasks.lab.runs.identity import Model, folder_name
+from textclf_tasks.lab.runs.run import RunDetails
+from textclf_tasks.lab.systems.interface import Job, Predictions, System
+from textclf_tasks.lab.systems.predictions import predictions_from, with_answer_keys
 from textclf_tasks.prompting.chat_api import chat_api_framing, request_body
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.plan import PromptPlan
@@ -21,12 +22,13 @@ from textclf_tasks.scoring.diagnostics import check_answers
 from textclf_tasks.spec.credentials import storable
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.seams import IMPORTED
+from textclf_tasks.spec.signature import Description
 
 TEXT, MESSAGES, BATCH = FORMS = "text", "messages", "batch"
 Lines = dict[str, dict[str, Any]]  # by the request's id
 
 
-class OfflineModel:
+class OfflineModel(System):
     """Writes a job's requests as lines of JSON, and predicts once `replies` has them all."""
 
     def __init__(
@@ -44,8 +46,8 @@ class OfflineModel:
             self._framing = Framing(system=system)
         self.replies: Mapping[str, Reply] = {}
 
-    def signed(self, job: Job) -> dict[str, Any]:
-        return self._plan(job).signed()
+    def describe(self, job: Job) -> Description:
+        return self._plan(job).describe(job.items)
 
     def requests(self, job: Job) -> Lines:
         asked = self._asked(RequestBuilder(self._plan(job)), job)
@@ -65,7 +67,7 @@ class OfflineModel:
             store.update(stored)
         return predictions_from(
             [rows[item.id] for item in job.items],
-            details={"gen_kwargs": storable(self._generation)} if self._generation else {},
+            details=RunDetails(gen_kwargs=storable(self._generation)),
         )
 
     def _plan(self, job: Job) -> PromptPlan:

@@ -1,0 +1,112 @@
+"""A real server, llama.cpp's, agrees with our scorer, and each route to it with the others."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import requests
+import torch
+from support.llama_server import serving, write_gguf
+from support.models import random_model, tokenizer
+
+from textclf_tasks import read_run, sweep
+from textclf_tasks.lab.runs.loading import load_runs
+
+pytestmark = pytest.mark.slow
+GRID = {"tasks": "textclf_demo", "shots": 2, "limit": 12, "ask_for": "letters"}
+FLAGS = ["--shots=2", "--limit=12", "--ask_for=letters", "--mode=top_logprobs"]
+
+
+@pytest.fixture(scope="module")
+def model_folder(tmp_path_factory):
+    """A random GPT-2 that leans to the letters A to D, so that the server's list holds them."""
+    folder = tmp_path_factory.mktemp("model")
+    model = random_model("gpt2", n_embd=32, n_layer=2, n_head=2, n_positions=512)
+    with torch.no_grad():
+        embeddings = model.get_input_embeddings().weight
+        embeddings[:, 0] = 0
+        embeddings[tokenizer().convert_tokens_to_ids(list("ABCD")), 0] = 1
+        model.transformer.ln_f.bias[0] = 16
+    model.save_pretrained(folder)
+    tokenizer().save_pretrained(folder)
+    write_gguf(model, tokenizer(), folder / "model.gguf")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def url(model_folder):
+    if not (program := shutil.which("llama-server")):
+        pytest.skip("llama-server is not installed")
+    with serving(program, model_folder / "model.gguf", slots=1, context=512) as address:
+        yield address
+
+
+@pytest.fixture
+def served(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(**settings):
+        arguments = f"model=m,base_url={url}"
+        (cell,) = sweep(model="textclf_api", model_args=arguments, **GRID | settings)
+        return cell
+
+    return run
+
+
+def assert_alike(first, second):
+    np.testing.assert_allclose(first.probabilities(), second.probabilities(), atol=0.02)
+    assert first.pred.tolist() == second.pred.tolist()
+
+
+def test_its_first_tokens_give_our_scorers_predictions(served, model_folder):
+    (cell,) = sweep(model_args=f"pretrained={model_folder}", apply_chat_template=True, **GRID)
+    ours = read_run(cell.path)
+    assert np.ptp(ours.probabilities(), axis=0).max() > 0.1  # The model reads its prompt.
+    assert_alike(read_run(served(mode="top_logprobs").path), ours)
+
+
+def test_a_schema_leaves_no_answer_invalid_and_the_shots_come_from_its_cache(served):
+    run = read_run(served(mode="generate", constrain=True, gen_kwargs="max_tokens=200").path)
+    assert (run.pred >= 0).all()
+    assert np.nansum(run.columns["tokens_cached"]) > run.columns["tokens_in"].sum() / 2
+
+
+def test_prompts_that_outgrow_its_context_stop_the_run(served):
+    cell = served(mode="top_logprobs", shots=30)
+    assert ("too long" in cell.error, cell.path.exists()) == (True, False)
+
+
+def test_a_batch_file_gives_the_same_run(served, url, textclf):
+    flags = "--prompts=batch", "--model=m", *FLAGS
+    assert textclf("items", "textclf_demo", *flags, "--output=requests.jsonl")[0] == 0
+    answers = []
+    for line in map(json.loads, Path("requests.jsonl").read_text().splitlines()):
+        reply = requests.post(url.removesuffix("/v1") + line["url"], json=line["body"], timeout=60)
+        response = {"status_code": reply.status_code, "body": reply.json()}
+        answers.append(json.dumps({"custom_id": line["custom_id"], "response": response}))
+    Path("answers.jsonl").write_text("\n".join(reversed(answers)))
+    assert textclf("import", "answers.jsonl", "--task=textclf_demo", *flags, "--output=b")[0] == 0
+    ((imported,), _), live = load_runs(["b"]), read_run(served(mode="top_logprobs").path)
+    assert imported.signature == live.signature
+    assert_alike(imported, live)
+
+
+def test_inspect_gives_the_same_run(served, url, tmp_path, monkeypatch):
+    inspect_ai = pytest.importorskip("inspect_ai", reason="Inspect needs Python 3.11")
+    monkeypatch.setenv("LLAMA_API_KEY", "none")
+    for name in ("XDG_DATA_HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / ".home"))
+    (log,) = inspect_ai.eval(
+        "textclf_tasks/demo",
+        task_args={"shots": 2, "ask_for": "letters", "mode": "top_logprobs"},
+        model="openai-api/llama/m",
+        model_base_url=url,
+        limit=12,
+        display="none",
+        log_dir="logs",
+    )
+    ((logged,), _), live = load_runs([log.location]), read_run(served(mode="top_logprobs").path)
+    assert logged.signature == live.signature
+    assert_alike(logged, live)

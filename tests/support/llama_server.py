@@ -1,0 +1,79 @@
+"""Writes gpt2 or a Llama model as GGUF, and serves it with llama.cpp."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+
+import gguf
+import requests as http
+
+
+def write_gguf(model, tokenizer, path):
+    config, is_gpt2 = model.config, model.config.model_type == "gpt2"
+    writer = gguf.GGUFWriter(path, config.model_type)
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_head_count(config.num_attention_heads)
+    if is_gpt2:
+        writer.add_feed_forward_length(4 * config.hidden_size)
+        writer.add_layer_norm_eps(config.layer_norm_epsilon)
+    else:
+        writer.add_feed_forward_length(config.intermediate_size)
+        writer.add_head_count_kv(config.num_key_value_heads)
+        writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+        writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
+    _add_tokenizer(writer, tokenizer, "gpt-2" if is_gpt2 else "smollm")
+    architecture = gguf.MODEL_ARCH.GPT2 if is_gpt2 else gguf.MODEL_ARCH.LLAMA
+    names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
+    for name, weight in model.named_parameters():
+        if is_gpt2 and ".h." in name and weight.dim() == 2:
+            weight = weight.T
+        if "q_proj" in name or "k_proj" in name:  # llama.cpp rotates neighbours, not halves.
+            halves = weight.reshape(-1, 2, config.head_dim // 2, config.hidden_size)
+            weight = halves.transpose(1, 2).reshape(weight.shape)
+        name = names.get_name(name, try_suffixes=(".weight", ".bias"))
+        writer.add_tensor(name, weight.detach().contiguous().numpy())
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def _add_tokenizer(writer, tokenizer, splitter):
+    bpe = json.loads(tokenizer.backend_tokenizer.to_str())["model"]
+    tokens, special = sorted(bpe["vocab"], key=bpe["vocab"].get), tokenizer.get_added_vocab()
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(splitter)
+    writer.add_token_list(tokens)
+    writer.add_token_types(
+        [gguf.TokenType["CONTROL" if t in special else "NORMAL"] for t in tokens]
+    )
+    writer.add_token_merges([" ".join(pair) for pair in bpe["merges"]])
+    writer.add_bos_token_id(tokenizer.bos_token_id)
+    writer.add_eos_token_id(tokenizer.eos_token_id)
+    writer.add_add_bos_token(False)
+    if tokenizer.chat_template:
+        writer.add_chat_template(tokenizer.chat_template)
+
+
+@contextmanager
+def serving(program, path, slots, context=1024):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    flags = f"--host 127.0.0.1 --port {port} -np {slots} -c {context * slots} -t {os.cpu_count()}"
+    server = subprocess.Popen([program, "-m", path, *flags.split()], stderr=subprocess.DEVNULL)
+    try:
+        for _ in range(120):
+            with suppress(http.ConnectionError):
+                if http.get(f"http://127.0.0.1:{port}/health", timeout=5).ok:
+                    break
+            time.sleep(0.5)
+        yield f"http://127.0.0.1:{port}/v1"
+    finally:
+        server.terminate()
+        server.wait()

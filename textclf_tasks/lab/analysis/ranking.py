@@ -1,0 +1,116 @@
+"""The paired tests between systems' scores on one item set, and their ranking with ties."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, product
+
+import numpy as np
+
+from textclf_tasks.lab.analysis import intervals
+from textclf_tasks.lab.analysis.intervals import ALPHA, Difference, holm, mcnemar
+from textclf_tasks.lab.analysis.scores import Entry
+from textclf_tasks.lab.runs.naming import ItemSet
+from textclf_tasks.spec.catalog import GROUP, suite
+
+
+def paired_test(first: Entry, second: Entry) -> tuple[Difference, str]:
+    """Returns the first's score minus the second's, and the name of the test that was used."""
+    assert first.score and second.score
+    gap = intervals.difference(first.score, second.score)
+    if first.right is not None and second.right is not None:
+        return gap.with_p_value(mcnemar(first.right, second.right)), "exact McNemar"
+    if first.score.has_blocks or second.score.has_blocks:
+        return gap, "t test over blocks"
+    has_repeats = len(first.runs) + len(second.runs) > 2
+    return gap, "t test over items and seeds" if has_repeats else "t test over items"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    first: str
+    second: str
+    gap: Difference
+    test: str
+    p_holm: float
+    entries: tuple[Entry, ...] = ()
+
+    @property
+    def differs(self) -> bool:
+        return self.p_holm < ALPHA
+
+
+@dataclass(eq=False)
+class Ranking:
+    title: str
+    items: ItemSet | None  # None for the suite mean
+    floor: Entry | None  # the majority class
+    entries: dict[str, Entry]  # by system, best first
+    comparisons: list[Comparison]
+    # Baselines trained on all the data and scored on these items: tested, but not ranked.
+    supervised: dict[str, Entry]
+    group: str = GROUP  # of a suite mean
+
+    @property
+    def members(self) -> list[str]:
+        return suite(self.group)
+
+    @property
+    def majority(self) -> float | None:
+        return self.floor.value if self.floor else None
+
+    @property
+    def task(self) -> str:
+        return self.items.task if self.items else self.group
+
+    @property
+    def tested(self) -> list[Entry]:
+        return [entry for entry in self.entries.values() if entry.rank]
+
+    @property
+    def all_entries(self) -> list[Entry]:
+        return [*self.entries.values(), *self.supervised.values()]
+
+    def test_of(self, first: Entry, second: Entry) -> Comparison:
+        """Returns the test of two entries, whichever of them it takes first."""
+        return self._tests.get((first, second)) or self._tests[second, first]
+
+    @cached_property
+    def _tests(self) -> dict[tuple[Entry, ...], Comparison]:
+        return {each.entries: each for each in self.comparisons}
+
+
+def compare_all(pairs: Iterable[tuple[Entry, Entry]]) -> list[Comparison]:
+    """Tests the pairs as one family, corrected together by Holm's method."""
+    tests = [((a, b), *paired_test(a, b)) for a, b in pairs]
+    adjusted = holm([gap.p for _, gap, _ in tests])
+    return [
+        Comparison(pair[0].system, pair[1].system, gap, name, p, pair)
+        for (pair, gap, name), p in zip(tests, adjusted, strict=True)
+    ]
+
+
+def rank(
+    title: str,
+    items: ItemSet | None,
+    floor: Entry | None,
+    entries: Iterable[Entry],
+    supervised: Iterable[Entry],
+) -> Ranking:
+    ordered, trained = (
+        sorted(each, key=lambda entry: (not entry.is_ranked, -entry.value, entry.system))
+        for each in (entries, supervised)
+    )
+    tested = [entry for entry in ordered if entry.score and entry.is_ranked]
+    comparisons = compare_all(combinations(tested, 2))
+    tied = np.eye(len(tested), dtype=bool)
+    tied[np.triu_indices(len(tested), 1)] = [not each.differs for each in comparisons]
+    tied |= tied.T
+    for row, entry in enumerate(tested):
+        entry.rank = 1 + int((~tied[row, :row]).sum())
+        entry.is_top = bool(tied[0, row]) and len(tested) > 1
+        entry.tied_with = [tested[i].system for i in np.flatnonzero(tied[row]) if i != row]
+    baselines = [entry for entry in trained if entry.score and entry.is_ranked]
+    comparisons += compare_all(product(baselines, tested)) + compare_all(combinations(baselines, 2))
+    by_system = {entry.system: entry for entry in ordered}
+    return Ranking(title, items, floor, by_system, comparisons, {e.system: e for e in trained})

@@ -1,1 +1,0 @@
-"""The run record: its identity, and storing, loading and checking it."""

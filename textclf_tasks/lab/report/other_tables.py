@@ -1,0 +1,100 @@
+"""The tables that rank nothing: scores by template, signs of exposure, and automatic shares."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
+
+from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.analysis.exposure import CAVEAT, TEST, TrainingGap
+from textclf_tasks.lab.analysis.leaderboard import Board
+from textclf_tasks.lab.analysis.triage import Automation
+from textclf_tasks.lab.report.tables import ReportTable, Section, TableCell, metric_title
+from textclf_tasks.lab.runs.formatting import points
+from textclf_tasks.lab.runs.run import Run
+
+_HEADER = ["Runs", "Share of dev", "Share of test", "Items taken", "Their accuracy", "Note"]
+
+
+def template_tables(boards: Sequence[Board]) -> list[ReportTable]:
+    """Returns a table per task, with a row per system and shot count and a column per template."""
+    entries = [
+        (column, board.setting, entry)
+        for board in boards
+        for column in board.tasks.values()
+        for entry in column.entries.values()
+        if entry.runs[0].signature.template and entry.is_ranked and not board.setting.chosen_on_dev
+    ]
+    tables = []
+    for items, own in grouped(entries, lambda each: each[0].items).items():
+        runs = [run for _, _, entry in own for run in entry.runs]
+        templates = sorted({run.template_name for run in runs})
+        if items is None or len(templates) < 2:
+            continue
+        rows = []
+        for _, setting, entry in own:
+            by_name = grouped(entry.runs, lambda run: run.template_name)
+            cells = [_mean_cell(by_name[t]) if t in by_name else TableCell() for t in templates]
+            rows.append((f"{entry.system}, {setting.shots}-shot", cells))
+        title = f"{own[0][0].title} by template, {items.n:,} {items.split} items"
+        protocol = f"Mean {metric_title(items.metric)} over seeds, in percent."
+        tables.append(ReportTable(title, ["Model", *templates], protocol, [Section("", rows)]))
+    return tables
+
+
+def _mean_cell(runs: Sequence[Run]) -> TableCell:
+    mean = fmean(run.headline[0] for run in runs)
+    return TableCell(points(mean), mean)
+
+
+def automation_tables(rows: Sequence[Automation]) -> list[ReportTable]:
+    tables = []
+    for task, own in sorted(grouped(rows, lambda row: row.task).items()):
+        lines = [(name, _cells(each)) for name, each in grouped(own, lambda row: row.name).items()]
+        lines.sort(key=lambda line: (line[1][1].value is None, -(line[1][1].value or 0), line[0]))
+        protocol = (
+            "Shares, in percent, and items are means over the runs, and accuracy is the mean over "
+            "those that took any item. Each threshold comes from a dev run, and holds at 95% "
+            "confidence. The test columns only check it, and are rough where the items are few. "
+            "textclf predict uses the dev run's system; a baseline's test run may have trained on "
+            "the dev items too."
+        )
+        title = f"{task}: what needs no review at {100 * own[0].target:.4g}% accuracy"
+        tables.append(ReportTable(title, ["Model", *_HEADER], protocol, [Section("", lines)]))
+    return tables
+
+
+def _cells(seeds: Sequence[Automation]) -> list[TableCell]:
+    usable = [row for row in seeds if row.dev_share is not None]
+    return [
+        TableCell(str(len(usable or seeds))),
+        _mean(row.dev_share for row in seeds),
+        _mean(row.test_share for row in seeds),
+        _mean((row.test_items for row in seeds), "{:,.0f}".format),
+        _mean(row.test_accuracy for row in seeds),
+        TableCell(_note(seeds)),
+    ]
+
+
+def _note(seeds: Sequence[Automation]) -> str:
+    counts = Counter(row.note for row in seeds if row.note)
+    return "; ".join(
+        note if count == len(seeds) else f"{count} of {len(seeds)} runs: {note}"
+        for note, count in counts.items()
+    )
+
+
+def _mean(values: Iterable[float | None], worded: Callable[[float], str] = points) -> TableCell:
+    known = [value for value in values if value is not None]
+    return TableCell(worded(fmean(known)), fmean(known)) if known else TableCell()
+
+
+def exposure_tables(gaps: Sequence[TrainingGap]) -> list[ReportTable]:
+    def cells(each: TrainingGap) -> list[TableCell]:
+        figures = map(points, (*each.scores, each.comparison.gap.value))
+        return list(map(TableCell, (*figures, each.corrected_p, each.outcome)))
+
+    rows = [(f"{each.system} on {each.run.description.title}", cells(each)) for each in gaps]
+    header = ["Model", "On training items", "On test items", "Gap", "Corrected p", "Outcome"]
+    method = f"Accuracy in percent, by an {TEST}, corrected by Holm's method over this table."
+    title = "Signs of training on the data"
+    return [ReportTable(title, header, f"{method} {CAVEAT}", [Section("", rows)])] if rows else []

@@ -1,0 +1,1 @@
+"""A run, its record, the store that finds it, and the upgrade of older formats."""

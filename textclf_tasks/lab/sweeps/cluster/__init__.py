@@ -1,1 +1,0 @@
-"""Runs a grid on Ray. Only this folder imports it."""

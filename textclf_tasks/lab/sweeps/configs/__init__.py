@@ -1,1 +1,0 @@
-"""The models and baselines of a study."""

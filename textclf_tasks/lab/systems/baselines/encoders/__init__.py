@@ -1,1 +1,0 @@
-"""Pretrained encoders that classify with no shots, or a few."""
