@@ -46,9 +46,8 @@ def large_csv(folder):
         new = ["new", "big", "--train", folder / "data.csv", "--output", folder, "--force"]
         for command in (new, ["show", folder / "big.yaml", "--shots", 8]):
             seconds, peak = min(run("textclf", *command) for _ in range(3))
-            print(
-                f"{rows} {command[0]}: {seconds:.1f} s, {peak:.0f} MB, {seconds / peer:.1f} x pandas"
-            )
+            ratio = f"{seconds / peer:.1f} x pandas"
+            print(f"{rows} {command[0]}: {seconds:.1f} s, {peak:.0f} MB, {ratio}")
 
 
 if __name__ == "__main__":

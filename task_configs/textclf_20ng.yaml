@@ -17,15 +17,20 @@ default_template: cloze
 templates:  # Without its quotation marks a post has no end, and the cue reads as one more header.
   minimal:
     prompt: "Post: \"{text}\"\nTopic of this post:"
+    probe: "Topic of this post:"
   instruction:
     instruction: "Classify the topic of each text as one of: {labels}."
     prompt: "Text: \"{text}\"\nTopic of this text:"
+    probe: "Topic of this text:"
   question:
     prompt: "Text: \"{text}\"\nQuestion: What is the topic of this text?\nAnswer:"
+    probe: "Question: What is the topic of this text?\nAnswer:"
   cloze:
     prompt: "Text: \"{text}\"\nQuestion: What is the topic of this text?\nAnswer: It is about"
+    probe: "Question: What is the topic of this text?\nAnswer: It is about"
   synonyms:
     prompt: "Text: \"{text}\"\nQuestion: What is the topic of this text?\nAnswer:"
+    probe: "Question: What is the topic of this text?\nAnswer:"
     words:
       comp: technology
       politics: government

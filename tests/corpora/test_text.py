@@ -71,3 +71,8 @@ def test_a_post_loses_its_attributions_addresses_and_marks_of_quotation(opening)
     assert (
         subject_and_body(post) == "Fast cars\nThe brakes squeal. She says that too. Mail 2 > 1..."
     )
+
+
+def test_a_quoted_posts_headers_do_not_give_its_group_away():
+    post = "Subject: Help\n\n> Xref: a rec.autos:1\n> Newsgroups: rec.autos\n> It stalls."
+    assert subject_and_body(post) == "Help\nIt stalls."

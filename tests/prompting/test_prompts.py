@@ -2,11 +2,13 @@ from dataclasses import replace
 from functools import partial
 
 import pytest
+from support.tasks import extended
 
 from textclf_tasks import Options, PromptPlan, load_task
 from textclf_tasks.corpora.corpus import Example
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.wording import shorten
+from textclf_tasks.spec.catalog import builtin_paths
 from textclf_tasks.spec.task import Limits
 
 TASK = load_task("textclf_demo")
@@ -102,3 +104,18 @@ def test_what_cannot_change_a_score_leaves_the_signature_alone():
     assert signature(0) == signature(0, seed=2, sampler="random", order=3, shot_labels="flipped")
     assert signature(4, sampler="nearest") == signature(4, seed=2, sampler="nearest")
     assert signature(1, per_class=True) == signature(4, framing=Framing(None, False))
+
+
+def test_a_texts_quotation_marks_stay_with_it_where_the_label_comes_first(tmp_path):
+    task = extended(tmp_path, 'templates: {minimal: {prompt: "Text: \\"{text}\\"\\nTopic:"}}')
+    plan = PromptPlan(task, Options.parse(task, {"template": "minimal", "scoring": "channel"}), 1)
+    item = plan.items[0]
+    (shot,) = plan.shots.for_item(item)
+    context = f'Topic: {shot.label}\nText: "{shot.text}"\n\nTopic: food\nText:'
+    assert plan.requests(item)[0] == (context, f' "{item.text}"')
+
+
+@pytest.mark.parametrize("name", builtin_paths())
+def test_no_built_in_probe_starts_with_half_a_quotation(name):
+    for template in load_task(name).templates.values():
+        assert not (template.probe or template.split_prompt(template.prompt)[-1]).startswith('"')

@@ -30,7 +30,11 @@ class PromptLayout(NamedTuple):
 
 def _label_first(wording: Wording, word: str) -> str:
     gap = " " if wording.is_spaced and not wording.cue[-1:].isspace() else ""
-    return f"{wording.cue.lstrip()}{gap}{word}\n{wording.lead.rstrip()}"
+    return f"{wording.cue_alone}{gap}{word}\n{wording.lead.removesuffix(wording.quote).rstrip()}"
+
+
+def _quoted(wording: Wording, text: str) -> str:
+    return f"{wording.quote}{wording.shown(text)}{wording.quote}"
 
 
 def _yes_or_no(wording: Wording, shot: Example) -> list[Turn]:
@@ -49,10 +53,10 @@ _DIRECT = PromptLayout(
 # The text after each label word (Min et al. 2022).
 _CHANNEL = PromptLayout(
     lambda wording, text: [
-        Question(_label_first(wording, word), [wording.shown(text)]) for word in wording.words
+        Question(_label_first(wording, word), [_quoted(wording, text)]) for word in wording.words
     ],
     lambda wording, shot: [
-        (_label_first(wording, wording.word_of[shot.labels[0]]), wording.shown(shot.text))
+        (_label_first(wording, wording.word_of[shot.labels[0]]), _quoted(wording, shot.text))
     ],
 )
 # One yes-or-no question per label.

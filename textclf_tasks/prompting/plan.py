@@ -21,7 +21,7 @@ from textclf_tasks.spec.config import RunConfig
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.fields import as_integer
 from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options
-from textclf_tasks.spec.seams import CALIBRATIONS, as_probes
+from textclf_tasks.spec.seams import CALIBRATIONS, SCORINGS, as_probes
 from textclf_tasks.spec.signature import Description, Signature
 from textclf_tasks.spec.task import TaskSpec
 
@@ -163,6 +163,8 @@ class PromptPlan:
         shown += [task.max_words, task.max_chars, task.yes_no, task.labels.parents]
         if replace(self.options, label_end=None).ends_labels(task):
             shown.append("label_end")
+        if wording.quote and SCORINGS[self.options.scoring].label_first:
+            shown.append(wording.quote)  # It is scored with the text.
         return digest(shown + wording.digest_extras())
 
     def describe(self, items: Sequence[Example | Item], **of_the_model: Any) -> Description:

@@ -60,6 +60,16 @@ class Wording:
         self.instruction = " ".join(filter(None, (_fill(*instruction), _fill(*request))))
         self.lead, *self._between, self.cue = (_fill(*part) for part in self._parts)
 
+    @property
+    def quote(self) -> str:
+        """The quotation mark that stands on both sides of the text, if there is one."""
+        return '"' if self.lead.endswith('"') and self.cue.startswith('"') else ""
+
+    @property
+    def cue_alone(self) -> str:
+        """The cue as it reads with no text before it."""
+        return self.cue.removeprefix(self.quote).lstrip()
+
     def digest_extras(self) -> list[object]:
         """Returns what the template sets beyond its words, for the prompt's digest; often []."""
         template = self.template

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -302,3 +303,24 @@ def test_the_dev_items_that_chose_a_setting_are_left_out_of_its_test_score(
         assert (column.items.n, sorted(column.entries)) == (left, ["other", "tuned"])
         assert column.entries["tuned"].value == pytest.approx(chosen.is_right[is_unseen].mean())
     assert build_report([tmp_path]).boards[0].tasks[task].items.n == 100
+
+
+def test_six_tasks_that_no_row_has_whole_get_no_mean(real_data, textclf, tmp_path):
+    first, *others = suite()
+    save(tmp_path / "runs", make_run("a", 0.5, first, limit=20))
+    save(tmp_path / "runs", *(make_run("b", 0.5, task, limit=20) for task in others))
+    status, output = textclf("report", tmp_path / "runs", "--output", tmp_path)
+    assert (status, "Suite mean" in output) == (0, False)
+
+
+def test_a_baseline_that_ran_again_beside_its_old_records_keeps_one_row(real_data, tmp_path):
+    stored = Path(__file__).parents[3] / "benchmarks" / "leaderboard" / "runs" / "tfidf_svm"
+    shutil.copytree(stored, tmp_path / "tfidf_svm")
+    sweep(
+        baselines=[{"baseline": "tfidf_svm", "shots": 6}],
+        tasks="textclf_robust",
+        limit=500,
+        output=tmp_path,
+    )
+    means = [board.mean for board in build_report([tmp_path]).boards if board.setting.shots == 6]
+    assert [list(mean.entries) for mean in means if mean] == [["tfidf_svm"]]

@@ -38,6 +38,10 @@ _ATTRIBUTION = re.compile(
     r"|^.*@.*\b(?:writes|wrote)\b.*$",
     re.MULTILINE,
 )
+# Of a quoted or forwarded post. Like the post's own, these would name its group.
+_QUOTED_HEADER = re.compile(
+    r"^[ \t]*(?:Newsgroups|Followup-To|Xref|Path|Organization):.*$", re.MULTILINE | re.IGNORECASE
+)
 _ADDRESS_OR_RULE = re.compile(r"\S+@\S+|([^\w\s]|_)\1{3,}")
 
 
@@ -48,7 +52,8 @@ def subject_and_body(post: str) -> str:
     """
     headers, _, body = post.partition("\n\n")
     subject = _REPLY_MARKS.sub("", found[1].strip()) if (found := _SUBJECT.search(headers)) else ""
-    body = _ADDRESS_OR_RULE.sub(" ", _ATTRIBUTION.sub("", _QUOTE_MARKS.sub("", body)))
+    body = _QUOTED_HEADER.sub("", _QUOTE_MARKS.sub("", body))
+    body = _ADDRESS_OR_RULE.sub(" ", _ATTRIBUTION.sub("", body))
     return "\n".join(" ".join(part.split()) for part in (subject, body)).strip()
 
 

@@ -36,7 +36,9 @@ def _without_dev_items(
     kept = []
     for run in test:
         title, ids = run.description.title, [item for item in run.ids if item not in seen]
-        note = f"The dev items of {title} chose a setting, so they are left out of its test scores."
+        note = (
+            f"Where dev items of {title} chose a setting, its table's test scores leave them out."
+        )
         if seen.isdisjoint(run.ids or lookup.items(run)):
             kept.append(run)
             continue
@@ -126,7 +128,10 @@ def with_the_best_template(
         # Templates compete on one set of dev items: the largest.
         items = max(((run.signature.n, run.signature.items) for run in dev), default=(0, ""))[1]
         on_items = (run for run in dev if run.signature.items == items)
-        tried = grouped(on_items, lambda run: run.signature.prompt)
+        # A tie goes to the same template as in `at_their_best`.
+        tried = grouped(
+            sorted(on_items, key=lambda run: str(_setting(run))), lambda run: run.signature.prompt
+        )
         best = max(tried, key=lambda key: fmean(r.headline[0] for r in tried[key]), default=None)
         if len(offered) > 1 and best in offered and len(tried) > 1:
             test = [run for run in test if run.signature.prompt == best]

@@ -112,8 +112,11 @@ def build_boards(
                 by_size = len(size) == 1 and sizes.count(size) == 1
                 board.title += f", {min(size):,} items" if by_size else f", item set {number}"
             for group, members in suites.items():
-                if all(task in board.tasks for task in members):
-                    board.mean = _suite_mean([board.tasks[task] for task in members], lookup)
+                columns = [board.tasks[task] for task in members if task in board.tasks]
+                if len(columns) == len(members) and set.intersection(
+                    *({*c.entries} for c in columns)
+                ):
+                    board.mean = _suite_mean(columns, lookup)
                     board.mean.group = group
     notes += _notes_on_differences(list(groups))
     return boards
@@ -171,18 +174,22 @@ def differences(item_sets: Sequence[ItemSet]) -> list[str]:
         "data": [items.data for items in item_sets],
         "splits": [items.split for items in item_sets],
         "item sets": [f"{items.n:,} items, {items.items}" for items in item_sets],
-        "items per block": [str(items.items_per_block) for items in item_sets],
+        "blocks": [_blocks_in_words(items.items_per_block) for items in item_sets],
         "metrics": [items.metric for items in item_sets],
         "class trees": [digest(items.labels.parents, 6) for items in item_sets],
         "classes": [f"{len(s.labels)}: {', '.join(s.labels.names[:6])}" for s in item_sets],
     }
     if len(set(described["tasks"])) > 1:  # All else then differs too.
-        described = {key: described[key] for key in ("tasks", "items per block")}
+        described = {key: described[key] for key in ("tasks", "blocks")}
     return [
         f"{what} ({'; '.join(dict.fromkeys(values))})"
         for what, values in described.items()
         if len(set(values)) > 1
     ]
+
+
+def _blocks_in_words(size: int) -> str:
+    return f"of {size} items" if size else "none, or only those that a plain task's shots bring"
 
 
 def _notes_on_differences(keys: Sequence[tuple[BoardKey, ItemSet]]) -> list[str]:

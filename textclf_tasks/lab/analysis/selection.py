@@ -30,10 +30,12 @@ def tag_wordings(runs: Sequence[Run], lookup: TaskLookup, notes: list[str]) -> l
             name = f"{kind}{f' {number}' if len(others) > 1 else ''} of {template}"
             named |= {run: replace(run, wording=name) for run in own}
         untagged = ", and the task file's is the one with no tag" if has_current else ""
-        notes.append(
+        note = (
             f"Template {template} of {task} was edited between runs. "
             f"Each wording has its own row{untagged}."
         )
+        if note not in notes:
+            notes.append(note)
     return [named.get(run, run) for run in runs]
 
 

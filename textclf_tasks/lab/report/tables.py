@@ -197,7 +197,7 @@ def _protocol(board: Board) -> str:
             span = f"{min(seen)} to {max(seen)}" if len(seen) > 1 else max(seen)
             sentences.append(f"Means over {span} {noun}s.")
     if any(entry.runs[0].signature.shots and entry.has_one_seed for entry in entries):
-        sentences.append("With one seed, errors and tests hold for that choice of shots only.")
+        sentences.append("With one set of shots, errors and tests hold for that set only.")
     if any(each.score and each.score.has_blocks for each in entries):
         sentences.append("Errors and tests take the block as their unit.")
     if any(each.auc and each.runs[0].signature.shots_per == PER_ITEM for each in entries):

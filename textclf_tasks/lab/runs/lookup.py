@@ -81,6 +81,11 @@ class TaskLookup:
         corpus = load_corpus(task)
         if corpus.digest != run.signature.data:
             self._changed.add(run.signature.data)
+            if task.version != run.signature.version:
+                raise TextclfError(
+                    f"the run is of version {run.signature.version} of {task.name}, which is now "
+                    f"at version {task.version}; run it again, or use the release that made it"
+                )
             raise TextclfError("its data has changed since the run")
         return TaskData(task, corpus, {item.id: item for item in corpus.items(run.signature.split)})
 
