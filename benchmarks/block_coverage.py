@@ -9,9 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from textclf_tasks import Options, PromptPlan, load_task
-from textclf_tasks.lab.analysis.leaderboard import mean_entry
 from textclf_tasks.lab.analysis.ranking import paired_test
-from textclf_tasks.lab.analysis.scores import Entry
+from textclf_tasks.lab.analysis.scores import Entry, SuiteEntry
 from textclf_tasks.lab.runs.identity import Model
 from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.spec.labels import LabelSpace
@@ -96,7 +95,7 @@ def suite(count, repeats, truth):
         clusters += [number * count + np.arange(count) for number in (1, 2, 3)]
         cases = list(zip(tasks, (layout(count, each) for each in folds), metrics, strict=True))
         first, second = (
-            mean_entry([entry(rng, *case, turn) for case in cases], clusters) for turn in (0, 2)
+            SuiteEntry([entry(rng, *case, turn) for case in cases], clusters) for turn in (0, 2)
         )
         low, high = first.interval
         found.append((low <= mean <= high, paired_test(first, second)[0].p < 0.05))

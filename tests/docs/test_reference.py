@@ -25,7 +25,7 @@ OTHER_PROGRAMS_FLAGS = {
     *("--log_samples", "--use_cache", "--cache_requests"),
     *("--reasoning-effort", "--temperature", "--sample-id", "--sample-shuffle", "--solver"),
     *("--epochs-reducer", "--system-message", "--model-base-url"),
-    *("--array", "--port", "--llama", "--forked"),
+    *("--array", "--port", "--llama", "--forked", "--chat"),
 }
 
 

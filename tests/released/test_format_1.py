@@ -53,7 +53,7 @@ def test_its_study_runs_again_and_its_records_stay_in_rows_of_their_own():
     (board,) = (each for each in build_report(["runs"]).boards if each.title == "2-shot")
     entries = board.columns[0].entries
     assert {len(entry.runs) for entry in entries.values()} == {1}
-    assert {"plain", "plain [first release]"} <= entries.keys()
+    assert {"Chat [chat, system]", "Chat [chat, system, first release]"} <= entries.keys()
 
 
 def test_a_report_reads_them_all(textclf):

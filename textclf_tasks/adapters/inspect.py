@@ -101,8 +101,8 @@ def _messages(context: Any) -> list[ChatMessage]:
 @solver
 def ask(arguments: Arguments) -> Solver:
     """Asks an item's question, and then any others: one for each label, or a calibration's."""
-    from textclf_tasks.harness.failures import FailureKind, failure_in
     from textclf_tasks.harness.request_builder import RequestBuilder
+    from textclf_tasks.harness.responses import FailureKind, failure_in
 
     plan = _plan(arguments)
     asked: dict[Any, Reply] = {}  # Items with the same shots share their probes.
@@ -137,8 +137,7 @@ def ask(arguments: Arguments) -> Solver:
 
 def _reply(output: ModelOutput, settings: dict[str, Any]) -> "Reply":
     """Returns an output as a reply. Inspect puts a server's refusal where the answer would be."""
-    from textclf_tasks.harness.failures import Failure, FailureKind
-    from textclf_tasks.harness.responses import parse_reply
+    from textclf_tasks.harness.responses import Failure, FailureKind, parse_reply
     from textclf_tasks.prompting.replies import TOO_LONG, Reply
 
     if output.stop_reason == "model_length":

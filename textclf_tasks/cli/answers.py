@@ -27,7 +27,9 @@ def run_answers(arguments: argparse.Namespace) -> None:
         for run, rows in answers_of(runs, notes).items()
     }
     if arguments.csv:
-        rows = [{"file": str(run.path), **row} for run, own in listed.items() for row in own]
+        rows = [
+            {"file": str(run.path), **row} for run, its_rows in listed.items() for row in its_rows
+        ]
         write_atomically(Path(arguments.csv), as_csv(rows).encode(errors="replace"))
         echo(f"Wrote {len(rows):,} answers to {arguments.csv}.")
     elif not any(listed.values()):

@@ -137,15 +137,15 @@ def run_predict(arguments: argparse.Namespace) -> None:
 
 
 def _query(arguments: argparse.Namespace, task: TaskSpec) -> Any:
-    own = task.text_columns
-    columns = arguments.text or own
-    if len(columns) != len(own):
+    task_columns = task.text_columns
+    columns = arguments.text or task_columns
+    if len(columns) != len(task_columns):
         raise TextclfError(
-            f"give --text once for each text column of {task.name}: {', '.join(own)}"
+            f"give --text once for each text column of {task.name}: {', '.join(task_columns)}"
         )
     # The task's own names may come in any order, and other names come in the task's.
-    if set(map(normalise_name, columns)) == set(map(normalise_name, own)):
-        columns = own
+    if set(map(normalise_name, columns)) == set(map(normalise_name, task_columns)):
+        columns = task_columns
     layout = FileLayout(**{each.name: getattr(arguments, each.name) for each in fields(FileLayout)})
     return table_query(arguments.file, columns, layout, optional=len(columns), whole=True)
 

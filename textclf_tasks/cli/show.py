@@ -67,10 +67,10 @@ def run_show(arguments: argparse.Namespace) -> None:
 
 
 def _print_requests(title: str, requests: Sequence[Request]) -> None:
-    for context, own in grouped(requests, lambda request: request.context).items():
+    for context, alike in grouped(requests, lambda request: request.context).items():
         print(f"--- {title} ---\n{printable(context)}")
-        if own[0].continuation is not None:
-            print("--- continuations scored ---", *(repr(r.continuation) for r in own), sep="\n")
+        if alike[0].continuation is not None:
+            print("--- continuations scored ---", *(repr(r.continuation) for r in alike), sep="\n")
 
 
 def _framing(arguments: argparse.Namespace) -> Framing:

@@ -8,8 +8,8 @@ from statistics import fmean, stdev
 from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.cli.arguments import add_flag
 from textclf_tasks.cli.terminal import echo, print_table, warn
+from textclf_tasks.lab.analysis.costs import spending_headings, spending_of
 from textclf_tasks.lab.analysis.flags import worded
-from textclf_tasks.lab.analysis.spending import spending_headings, spending_of
 from textclf_tasks.lab.analysis.summary import TaskSummary, summarise, tidy_rows
 from textclf_tasks.lab.runs.formatting import as_csv, as_json, points
 from textclf_tasks.lab.runs.loading import load_runs

@@ -20,9 +20,9 @@ class MultiColumnText(str):
     parts: tuple[str, ...]
 
     def __new__(cls, parts: Iterable[str]) -> "MultiColumnText":
-        own = tuple(parts)
-        text = super().__new__(cls, "\n".join(own))
-        text.parts = own
+        columns = tuple(parts)
+        text = super().__new__(cls, "\n".join(columns))
+        text.parts = columns
         return text
 
     def __getnewargs__(self) -> tuple[tuple[str, ...]]:  # type: ignore[override]

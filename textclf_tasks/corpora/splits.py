@@ -55,11 +55,15 @@ def split_off(
     if not copies:
         return list(ordered[:count]), list(ordered[count:])
     # A set stands where its first member does, or large sets would be taken more often.
-    sets = [own for each in ordered if (own := copies.get(each.id, [each.id]))[0] == each.id]
+    sets = [
+        duplicates
+        for each in ordered
+        if (duplicates := copies.get(each.id, [each.id]))[0] == each.id
+    ]
     taken: set[str] = set()
-    for own in sets:
-        if len(taken) + len(own) <= count:
-            taken.update(own)
+    for duplicates in sets:
+        if len(taken) + len(duplicates) <= count:
+            taken.update(duplicates)
     taken = taken or set(min(sets, key=len, default=()))
     return [e for e in ordered if e.id in taken], [e for e in ordered if e.id not in taken]
 

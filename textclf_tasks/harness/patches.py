@@ -178,8 +178,12 @@ def supply_standard_errors() -> None:
 
 def guard_api_backend(lm: Any) -> None:
     """Keeps one of lm-eval's API backends from scoring an outage as an answer, or logging a key."""
-    from textclf_tasks.harness.failures import Failure, FailureKind
-    from textclf_tasks.harness.responses import has_known_shape, read_generation
+    from textclf_tasks.harness.responses import (
+        Failure,
+        FailureKind,
+        has_known_shape,
+        read_generation,
+    )
     from textclf_tasks.lm_eval_workarounds import ReplyText
 
     if not hasattr(lm, "parse_generations") or "parse_generations" in vars(lm):

@@ -38,8 +38,8 @@ class PlanTask(ConfigurableTask):
     ) -> None:
         self.spec, self.options, self._data_digest = spec, options, data_digest
         self._items = {item.id: item for item in items}
-        own = {"task": spec.name, "test_split": options.split, "metric_list": []}
-        super().__init__(config=own | {"output_type": "loglikelihood"} | config)
+        required = {"task": spec.name, "test_split": options.split, "metric_list": []}
+        super().__init__(config=required | {"output_type": "loglikelihood"} | config)
         if options.mode_info.model_writes:
             # Set late, or lm-eval would fill in its own stop strings.
             self.OUTPUT_TYPE = self.config.output_type = "generate_until"

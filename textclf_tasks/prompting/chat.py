@@ -137,17 +137,17 @@ def _undated(text: str, typed: str) -> str:
 
 def with_a_fixed_date(tokenizer: Any, template: Render) -> Render:
     """Returns `template`, which renders through this tokenizer, on a date that never changes."""
-    own = tokenizer.chat_template
-    dateless = _pin_date(own) if isinstance(own, str) else own
+    source = tokenizer.chat_template
+    dateless = _pin_date(source) if isinstance(source, str) else source
 
     def render(messages: Messages, **named: Any) -> Any:
         tokenizer.chat_template = dateless
         try:
             return template(messages, **named)
         finally:
-            tokenizer.chat_template = own  # Other tasks of the run keep the real date.
+            tokenizer.chat_template = source  # Other tasks of the run keep the real date.
 
-    return template if dateless == own else render
+    return template if dateless == source else render
 
 
 def _pin_date(template: str) -> str:

@@ -32,8 +32,8 @@ class ReplyReader:
         if self._parser:
             chosen, reasons = zip(*map(self._parser.read, replies), strict=True)
             flags = [{0: 1, 1: 0}.get(index, INVALID) for index in chosen]
-            own = INVALID if chosen[0] == INVALID else wording.classes[chosen[0]]
-            row = {"pred": flags if self._multilabel else own}
+            answered = INVALID if chosen[0] == INVALID else wording.classes[chosen[0]]
+            row = {"pred": flags if self._multilabel else answered}
         else:
             rows, unlisted, reasons = zip(*map(self._first_token.read, replies), strict=True)
             scores = wording.class_scores([score for each in rows for score in each])

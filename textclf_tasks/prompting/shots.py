@@ -148,7 +148,7 @@ class Shots:
         return sentence_encoder(self._options.shot_encoder)
 
     def _choose(self, item: Item) -> tuple[Example, ...]:
-        own, training = copy_keys(item, self._limits), self._training(item.fold)
+        item_keys, training = copy_keys(item, self._limits), self._training(item.fold)
         classes = self._task.labels.names
         encoder = self._encoder if self.sampler.embeds else None
         if self.sampler.shared:
@@ -156,9 +156,9 @@ class Shots:
                 shots = self._draw(Pool(training, classes, frozenset(), encoder), item)
                 copies = frozenset().union(*(copy_keys(shot, self._limits) for shot in shots))
                 self._shared[scope] = _SharedSet(shots, copies)
-            if own.isdisjoint(self._shared[scope].copy_keys):
+            if item_keys.isdisjoint(self._shared[scope].copy_keys):
                 return self._shared[scope].shots
-        return self._draw(Pool(training, classes, own, encoder), item)
+        return self._draw(Pool(training, classes, item_keys, encoder), item)
 
     def _scope(self, item: Example | Item) -> object:
         """Returns what is equal for the items that a shared sampler gives the same shots."""

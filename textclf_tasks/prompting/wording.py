@@ -74,9 +74,9 @@ class Wording:
         """Returns what the template sets beyond its words, for the prompt's digest; often []."""
         template = self.template
         synonyms = self.scored_words[len(self.words) :]
-        own: list[object] = [synonyms, template.between_shots, self.is_spaced, template.probe]
-        own = [] if own == [(), BETWEEN_SHOTS, True, ""] else [*own, self.classes]
-        return own + ([self._placed, self._between] if len(template.columns) > 1 else [])
+        extras: list[object] = [synonyms, template.between_shots, self.is_spaced, template.probe]
+        extras = [] if extras == [(), BETWEEN_SHOTS, True, ""] else [*extras, self.classes]
+        return extras + ([self._placed, self._between] if len(template.columns) > 1 else [])
 
     def class_scores(self, responses: Sequence[float]) -> list[float]:
         """Returns a score per class or, in a multi-label task, each label's log-odds of yes."""

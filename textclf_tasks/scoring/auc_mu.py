@@ -24,10 +24,10 @@ def auc_mu(gold: np.ndarray, scores: np.ndarray, blocks: Blocks | None = None) -
     lower, vanishing = np.zeros((2, len(sizes)))  # without each unit: the AUCs' sum, and number
     for low in np.unique(gold)[:-1]:
         # An item of this class meets every higher class, and a higher item meets this class.
-        own, others = np.flatnonzero(gold == low), np.flatnonzero(gold > low)
+        members, others = np.flatnonzero(gold == low), np.flatnonzero(gold > low)
         higher = np.unique(gold[others])
-        rows = np.concatenate([np.repeat(own, len(higher)), others])
-        high = np.concatenate([np.tile(higher, len(own)), gold[others]]).astype(np.int64)
+        rows = np.concatenate([np.repeat(members, len(higher)), others])
+        high = np.concatenate([np.tile(higher, len(members)), gold[others]]).astype(np.int64)
         is_own = gold[rows] == low
         lead = scores[rows, low] - scores[rows, high]
         lead = np.where(is_invalid[rows], np.where(is_own, -3, 3) * _LIMIT, lead)  # It loses.

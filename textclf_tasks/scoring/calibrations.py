@@ -98,8 +98,10 @@ def calibrated(
 
     def adjusted(rows: slice) -> np.ndarray:
         # Copies, because a function may well work in place.
-        own = np.array(prior, dtype=float)[rows] if calibration.is_probed else None
-        return _checked(calibration(scores[rows].copy(), own), scores[rows].shape, str(calibration))
+        priors = np.array(prior, dtype=float)[rows] if calibration.is_probed else None
+        return _checked(
+            calibration(scores[rows].copy(), priors), scores[rows].shape, str(calibration)
+        )
 
     whole = adjusted(slice(None))
     is_checkable = calibration.per_item and len(scores) > 1

@@ -34,8 +34,10 @@ class Decision:
     @classmethod
     def of(cls, description: Description, blocks: Blocks | None = None) -> "Decision":
         signature = description.signature
-        words = [own for _, own in description.templates] or [description.words]
-        lengths = tuple(tuple(map(len, own)) for own in words if signature.scoring_info.per_char)
+        words = [scored for _, scored in description.templates] or [description.words]
+        lengths = tuple(
+            tuple(map(len, scored)) for scored in words if signature.scoring_info.per_char
+        )
         return cls(
             description.labels,
             lengths,
@@ -74,8 +76,8 @@ class Decision:
             lacks = "samples" if scores is None else "per_item=True or freeze=FUNCTION"
             raise TextclfError(f"{calibration} reads all of a run's rows, so this needs {lacks}")
         rows = ~self._unanswered(scores)
-        own = None if prior is None else prior[rows].astype(float)
-        function = calibration.call(calibration.freeze, self._per_char(scores)[rows], own)
+        priors = None if prior is None else prior[rows].astype(float)
+        function = calibration.call(calibration.freeze, self._per_char(scores)[rows], priors)
         return replace(self, frozen=replace(calibration, function=function, per_item=True))
 
     def probabilities(self, scores: np.ndarray, prior: np.ndarray | None = None) -> np.ndarray:
@@ -122,8 +124,8 @@ class Decision:
         # An invalid item favours no class, and has no part in a calibration.
         adjusted = np.zeros(scores.shape)
         for rows in self._batches(np.flatnonzero(~unanswered)):
-            own = None if prior is None else np.asarray(prior)[rows]
-            adjusted[rows] = calibrated(self._calibration, scores[rows], own)
+            priors = None if prior is None else np.asarray(prior)[rows]
+            adjusted[rows] = calibrated(self._calibration, scores[rows], priors)
         return adjusted
 
     def _batches(self, rows: np.ndarray) -> list[np.ndarray]:

@@ -93,9 +93,9 @@ def _extended(config: Mapping[str, Any], path: Path | None) -> dict[str, Any]:
         for key in ("templates", "rivals", "metadata")
     }
     for name, template in base["templates"].items():
-        own = joined["templates"][name]
-        if isinstance(own, Mapping) and "prompt" not in map(str.casefold, map(str, own)):
-            edits = Fields(own, TEMPLATE_KEYS, f"template {name!r} of {fields.where}")
+        block = joined["templates"][name]
+        if isinstance(block, Mapping) and "prompt" not in map(str.casefold, map(str, block)):
+            edits = Fields(block, TEMPLATE_KEYS, f"template {name!r} of {fields.where}")
             words = template.get("words", {}) | edits.block("words", {})
             joined["templates"][name] = template | edits.values | {"words": words}
     return base | fields.values | joined

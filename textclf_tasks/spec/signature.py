@@ -137,6 +137,6 @@ class Description:
             raise ValueError("its mode or scoring is unknown; upgrade textclf-tasks to read it")
         title, metric = stored["title"], stored["metric"]
         labels, words = LabelSpace.from_json(stored["labels"]), tuple(stored["words"])
-        templates = tuple((str(name), tuple(own)) for name, own in stored["templates"])
+        templates = tuple((str(name), tuple(scored)) for name, scored in stored["templates"])
         config = RunConfig.from_json(stored["config"])
         return cls(config, signature, title, metric, labels, words, stored["task_file"], templates)

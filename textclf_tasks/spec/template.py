@@ -59,7 +59,9 @@ def parse_template(
             else f"the prompt of {where} holds {{label}}, but the label word is added after it"
         )
     by_class = words_by_class(fields, words)
-    synonyms = tuple((number, word) for number, own in enumerate(by_class) for word in own[1:])
+    synonyms = tuple(
+        (number, word) for number, class_words in enumerate(by_class) for word in class_words[1:]
+    )
     if synonyms and multilabel:
         raise TextclfError(
             f"a multi-label task takes one word for each label, and {where} has more"
@@ -67,7 +69,7 @@ def parse_template(
     return Template(
         fields.text("instruction", "").strip(),
         prompt,
-        tuple(own[0] for own in by_class),
+        tuple(class_words[0] for class_words in by_class),
         fields.text("generate", "").strip(),
         described if _shows_descriptions(fields) else (),
         synonyms,
@@ -101,12 +103,12 @@ def check_once(placeholder: str, prompt: str, where: str) -> None:
 def words_by_class(fields: Fields, inherited: Words) -> list[list[str]]:
     """Returns each class's words: those under the block's `words`, or else the task's."""
     where, found = fields.where, []
-    own = {
+    reworded = {
         choose("label", name, inherited, f"in {where}"): word
         for name, word in fields.block("words", {}).items()
     }
     owners: dict[str, str] = {}
-    for name, given in {**inherited, **own}.items():
+    for name, given in {**inherited, **reworded}.items():
         words = given if isinstance(given, list) else [given]
         if not words or not all(isinstance(word, str) and word.strip() for word in words):
             raise TextclfError(f"label {name!r} needs a word in {where}")
@@ -218,4 +220,6 @@ def _encoder_prompt(block: object, default: str, words: Words, where: str) -> En
         raise TextclfError(f"the prompt of {where} describes a class, so it takes no {{text}}")
     if any(isinstance(each, list) for each in fields.block("words", {}).values()):
         raise TextclfError(f"{where} takes one word or phrase for each label, not a list")
-    return EncoderPrompt(prompt, tuple(own[0] for own in words_by_class(fields, words)))
+    return EncoderPrompt(
+        prompt, tuple(class_words[0] for class_words in words_by_class(fields, words))
+    )

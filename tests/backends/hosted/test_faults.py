@@ -12,7 +12,7 @@ from support.api import FILTER, completion, prompt_of
 from support.harness import simple_evaluate
 
 from textclf_tasks import TextclfError, read_run
-from textclf_tasks.harness.failures import failure_in
+from textclf_tasks.harness.responses import failure_in
 from textclf_tasks.prompting.replies import Reason
 
 BACKENDS = ("textclf_api", "local-chat-completions")
@@ -204,7 +204,7 @@ def test_a_larger_limit_a_new_gold_label_and_a_new_parser_buy_nothing(
     cells(limit=10)
     cells(limit=30)
     assert len(api.bodies) == 30
-    monkeypatch.setattr("textclf_tasks.prompting.replies.PARSER_VERSION", 99)
+    monkeypatch.setattr("textclf_tasks.prompting.plan.PARSER_VERSION", 99)
     assert (cells(limit=30)[0].status, len(api.bodies)) == ("ran", 30)
 
     def own_task(first_label):

@@ -75,7 +75,7 @@ def test_a_schema_leaves_no_answer_invalid_and_the_shots_come_from_its_cache(ser
 
 def test_prompts_that_outgrow_its_context_stop_the_run(served):
     cell = served(mode="top_logprobs", shots=30)
-    assert ("too long" in cell.error, cell.path.exists()) == (True, False)
+    assert ("context" in cell.error, cell.path.exists()) == (True, False), cell.error
 
 
 def test_a_batch_file_gives_the_same_run(served, url, textclf):

@@ -1,7 +1,6 @@
 """Models that reason by default, and the first command that a user tries."""
 
 import math
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,7 +13,6 @@ from textclf_tasks.harness import responses
 from textclf_tasks.lab.runs.naming import system_names
 from textclf_tasks.lab.systems.language_models import hosted, loading
 from textclf_tasks.prompting import first_token
-from textclf_tasks.spec.signature import Signature
 
 THINKING = {"Okay": 0.9, "Food": 0.01}
 
@@ -82,7 +80,7 @@ def test_reasoning_that_an_earlier_release_scored_is_asked_for_again(api, cells,
     with monkeypatch.context() as earlier:
         for module in (responses, first_token, hosted):
             earlier.setattr(module, "begins_reasoning", lambda _: False, raising=False)
-        assert cells(mode="top_logprobs")[0].status == "ran"
+        cells(mode="top_logprobs")[0].path.unlink()  # No record of that release is resumed.
     api.fault = lambda *_: None
     assert (cells(mode="top_logprobs")[0].status, api.bought.total()) == ("ran", 20)
 
@@ -99,15 +97,6 @@ def test_a_token_that_is_part_of_a_character_counts_for_its_label(api, cells, tm
     task = extended(tmp_path, "templates: {instruction: {words: {food: 物流, sports: 账单}}}")
     run = read_run(cells(tasks=task.path, mode="top_logprobs", limit=2)[0].path)
     assert (run.pred.tolist(), run.probabilities()[0, 1] > 0.95) == ([1, 1], True)
-    assert run.signature.as_dict()["parser"] == 3
-
-
-def test_only_a_run_that_the_new_parser_could_read_differently_signs_it(cells):
-    words, letters = (read_run(cells(ask_for=each)[0].path) for each in ("words", "letters"))
-    assert [run.signature.as_dict()["parser"] for run in (words, letters)] == [2, 3]
-    signed = Signature.of(letters.signature.as_dict() | {"parser": 2})
-    earlier = replace(letters, description=replace(letters.description, signature=signed))
-    assert len(set(system_names([letters, earlier]).values())) == 2
 
 
 @pytest.mark.parametrize("model", ["textclf_api", "local-chat-completions"])

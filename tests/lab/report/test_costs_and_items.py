@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from support.runs import make_run, save, trained_run
 
 from textclf_tasks import load_corpus, load_task, read_run, register_system, sweep
-from textclf_tasks.lab.analysis.cheapest import cheapest_in
+from textclf_tasks.lab.analysis.costs import cheapest_in
 from textclf_tasks.lab.report.contents import build_report
 from textclf_tasks.lab.runs.identity import Model
 from textclf_tasks.lab.runs.run import RunDetails

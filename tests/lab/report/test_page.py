@@ -273,6 +273,6 @@ def test_without_texts_the_lists_name_the_items(page, tmp_path):
 
 def test_legends_are_not_cut_off(page, demo):
     page.goto(demo)
-    boxes = [each.bounding_box() for each in page.locator(".legend li, figure svg").all()]
+    boxes = [each.bounding_box() for each in page.locator("#plot .rows text, #plot svg").all()]
     assert len(boxes) > 4
     assert all(0 <= box["x"] <= PHONE["width"] - box["width"] for box in boxes)

@@ -164,7 +164,8 @@ def test_the_callback_changes_no_bit_and_its_scores_are_the_checkpoints(loaded, 
         (folder / "extra.bin").touch()
     sweep(checkpoints="run?/checkpoint-*", shots=2, split="dev", output="saved", **DEMO)
     runs, _ = load_runs(["saved"])
-    assert logged == {r.stage.step: r.headline[0] for r in runs if r.stage.series == "runA"}
+    scores = {run.details.stage: run.headline[0] for run in runs}
+    assert logged == {stage.step: each for stage, each in scores.items() if stage.series == "runA"}
     names = [f"run{letter}/checkpoint-{step}" for letter in "AB" for step in (4, 8, 12)]
     assert [row.system for row in summarise(runs)[0].rows] == names
     for folder, series in (("saved", ["runA", "runB"]), ("live", ["runA"])):

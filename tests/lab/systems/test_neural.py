@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from textclf_tasks import TextclfError
 from textclf_tasks.lab.systems.baselines import blstm, finetune, textcnn, training_loop
-from textclf_tasks.lab.systems.baselines.baseline import BASELINES, Baseline
+from textclf_tasks.lab.systems.baselines.baseline import Baseline
+from textclf_tasks.lab.systems.baselines.registry import BASELINES
 from textclf_tasks.lab.systems.baselines.words import read_vectors
 
 GOLD = [0, 0, 0, 0, 1, 1, 2, 2]

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from textclf_tasks.backends.hosted.budget import Budget, Call, Endpoint, Prices
 from textclf_tasks.errors import TextclfError, described
-from textclf_tasks.harness.failures import Failure, FailureKind
+from textclf_tasks.harness.responses import Failure, FailureKind
 from textclf_tasks.prompting.replies import FILTERED, Reply
 
 # In seconds, as in OpenAI's own client.
@@ -187,7 +187,7 @@ class Dispatcher:
                 return
         del self._open[request.key]
         self._given_up[request.key] = request, failure
-        if request.is_last_try or self._is_its_own(request, failure):
+        if request.is_last_try or self._is_due_to_the_request(request, failure):
             return
         self._streak += 1
         may_be_its_own = failure.finish or failure.kind is FailureKind.BLANK
@@ -196,7 +196,7 @@ class Dispatcher:
         if failure.kind is FailureKind.EVERY_REQUEST or self._streak >= most:
             self._stop = self._stop or failure
 
-    def _is_its_own(self, request: _Request, failure: Failure) -> bool:
+    def _is_due_to_the_request(self, request: _Request, failure: Failure) -> bool:
         """Whether a failure is shown to lie in this request, and will not pass."""
         if not self._keeps_refusals:
             return False
@@ -207,9 +207,13 @@ class Dispatcher:
         return bool(failure.finish) and request.place < self._last_answered
 
     def _store_refusals(self) -> None:
-        own = {key: each[1] for key, each in self._given_up.items() if self._is_its_own(*each)}
-        self._store.update({key: failure.as_reply() for key, failure in own.items()})
-        for key, failure in own.items():
+        refused = {
+            key: each[1]
+            for key, each in self._given_up.items()
+            if self._is_due_to_the_request(*each)
+        }
+        self._store.update({key: failure.as_reply() for key, failure in refused.items()})
+        for key, failure in refused.items():
             del self._given_up[key]
             if failure.finish == FILTERED:
                 self._budget.last_refusal = failure.as_reply().text

@@ -11,9 +11,11 @@ from lm_eval.models.api_models import TemplateAPI
 
 from textclf_tasks.backends.hosted.budget import Call, Endpoint, TokenCounts
 from textclf_tasks.errors import TextclfError, described
-from textclf_tasks.harness.failures import Failure, FailureKind, failure_in
 from textclf_tasks.harness.models import backend_of, without_progress_bar
 from textclf_tasks.harness.responses import (
+    Failure,
+    FailureKind,
+    failure_in,
     has_known_shape,
     parse_reply,
     parse_usage,

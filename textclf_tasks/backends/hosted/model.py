@@ -1,7 +1,7 @@
 """`--model textclf_api`: any OpenAI-compatible chat endpoint, through the `openai` package."""
 
 from textclf_tasks.errors import TextclfError, require_extra
-from textclf_tasks.harness.failures import failure_in
+from textclf_tasks.harness.responses import failure_in
 
 require_extra("api", "--model textclf_api", "openai")
 
@@ -19,9 +19,8 @@ from tqdm import tqdm
 from textclf_tasks.backends.hosted.budget import Call, TokenCounts
 from textclf_tasks.backends.hosted.dispatch import Dispatcher, timed_out
 from textclf_tasks.backends.hosted.settings import ServerSettings
-from textclf_tasks.harness.failures import UNAUTHORISED, Failure, FailureKind
 from textclf_tasks.harness.models import CHAT_ONLY
-from textclf_tasks.harness.responses import parse_reply
+from textclf_tasks.harness.responses import UNAUTHORISED, Failure, FailureKind, parse_reply
 from textclf_tasks.lm_eval_workarounds import ReplyText
 from textclf_tasks.prompting import generation
 from textclf_tasks.prompting.chat_api import request_body

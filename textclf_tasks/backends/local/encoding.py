@@ -70,10 +70,13 @@ def encode_pairs(lm: Any, pairs: Sequence[tuple[str, str]]) -> list[Encoded]:
     @cache
     def join(text: str, ending: str) -> _Join:
         (stem, rest), tail = contexts[text], tails[text]
-        own, whole = tail_tokens[tail.rstrip()], joined[tail + ending]
+        context_tail, whole = tail_tokens[tail.rstrip()], joined[tail + ending]
         # Cutting may change the tail's first token, and joining its last.
-        is_faithful = len(own) > 2 and (stem[-len(own) :] + rest)[1 - len(own) :] == own[1:]
-        if is_faithful and (found := _departure(own, whole)).lost < 2:
+        is_faithful = (
+            len(context_tail) > 2
+            and (stem[-len(context_tail) :] + rest)[1 - len(context_tail) :] == context_tail[1:]
+        )
+        if is_faithful and (found := _departure(context_tail, whole)).lost < 2:
             return found
         return _join_from_further_back(lm, text, stem + rest, ending)
 
@@ -128,9 +131,13 @@ def _departure(before: Tokens, after: Tokens) -> _Join:
 def _join_from_further_back(lm: Any, text: str, context: Tokens, ending: str) -> _Join:
     """Tokenises a longer tail with the continuation, or else the whole text."""
     tail = _tail(text, STEM_OVERLAP)
-    own = tuple(lm.tok_encode(tail.rstrip(), add_special_tokens=False))
-    found = _departure(own, tuple(lm.tok_encode(tail + ending, add_special_tokens=False)))
-    if len(own) > 4 and context[1 - len(own) :] == own[1:] and found.lost < 3:
+    context_tail = tuple(lm.tok_encode(tail.rstrip(), add_special_tokens=False))
+    found = _departure(context_tail, tuple(lm.tok_encode(tail + ending, add_special_tokens=False)))
+    if (
+        len(context_tail) > 4
+        and context[1 - len(context_tail) :] == context_tail[1:]
+        and found.lost < 3
+    ):
         return found
     return _departure(context, _encode(lm, text + ending))
 

@@ -60,7 +60,9 @@ def unshared(trie: Trie) -> list[Group]:
 
 
 def count_tokens(groups: list[Group]) -> int:
-    return sum(fork.depth + sum(leaf.depth - fork.depth for leaf in own) for fork, own in groups)
+    return sum(
+        fork.depth + sum(leaf.depth - fork.depth for leaf in leaves) for fork, leaves in groups
+    )
 
 
 def cache_in(output: Any) -> Cache:
@@ -146,8 +148,8 @@ class ForkRunner(PathRunner):
         reads, places = [], []
         for row, leaf in enumerate(batch):
             tokens[row, : leaf.depth - depth] = leaf.tokens_from(depth)
-            own = self._reads_of[leaf]
-            reads.append(own[self._read_position[own] >= depth])
+            leaf_reads = self._reads_of[leaf]
+            reads.append(leaf_reads[self._read_position[leaf_reads] >= depth])
             places.append(row * width + self._read_position[reads[-1]] - depth)
         inputs = self._prefixes.copies(self._tensor(np.zeros(len(batch), dtype=np.int64)))
         self._read(

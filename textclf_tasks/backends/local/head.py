@@ -42,7 +42,7 @@ def float32_head(model: Any, places: Places | None = None, upcast: bool = True) 
     if head is None:
         yield
         return
-    own, forward = vars(head).get("forward"), head.forward  # accelerate sets its own
+    set_forward, forward = vars(head).get("forward"), head.forward  # accelerate sets its own
 
     def read(hidden: torch.Tensor) -> torch.Tensor:
         if places:
@@ -57,8 +57,8 @@ def float32_head(model: Any, places: Places | None = None, upcast: bool = True) 
         yield
     finally:
         del head.forward
-        if own:
-            head.forward = own
+        if set_forward:
+            head.forward = set_forward
 
 
 def _in_float32(hidden: torch.Tensor, head: Any) -> torch.Tensor:

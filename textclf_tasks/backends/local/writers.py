@@ -101,8 +101,8 @@ class PackWriter(Writer):
         self._slots[:, is_free] = 0
         stop, next_row = self._admitted(budget, int(is_free.sum()))
         rows, nodes = [*self._open, *range(self._next_row, next_row)], slice(self._next_node, stop)
-        own = np.array([(r, r + 1, self._lengths[r] + len(self._written[r])) for r in rows])
-        queries = np.hstack([self._nodes[:, nodes], own.reshape(-1, 3).T]).astype(np.int32)
+        extents = np.array([(r, r + 1, self._lengths[r] + len(self._written[r])) for r in rows])
+        queries = np.hstack([self._nodes[:, nodes], extents.reshape(-1, 3).T]).astype(np.int32)
         tokens = np.array([[*self._trie.token[nodes], *map(self._last_token, rows)]])
         taken, slots = np.flatnonzero(is_free)[: queries.shape[1]], self._slots.copy()
         slots[:, taken] = queries

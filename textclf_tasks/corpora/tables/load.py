@@ -65,8 +65,8 @@ def _examples(
         if None in found:
             place = f"at {rows.where}: correct it, or add it under `labels` in the task file"
             raise unknown("label", labels[found.index(None)], names, place)
-        own = tuple(name for name in names if name in found)
-        return own if source.label_separator else own[0]
+        chosen = tuple(name for name in names if name in found)
+        return chosen if source.label_separator else chosen[0]
 
     prefix = split if source.test else f"{split}-row"
     numbers = count(1)
@@ -86,9 +86,11 @@ def in_id_order(examples: Iterable[Example], prefix: str, seed: int) -> list[Exa
     seen: Counter[str] = Counter()
     named = []
     for each in examples:
-        own = f"{prefix}{digest([seed, each.text], 14)}"
-        seen[own] += 1
-        named.append(each._replace(id=own if seen[own] == 1 else f"{own}-{seen[own]}"))
+        base_id = f"{prefix}{digest([seed, each.text], 14)}"
+        seen[base_id] += 1
+        named.append(
+            each._replace(id=base_id if seen[base_id] == 1 else f"{base_id}-{seen[base_id]}")
+        )
     return sorted(named, key=lambda each: each.id)
 
 

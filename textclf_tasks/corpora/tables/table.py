@@ -80,12 +80,12 @@ def positions(names: Sequence[str], wanted: Sequence[str], place: object) -> lis
     found = []
     by_name = grouped(range(len(names)), lambda index: normalise_name(names[index]))
     for name in wanted:
-        own = by_name.get(normalise_name(name))
-        if not own:
+        indices = by_name.get(normalise_name(name))
+        if not indices:
             raise unknown("column", name, filter(None, names), f"in {place}")
-        if len(own) > 1:
-            raise TextclfError(f"{place} has {len(own)} columns named {name!r}; rename one")
-        found += own
+        if len(indices) > 1:
+            raise TextclfError(f"{place} has {len(indices)} columns named {name!r}; rename one")
+        found += indices
     return found
 
 

@@ -59,5 +59,7 @@ def note_bias(boards: Sequence[Board]) -> None:
                     size = abs(entry.value - before.value)
                     found.setdefault(name, []).append((not column.items, size, said))
         if found:
-            listed = "; ".join(max(own)[2] for own in found.values())  # the suite's, or the largest
+            listed = "; ".join(
+                max(changes)[2] for changes in found.values()
+            )  # the suite's, or the largest
             board.notes.append(f"These changes are mostly changes in label bias: {listed}.")

@@ -57,9 +57,9 @@ def at_their_best(
     """Returns each model's test runs of its best setting on dev, on the items that all share."""
     usable = [run for run in runs if run.has_items]
     chosen = []
-    for own in grouped(usable, lambda run: (run.model.key, _task(run))).values():
-        who = f"{names[system_key(own[0])]} on {own[0].description.title}"
-        chosen += _best(own, who, lookup, notes)
+    for of_model in grouped(usable, lambda run: (run.model.key, _task(run))).values():
+        who = f"{names[system_key(of_model[0])]} on {of_model[0].description.title}"
+        chosen += _best(of_model, who, lookup, notes)
     best = []
     for alike in grouped(chosen, _task).values():
         if not (ids := shared_ids(alike)):
@@ -78,12 +78,14 @@ def _best(runs: Sequence[Run], who: str, lookup: TaskLookup, notes: list[str]) -
         grouped(_largest([run for run in runs if run.signature.split == split]), _setting)
         for split in ("test", "dev")
     )
-    test = {key: own for key, own in test.items() if _can_be_ranked(own)} or test
+    test = {key: setting for key, setting in test.items() if _can_be_ranked(setting)} or test
     if len(test) < 2 and dev.keys() <= test.keys():
-        return [run for own in test.values() for run in own]
-    ids = shared_ids([run for own in dev.values() for run in own]) if dev else []
+        return [run for setting in test.values() for run in setting]
+    ids = shared_ids([run for setting in dev.values() for run in setting]) if dev else []
     scores = {
-        key: fmean(subset_of(r, ids).headline[0] for r in own) for key, own in dev.items() if ids
+        key: fmean(subset_of(r, ids).headline[0] for r in setting)
+        for key, setting in dev.items()
+        if ids
     }
     if not (offered := [key for key in scores if key in test]):
         if test:
@@ -142,9 +144,9 @@ def with_the_best_template(
         kept += dev + test
     # The rows that they are ranked beside lose those items too.
     ranked = []
-    for key, own in grouped(kept, lambda run: (_task(run), run.signature.shots)).items():
-        ranked += [run for run in own if run.signature.split != "test"]
-        test = [run for run in own if run.signature.split == "test"]
+    for key, same_table in grouped(kept, lambda run: (_task(run), run.signature.shots)).items():
+        ranked += [run for run in same_table if run.signature.split != "test"]
+        test = [run for run in same_table if run.signature.split == "test"]
         ranked += (
             _without_dev_items(test, choosing[key], lookup, notes) if key in choosing else test
         )

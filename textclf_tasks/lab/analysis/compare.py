@@ -53,8 +53,8 @@ def compare_suites(results: Sequence[TaskComparison], lookup: TaskLookup) -> lis
     """Tests the mean of each suite whose six tasks were compared between the same two systems."""
     found = []
     alike = grouped(results, lambda each: (each.items.split, each.first.system, each.second.system))
-    for ((split, *_), own), group in product(alike.items(), GROUPS):
-        tasks = [each for each in own if each.items.task in suite(group)]
+    for ((split, *_), of_two_systems), group in product(alike.items(), GROUPS):
+        tasks = [each for each in of_two_systems if each.items.task in suite(group)]
         if sorted(each.items.task for each in tasks) == sorted(suite(group)):
             clusters = clusters_of([each.first.runs[0] for each in tasks], lookup)
             first = SuiteEntry([each.first for each in tasks], clusters)
@@ -86,12 +86,12 @@ def compare(
         raise TextclfError("\n".join(["one side has no run left", *notes]))
     names = system_names([*sides[0], *sides[1]])
     sides = [
-        runs if "split" in own else [r for r in runs if r.signature.split != "train"] or runs
-        for runs, own in zip(sides, filters, strict=True)
+        runs if "split" in wanted else [r for r in runs if r.signature.split != "train"] or runs
+        for runs, wanted in zip(sides, filters, strict=True)
     ]
     chosen = [
-        _one_wording(_select(side, runs, own, names), notes)
-        for side, runs, own in zip("AB", sides, filters, strict=True)
+        _one_wording(_select(side, runs, wanted, names), notes)
+        for side, runs, wanted in zip("AB", sides, filters, strict=True)
     ]
     first, second = (grouped(runs, _data_key) for runs in chosen)
     sizes = [set(map(asked_block_size, runs)) for runs in chosen]
@@ -100,11 +100,11 @@ def compare(
     pairs = [
         pair
         for data in first
-        for own, others in _by_task(first[data], second.get(data, []))
-        if (pair := _on_shared_items(own, others, filters, names, notes))
+        for one, other in _by_task(first[data], second.get(data, []))
+        if (pair := _on_shared_items(one, other, filters, names, notes))
     ]
     if not pairs:
-        every = (run for own in (*first.values(), *second.values()) for run in own)
+        every = (run for runs in (*first.values(), *second.values()) for run in runs)
         reasons = " and ".join(differences(list(dict.fromkeys(map(ItemSet.of, every)))))
         raise TextclfError(
             f"the two share no items that can be paired: they have different {reasons}"
@@ -186,11 +186,11 @@ def _one_wording(runs: Sequence[Run], notes: list[str]) -> list[Run]:
 
 def _by_task(first: list[Run], second: list[Run]) -> list[tuple[list[Run], list[Run]]]:
     """Pairs tasks of the same name. If there are none, pairs each with all the other side's."""
-    own, others = (
+    first_tasks, others = (
         grouped(runs, lambda r: (r.signature.task, r.signature.version)) for runs in (first, second)
     )
-    namesakes = [(own[task], others[task]) for task in own if task in others]
-    return namesakes or [(a, b) for a in own.values() for b in others.values()]
+    namesakes = [(first_tasks[task], others[task]) for task in first_tasks if task in others]
+    return namesakes or [(a, b) for a in first_tasks.values() for b in others.values()]
 
 
 def _on_shared_items(
@@ -210,7 +210,8 @@ def _on_shared_items(
     if first[0].signature.task != second[0].signature.task:
         shown.add("task")
     a, b = (
-        _entry(newest_of_each([subset_of(run, ids) for run in own]), shown, names) for own in sides
+        _entry(newest_of_each([subset_of(run, ids) for run in side_runs]), shown, names)
+        for side_runs in sides
     )
     if a.wordings and b.wordings and a.wordings != b.wordings:
         notes.append(f"{first[0].signature.task}: the two sides ran different wording.")

@@ -70,7 +70,7 @@ class TrainingGap:
 def training_gaps(runs: Sequence[Run], names: Names, lookup: TaskLookup) -> list[TrainingGap]:
     """Returns the gap of each system that has runs on both splits, corrected as one family."""
     setups = grouped((run for run in runs if run.has_items), setup_key).values()
-    both = ((largest_run(own, "train"), largest_run(own, "test")) for own in setups)
+    both = ((largest_run(setup, "train"), largest_run(setup, "test")) for setup in setups)
     pairs = [(train, test) for train, test in both if train and test]
 
     def row(pair: tuple[Run, Run]) -> Hashable:
@@ -81,7 +81,7 @@ def training_gaps(runs: Sequence[Run], names: Names, lookup: TaskLookup) -> list
             pair[0].signature.items,
         )
 
-    gaps = [_gap(own, names, lookup) for own in grouped(pairs, row).values()]
+    gaps = [_gap(setup, names, lookup) for setup in grouped(pairs, row).values()]
     adjusted = iter(holm([each.comparison.gap.p for each in gaps if not each.objection]))
     return [
         each
@@ -137,9 +137,9 @@ def _equally_weighted(trains: Sequence[Run], tests: Sequence[Run]) -> list[Estim
     common = np.bincount(np.concatenate(strata), np.concatenate(right)) / total
     scale = np.sqrt(total / np.maximum(total - 1, 1))
     sides = []
-    for own, hits, count, runs in zip(strata, right, counts, (trains, tests), strict=True):
-        weights = shares[own] / count[own]
-        influence = weights * scale[own] * (hits - common[own])
+    for stratum, hits, count, runs in zip(strata, right, counts, (trains, tests), strict=True):
+        weights = shares[stratum] / count[stratum]
+        influence = weights * scale[stratum] * (hits - common[stratum])
         sides.append(Estimate(float(weights @ hits), influence, runs[0].blocks))
     return sides
 
@@ -170,8 +170,11 @@ def flag_exposure(boards: Sequence[Board], gaps: Sequence[TrainingGap], lookup: 
     for entry in (entry for column in columns for entry in column.entries.values()):
         if entry.runs[0].signature.shots is None:
             continue
-        weights, own = entry.runs[0].model.weights, {_dataset(run, lookup) for run in entry.runs}
-        if any((weights, dataset) in exposed for dataset in own):
+        weights, datasets = (
+            entry.runs[0].model.weights,
+            {_dataset(run, lookup) for run in entry.runs},
+        )
+        if any((weights, dataset) in exposed for dataset in datasets):
             entry.flags.append(Flag(FlagKind.EXPOSED))
-        elif own & set(_SHARE_SENTENCES) and any((weights, each) in exposed for each in _SST):
+        elif datasets & set(_SHARE_SENTENCES) and any((weights, each) in exposed for each in _SST):
             entry.flags.append(Flag(FlagKind.SHARES_EXPOSED))

@@ -226,7 +226,7 @@ def difference(first: ScoreOverSeeds, second: ScoreOverSeeds) -> Difference:
 
 
 def mcnemar(first_right: np.ndarray, second_right: np.ndarray) -> float:
-    """Returns the exact two-sided p-value of McNemar's test."""
+    """Returns the exact two-sided p-value of McNemar's test, as `binomtest` would, but quicker."""
     wins = np.count_nonzero(first_right & ~second_right)
     losses = np.count_nonzero(second_right & ~first_right)
     if wins == losses:

@@ -153,7 +153,9 @@ def _board_for(boards: list[Board], setting: BoardKey, ranking: Ranking) -> Boar
 
 def _suite_mean(columns: Sequence[Ranking], lookup: TaskLookup) -> Ranking:
     runs = ([run for entry in each.entries.values() for run in entry.runs] for each in columns)
-    clusters = clusters_of([max(own, key=lambda run: run.has_items) for own in runs], lookup)
+    clusters = clusters_of(
+        [max(task_runs, key=lambda run: run.has_items) for task_runs in runs], lookup
+    )
 
     def means(tables: list[dict[str, Entry]]) -> list[Entry]:
         complete = [name for name in tables[0] if all(name in table for table in tables)]
@@ -194,15 +196,15 @@ def _blocks_in_words(size: int) -> str:
 
 def _notes_on_differences(keys: Sequence[tuple[BoardKey, ItemSet]]) -> list[str]:
     reasons = {}
-    for task, own in grouped(keys, lambda key: key[1].task).items():
-        found = differences([items for _, items in own])
-        shots = sorted({setting.shots for setting, _ in own}, key=shots_order)
+    for task, settings in grouped(keys, lambda key: key[1].task).items():
+        found = differences([items for _, items in settings])
+        shots = sorted({setting.shots for setting, _ in settings}, key=shots_order)
         if len(shots) > 1:
             counts = ", ".join("all" if k is None else str(k) for k in shots)
             found.append(f"shot counts ({counts})")
-        if len({setting.generated for setting, _ in own}) > 1:
+        if len({setting.generated for setting, _ in settings}) > 1:
             found.append("modes (log-probability; generation)")
-        reasons[task] = " and ".join(found), len({items.n for _, items in own}) > 1
+        reasons[task] = " and ".join(found), len({items.n for _, items in settings}) > 1
     return [
         f"Runs of {', '.join(tasks)} are ranked apart, because they have different {reason}."
         + (" --limit N cuts the larger ones to N items." if differ_in_size else "")

@@ -22,13 +22,15 @@ def tag_wordings(runs: Sequence[Run], lookup: TaskLookup, notes: list[str]) -> l
         wordings = list(grouped(alike, lambda run: run.signature.prompt).values())
         if len(wordings) == 1:
             continue
-        others = [own for own in wordings if not any(_is_current(run, lookup) for run in own)]
+        others = [
+            wording for wording in wordings if not any(_is_current(run, lookup) for run in wording)
+        ]
         template, task = alike[0].signature.template or alike[0].model.name, alike[0].signature.task
         has_current = len(others) < len(wordings)
         kind = "earlier wording" if has_current else "wording"
-        for number, own in enumerate(others, 1):
+        for number, wording in enumerate(others, 1):
             name = f"{kind}{f' {number}' if len(others) > 1 else ''} of {template}"
-            named |= {run: replace(run, wording=name) for run in own}
+            named |= {run: replace(run, wording=name) for run in wording}
         untagged = ", and the task file's is the one with no tag" if has_current else ""
         note = (
             f"Template {template} of {task} was edited between runs. "
@@ -56,10 +58,12 @@ def as_templates(runs: Sequence[Run], lookup: TaskLookup, notes: list[str]) -> l
     """Shows a task that only rewords a built-in one as more templates of that one."""
     ours = [load_task(name) for name in builtin_paths()]
     shown: dict[Run, Run] = {}
-    for (name, *_), own in grouped(runs, lambda r: (r.signature.task, r.signature.data)).items():
-        if name not in builtin_paths() and (base := _base_of(own[0], ours, runs, lookup)):
+    for (name, *_), same_task in grouped(
+        runs, lambda r: (r.signature.task, r.signature.data)
+    ).items():
+        if name not in builtin_paths() and (base := _base_of(same_task[0], ours, runs, lookup)):
             notes.append(f"{name} has the items of {base.name}, and is shown as its templates.")
-            for run in own:  # Its configuration still says what was run.
+            for run in same_task:  # Its configuration still says what was run.
                 template = run.signature.template and f"{name}/{run.signature.template}"
                 signed = replace(
                     run.signature, task=base.name, version=base.version, template=template
@@ -74,8 +78,8 @@ def _base_of(
 ) -> TaskSpec | None:
     with_its_data = {r.signature.task for r in runs if r.signature.data == run.signature.data}
     for task in ours:
-        own = run.description.labels, run.description.metric, bool(asked_block_size(run))
-        if own == (task.labels, task.metric, task.name.endswith(ROBUST)):
+        traits = run.description.labels, run.description.metric, bool(asked_block_size(run))
+        if traits == (task.labels, task.metric, task.name.endswith(ROBUST)):
             data = None if task.name in with_its_data else lookup.of(run)
             if task.name in with_its_data or (data and data.task.dataset == task.dataset):
                 return task
@@ -85,9 +89,9 @@ def _base_of(
 def fold_backends(runs: Sequence[Run], notes: list[str]) -> list[Run]:
     """Drops a board's row whose weights gave all the same predictions under another backend."""
 
-    def predictions(own: Sequence[Run]) -> set[Hashable]:
-        signed = (run.signature.settings() | {"head": None} for run in own)
-        return {(*each.items(), run.pred.tobytes()) for each, run in zip(signed, own, strict=True)}
+    def predictions(row: Sequence[Run]) -> set[Hashable]:
+        signed = (run.signature.settings() | {"head": None} for run in row)
+        return {(*each.items(), run.pred.tobytes()) for each, run in zip(signed, row, strict=True)}
 
     dropped: set[Run] = set()
     known = (run for run in runs if run.model.revision and run.has_items)
@@ -95,11 +99,11 @@ def fold_backends(runs: Sequence[Run], notes: list[str]) -> list[Run]:
         known, lambda r: (r.model.weights, r.model.dtype, BoardKey.of(r))
     ).values():
         rows = grouped(alike, system_key).values()
-        ordered = sorted(rows, key=lambda own: (len(own), own[0].model.backend))
-        for own, other in combinations(ordered, 2):
-            first, second = own[0].model, other[0].model
-            if first.backend != second.backend and predictions(own) <= predictions(other):
-                dropped.update(own)
+        ordered = sorted(rows, key=lambda row: (len(row), row[0].model.backend))
+        for row, other in combinations(ordered, 2):
+            first, second = row[0].model, other[0].model
+            if first.backend != second.backend and predictions(row) <= predictions(other):
+                dropped.update(row)
                 note = (
                     f"Where {first.name} gave the same predictions under {first.backend} as under "
                     f"{second.backend}, it has one row."

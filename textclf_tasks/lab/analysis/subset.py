@@ -76,8 +76,10 @@ def baselines_on_items(runs: Sequence[Run], trained: Sequence[Run]) -> list[Run]
     wanted, ids = ItemSet.of(target), set(target.ids)
     covering = [r for r in trained if _data_of(r) == _data_of(target) and ids.issubset(r.ids)]
     # A run on the plain task serves the robust one too, unless the baseline has both.
-    own = {system_key(run) for run in covering if run.signature.task == wanted.task}
-    chosen = (r for r in covering if r.signature.task == wanted.task or system_key(r) not in own)
+    on_this_task = {system_key(run) for run in covering if run.signature.task == wanted.task}
+    chosen = (
+        r for r in covering if r.signature.task == wanted.task or system_key(r) not in on_this_task
+    )
     return newest_of_each([subset_of(run, target.ids) for run in chosen])
 
 

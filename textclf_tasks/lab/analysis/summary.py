@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.analysis.costs import spending_columns, timing_of
 from textclf_tasks.lab.analysis.flags import collapsed, flags_of, worded
 from textclf_tasks.lab.analysis.scores import Entry, majority_entry, shots_order
-from textclf_tasks.lab.analysis.spending import spending_columns, timing_of
 from textclf_tasks.lab.runs.naming import (
     ItemSet,
     Names,
@@ -84,8 +84,8 @@ def _sort_keys(runs: Sequence[Run], names: Names) -> dict[Hashable, tuple[Any, .
 def _by_format(runs: Sequence[Run]) -> dict[str, list[float]]:
     """Returns each format's mean score, for the templates that were run in several formats."""
     found = {}
-    for template, own in grouped(runs, lambda run: str(run.signature.template)).items():
-        if len(formats := grouped(own, lambda run: run.template_name)) > 1:
+    for template, of_template in grouped(runs, lambda run: str(run.signature.template)).items():
+        if len(formats := grouped(of_template, lambda run: run.template_name)) > 1:
             found[template] = [fmean(run.headline[0] for run in each) for each in formats.values()]
     return found
 

@@ -105,8 +105,8 @@ def setup_key(run: Run) -> Hashable:
 
 def largest_run(runs: Iterable[Run], split: str) -> Run | None:
     """Returns the run of this split with the most items; of equals, the newest."""
-    own = (run for run in runs if run.signature.split == split)
-    return max(own, key=lambda run: (len(run.ids), run.created), default=None)
+    of_split = (run for run in runs if run.signature.split == split)
+    return max(of_split, key=lambda run: (len(run.ids), run.created), default=None)
 
 
 class Automation(NamedTuple):
@@ -125,7 +125,7 @@ def automation(
 ) -> list[Automation]:
     """Returns the share of items that needs no review, for each system and seed."""
     same_setup = grouped((run for run in runs if run.has_items), setup_key).values()
-    return [_of_setup(own, names, target, lookup) for own in same_setup]
+    return [_of_setup(setup, names, target, lookup) for setup in same_setup]
 
 
 def _of_setup(

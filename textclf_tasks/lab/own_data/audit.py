@@ -141,7 +141,7 @@ def audit_data(task: TaskSpec, corpus: Corpus) -> Iterator[Finding]:
         if repeats := [each for alike in copies[split].values() for each in alike[1:]]:
             yield _example_warning(repeats, f"duplicates within {split}")
     conflicts = [
-        next(own[text][0] for own in copies.values() if text in own)
+        next(by_text[text][0] for by_text in copies.values() if text in by_text)
         for text, seen in labels.items()
         if len(seen) > 1
     ]

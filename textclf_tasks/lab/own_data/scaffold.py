@@ -92,7 +92,8 @@ def _dataset_block(source: TableSource, folder: Path) -> dict[str, object]:
     if os.path.isdir(source.hub):
         block["hub"] = relative(source.hub)
     places = {
-        key: own if source.hub else list(map(relative, own)) for key, own in source.parts.items()
+        key: files if source.hub else list(map(relative, files))
+        for key, files in source.parts.items()
     }
     for key, values in (places | {"text": source.text, "label": source.label}).items():
         block[key] = list(values) if values[1:] else values[0]
@@ -141,12 +142,15 @@ def _detect_splits(source: TableSource, warnings: list[str]) -> TableSource:
             )
         return source
     chosen = {
-        split: own[0]
-        for split, own in found.items()
-        if split and len(own) == 1 and (split == "train" or split not in source.parts)
+        split: files_of_split[0]
+        for split, files_of_split in found.items()
+        if split and len(files_of_split) == 1 and (split == "train" or split not in source.parts)
     }
     places = {s: tuple(f"{e}#{part}" for e in (train, *others)) for s, part in chosen.items()}
-    named = {file_and_part(own[0])[1].casefold() for own in (source.parts | places).values()}
+    named = {
+        file_and_part(files_of_split[0])[1].casefold()
+        for files_of_split in (source.parts | places).values()
+    }
     if unused := [repr(part) for part in parts if part.casefold() not in named]:
         warnings.append(f"parts of {train} that no split uses: {', '.join(unused[:8])}")
     return replace(source, **places)  # type: ignore[arg-type]
@@ -176,7 +180,9 @@ def _detect_classes(source: TableSource, warnings: list[str]) -> list[str]:
                 )
     if len(spellings) < 2:
         raise TextclfError(f"{column!r} needs two classes or more, and has {list(counts)}")
-    if merged := [" and ".join(map(repr, own)) for own in spellings.values() if len(own) > 1]:
+    if merged := [
+        " and ".join(map(repr, variants)) for variants in spellings.values() if len(variants) > 1
+    ]:
         warnings.append(
             f"spellings that count as one class: {'; '.join(merged[:8])}. To keep them apart, "
             "list each under `labels`"

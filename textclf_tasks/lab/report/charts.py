@@ -9,7 +9,7 @@ from functools import cached_property
 from operator import itemgetter
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.analysis.cheapest import cheapest, costs_in
+from textclf_tasks.lab.analysis.costs import cheapest, costs_in
 from textclf_tasks.lab.analysis.leaderboard import Board
 from textclf_tasks.lab.analysis.ranking import Ranking
 from textclf_tasks.lab.analysis.scores import Entry
@@ -86,8 +86,10 @@ def plots_of(boards: Sequence[Board], notes: list[str]) -> list[Plot]:
     plots = [Plot(f"Score against shots: {each.title}", [each]) for each in _over_shots(boards)]
     for board in boards:
         charts = [chart for column in board.columns for chart in _of_column(column, notes)]
-        for axis, own in grouped(charts, lambda chart: chart.axis).items():
-            plots.append(Plot(f"Score against {axis[0].lower()}{axis[1:]}: {board.title}", own))
+        for axis, same_axis in grouped(charts, lambda chart: chart.axis).items():
+            plots.append(
+                Plot(f"Score against {axis[0].lower()}{axis[1:]}: {board.title}", same_axis)
+            )
     return plots
 
 
@@ -108,19 +110,19 @@ def _over_shots(boards: Sequence[Board]) -> Iterator[Chart]:
         if (shots := board.setting.shots) is not None
         for column in board.columns
     ]
-    for own in grouped(sorted(found, key=itemgetter(1)), itemgetter(0)).values():
+    for points in grouped(sorted(found, key=itemgetter(1)), itemgetter(0)).values():
         lines: Lines = {}
-        for _, shots, column in own:
+        for _, shots, column in points:
             for system, entry in column.entries.items():
                 if entry.is_ranked:
                     lines.setdefault(system, []).append((shots, entry))
         if len({shots for line in lines.values() for shots, _ in line}) < 2:
             continue
-        first = own[0][2]
+        first = points[0][2]
         trained = {e.name: e.value for e in list(first.supervised.values())[:1]}
         title = first.title + (f", {i.n:,} {i.split} items" if (i := first.items) else "")
         longest = sorted(lines.items(), key=lambda pair: (-len(pair[1]), -pair[1][-1][1].value))
-        yield Chart(SHOTS, title, [c for *_, c in own], dict(longest), _levels(first) | trained)
+        yield Chart(SHOTS, title, [c for *_, c in points], dict(longest), _levels(first) | trained)
 
 
 def _of_column(column: Ranking, notes: list[str]) -> Iterator[Chart]:
@@ -148,11 +150,11 @@ def _steps(column: Ranking, notes: list[str]) -> Lines:
         if _repeated_steps(alike):  # The callback's steps and the folders may be of one run.
             parts = grouped(alike, lambda pair: re.sub(r"\d+$", "*", pair[0].label))
         tags = ", ".join(variant_tags(first.runs[0]))
-        for series, own in parts.items():
+        for series, checkpoints in parts.items():
             name = f"{series} [{tags}]" if tags else series
-            twice = _repeated_steps(own)
+            twice = _repeated_steps(checkpoints)
             if not twice and name not in lines:
-                lines[name] = sorted(((s.step or 0, e) for s, e in own), key=itemgetter(0))
+                lines[name] = sorted(((s.step or 0, e) for s, e in checkpoints), key=itemgetter(0))
                 continue
             where = f" at step {twice[0]}" if twice else ""
             note = (
@@ -165,7 +167,9 @@ def _steps(column: Ranking, notes: list[str]) -> Lines:
 
 
 def _repeated_steps(points: Sequence[tuple[TrainingStage, Entry]]) -> list[int | None]:
-    return [step for step, own in grouped(points, lambda pair: pair[0].step).items() if own[1:]]
+    return [
+        step for step, at_step in grouped(points, lambda pair: pair[0].step).items() if at_step[1:]
+    ]
 
 
 def _usage(entry: Entry) -> object:

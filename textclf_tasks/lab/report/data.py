@@ -5,14 +5,13 @@ from dataclasses import asdict
 from typing import Any
 
 from textclf_tasks.lab.analysis.breakdown import Breakdown
-from textclf_tasks.lab.analysis.cheapest import cheapest_in
 from textclf_tasks.lab.analysis.compare import SuiteComparison, TaskComparison
+from textclf_tasks.lab.analysis.costs import cheapest_in, spending_columns, timing_of
 from textclf_tasks.lab.analysis.exposure import TrainingGap
 from textclf_tasks.lab.analysis.flags import worded
 from textclf_tasks.lab.analysis.leaderboard import Board
 from textclf_tasks.lab.analysis.ranking import Comparison, Ranking
 from textclf_tasks.lab.analysis.scores import Entry
-from textclf_tasks.lab.analysis.spending import spending_columns, timing_of
 from textclf_tasks.lab.analysis.summary import auc_columns, scaling_columns
 from textclf_tasks.lab.report.contents import Report
 from textclf_tasks.lab.report.published import PUBLISHED, REFERENCES

@@ -44,8 +44,8 @@ def _named_runs(report: Report) -> Iterator[tuple[str, Run]]:
         {(r.signature.task, r.template_name) for _, r in runs}, lambda pair: pair[0]
     )
     for system, run in runs:
-        shots, own = run.signature.shots, templates[run.signature.task]
-        template = run.template_name if sum(bool(name) for _, name in own) > 1 else ""
+        shots, names = run.signature.shots, templates[run.signature.task]
+        template = run.template_name if sum(bool(name) for _, name in names) > 1 else ""
         parts = system, "all data" if shots is None else f"{shots}-shot", template
         yield ", ".join([*filter(None, parts), *repeat_names(run)]), run
 
@@ -56,17 +56,17 @@ def items_csv(report: Report) -> str:
     columns = {name: number for number, name in enumerate(dict(named), 1)}
     texts = ["text"] if report.has_texts else []
     lines = [",".join(map(_quoted, ["task", "data", "split", "id", *texts, "gold", *columns]))]
-    for items, own in grouped(named, lambda pair: _whole_split(pair[1])).items():
-        own.sort(key=lambda pair: len(pair[1].ids))  # Of equal runs, the larger prevails.
-        ids = {run.signature.items: run.ids for _, run in reversed(own)}
+    for items, runs_of_split in grouped(named, lambda pair: _whole_split(pair[1])).items():
+        runs_of_split.sort(key=lambda pair: len(pair[1].ids))  # Of equal runs, the larger prevails.
+        ids = {run.signature.items: run.ids for _, run in reversed(runs_of_split)}
         row_of = {item: row for row, item in enumerate(dict.fromkeys(chain(*ids.values())))}
         rows = {key: np.array([row_of[item] for item in each]) for key, each in ids.items()}
         numbers, table = {"": 0}, np.zeros((len(row_of), 1 + len(columns)), dtype=int)
-        for name, run in own:
+        for name, run in runs_of_split:
             table[rows[run.signature.items], 0] = _numbered(run.gold, run, numbers)
             table[rows[run.signature.items], columns[name]] = _numbered(run.pred, run, numbers)
         cells = np.array(list(map(_quoted, numbers)), dtype=object)[table].tolist()
-        known = report.lookup.items(own[-1][1])
+        known = report.lookup.items(runs_of_split[-1][1])
         for item, answers in zip(row_of, cells, strict=True):
             shown = [known[item].text if item in known else ""] if texts else []
             start = items.task, items.data, items.split, item, *shown
@@ -89,15 +89,17 @@ def mistakes_data(report: Report, detailed: Sequence[Breakdown]) -> dict[str, An
     sets: list[dict[str, Any]] = []
     runs: dict[Breakdown, dict[str, Any]] = {}
     room = MOST_TEXTS if report.has_texts else 0
-    for own in grouped(detailed, lambda each: ItemSet.of(each.run)).values():
-        first, numbers = own[0].run, dict[str, int]()
-        for each in own:
+    for breakdowns in grouped(detailed, lambda each: ItemSet.of(each.run)).values():
+        first, numbers = breakdowns[0].run, dict[str, int]()
+        for each in breakdowns:
             said = _numbered(each.run.pred[each.wrong], first, numbers)
             runs[each] = {"set": len(sets), "rows": _packed(each.wrong), "said": _packed(said)}
             if each.confidence is not None:
                 runs[each]["sure"] = _packed(np.rint(100 * each.confidence).astype(int))
         known = report.lookup.items(first)
-        missed = np.unique(np.concatenate([each.wrong for each in own]))[: room if known else 0]
+        missed = np.unique(np.concatenate([each.wrong for each in breakdowns]))[
+            : room if known else 0
+        ]
         texts = {row: shortened(known[first.ids[row]].text) for row in missed.tolist()}
         gold, room = _packed(_numbered(first.gold, first, numbers)), room - len(texts)
         sets.append({"ids": list(first.ids), "texts": texts, "gold": gold, "answers": [*numbers]})

@@ -42,7 +42,7 @@ def _table(table: ReportTable, number: int) -> str:
     over_seeds = all(entry.seed_sd is not None for entry in ranked)
     spread = "the standard deviation over seeds" if over_seeds else "the standard error"
     # The caption speaks only of what this table shows.
-    shown = [cell.entry for s in table.sections for _, own in s.rows for cell in own if cell.entry]
+    shown = [cell.entry for s in table.sections for _, row in s.rows for cell in row if cell.entry]
     legend = {
         f"After \u00b1 stands {spread}.": over_seeds or any(math.isfinite(e.error) for e in shown),
         f"Of the ranked rows, bold marks the best and those {UNDECIDED} from it. {TIES}": any(

@@ -25,17 +25,17 @@ def template_tables(boards: Sequence[Board]) -> list[ReportTable]:
         if entry.runs[0].signature.template and entry.is_ranked and not board.setting.chosen_on_dev
     ]
     tables = []
-    for items, own in grouped(entries, lambda each: each[0].items).items():
-        runs = [run for _, _, entry in own for run in entry.runs]
+    for items, of_task in grouped(entries, lambda each: each[0].items).items():
+        runs = [run for _, _, entry in of_task for run in entry.runs]
         templates = sorted({run.template_name for run in runs})
         if items is None or len(templates) < 2:
             continue
         rows = []
-        for _, setting, entry in own:
+        for _, setting, entry in of_task:
             by_name = grouped(entry.runs, lambda run: run.template_name)
             cells = [_mean_cell(by_name[t]) if t in by_name else TableCell() for t in templates]
             rows.append((f"{entry.system}, {setting.shots}-shot", cells))
-        title = f"{own[0][0].title} by template, {items.n:,} {items.split} items"
+        title = f"{of_task[0][0].title} by template, {items.n:,} {items.split} items"
         protocol = f"Mean {metric_title(items.metric)} over seeds, in percent."
         tables.append(ReportTable(title, ["Model", *templates], protocol, [Section("", rows)]))
     return tables
@@ -48,8 +48,10 @@ def _mean_cell(runs: Sequence[Run]) -> TableCell:
 
 def automation_tables(rows: Sequence[Automation]) -> list[ReportTable]:
     tables = []
-    for task, own in sorted(grouped(rows, lambda row: row.task).items()):
-        lines = [(name, _cells(each)) for name, each in grouped(own, lambda row: row.name).items()]
+    for task, of_task in sorted(grouped(rows, lambda row: row.task).items()):
+        lines = [
+            (name, _cells(each)) for name, each in grouped(of_task, lambda row: row.name).items()
+        ]
         lines.sort(key=lambda line: (line[1][1].value is None, -(line[1][1].value or 0), line[0]))
         protocol = (
             "Shares, in percent, and items are means over the runs, and accuracy is the mean over "
@@ -58,7 +60,7 @@ def automation_tables(rows: Sequence[Automation]) -> list[ReportTable]:
             "textclf predict uses the dev run's system; a baseline's test run may have trained on "
             "the dev items too."
         )
-        title = f"{task}: what needs no review at {100 * own[0].target:.4g}% accuracy"
+        title = f"{task}: what needs no review at {100 * of_task[0].target:.4g}% accuracy"
         tables.append(ReportTable(title, ["Model", *_HEADER], protocol, [Section("", lines)]))
     return tables
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.analysis.breakdown import Breakdown, breakdown_of
-from textclf_tasks.lab.analysis.cheapest import cheapest_in
 from textclf_tasks.lab.analysis.choose_on_dev import setting_in_words
+from textclf_tasks.lab.analysis.costs import cheapest_in
 from textclf_tasks.lab.analysis.leaderboard import Board
 from textclf_tasks.lab.analysis.ranking import Ranking
 from textclf_tasks.lab.analysis.scores import Entry
@@ -44,7 +44,7 @@ def page_data(report: Report) -> tuple[Data, Data]:
     prompt_of = PromptCache(report.lookup).of if report.has_texts else lambda _: None
     charts, styles = [c for plot in report.plots for c in plot.charts], styles_of(report.plots)
     tests = list(dict.fromkeys(each.test for column in columns for each in column.comparisons))
-    own = {
+    by_column = {
         column: {
             "tests": number,
             "plot": as_text(scores_panel(column)),
@@ -56,7 +56,9 @@ def page_data(report: Report) -> tuple[Data, Data]:
     }
     data = {
         "first": max(report.boards, key=_opening_priority).title,
-        "boards": [_board(b, t, own) for b, t in zip(report.boards, report.tables, strict=True)],
+        "boards": [
+            _board(b, t, by_column) for b, t in zip(report.boards, report.tables, strict=True)
+        ],
         "charts": [{"across": c.axis, "svg": as_text(lines_panel(c, styles))} for c in charts],
         "tables": list(map(_table, [*report.other_tables, *report.by_template])),
         "tests": tests,
@@ -82,7 +84,7 @@ def _table(table: ReportTable) -> Data:
     return {"title": table.title, "header": table.header, "rows": texts, "note": table.protocol}
 
 
-def _board(board: Board, table: ReportTable, own: dict[Ranking, Data]) -> Data:
+def _board(board: Board, table: ReportTable, by_column: dict[Ranking, Data]) -> Data:
     columns = [
         {
             "id": each.task,
@@ -90,7 +92,7 @@ def _board(board: Board, table: ReportTable, own: dict[Ranking, Data]) -> Data:
             "verdict": column_verdict(each),
             "close": _close_calls(each),
             "cheapest": list(map(str, cheapest_in(each))),
-            **own[each],
+            **by_column[each],
         }
         for each in board.columns
     ]

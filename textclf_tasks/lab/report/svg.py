@@ -34,7 +34,7 @@ _MARKERS = (  # for the systems that share a colour
 _FONT = "Arial, Helvetica, sans-serif"
 _DASHES = ("2 3", "7 4")
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 360, 48, 340, 30, 220  # of a panel, and of its axes
-_KEY_HEIGHT, _SCORE_HEIGHT = 16, 26  # of a row
+_KEY_HEIGHT, _SCORE_HEIGHT = 16, 32  # of a row
 _LINE_LENGTH = 54  # in characters, across a panel
 _PANELS_ACROSS = 3
 
@@ -84,10 +84,11 @@ def scores_panel(column: Ranking) -> Element:
     )
     for tick in ticks:
         _add(svg, "text", str(tick), x=x(tick / 100), y=48, text_anchor="middle")
-    rows = _rows(svg, 54, _SCORE_HEIGHT)
+    rows, track = _rows(svg, 54, _SCORE_HEIGHT), [(x(0), 20.0), (x(1), 20.0), (math.nan, 0.0)]
+    track += [(x(tick / 100), y) for tick in ticks for y in (17, 23, math.nan)]
     for entry in entries:
         row = _add(rows, "g", data_name=entry.name)
-        _line(row, [(x(tick / 100), y) for tick in ticks for y in (14, 26, math.nan)], GREY, 0.3)
+        _line(row, track, GREY, 0.3)
         if column.majority is not None:
             place = x(column.majority)
             _line(row, [(place, 14), (place, 26)], GREY, stroke_dasharray="2 2")

@@ -4,13 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.analysis.cheapest import cheapest_in
 from textclf_tasks.lab.analysis.choose_on_dev import setting_in_words
+from textclf_tasks.lab.analysis.costs import cheapest_in, spending_headings, spending_of
 from textclf_tasks.lab.analysis.flags import FlagKind
 from textclf_tasks.lab.analysis.leaderboard import Board
 from textclf_tasks.lab.analysis.ranking import Ranking
 from textclf_tasks.lab.analysis.scores import Entry
-from textclf_tasks.lab.analysis.spending import spending_headings, spending_of
 from textclf_tasks.lab.report.published import PUBLISHED
 from textclf_tasks.lab.report.verdict import UNDECIDED, board_verdict
 from textclf_tasks.lab.runs.formatting import points, span
@@ -160,14 +159,16 @@ def board_table(board: Board) -> ReportTable:
 
 def _add_spending(table: ReportTable, board: Board) -> None:
     spent = {
-        name: spending_of([run for entry in own for run in entry.runs])
-        for name, own in grouped(board.entries, lambda entry: entry.system).items()
+        name: spending_of([run for entry in of_system for run in entry.runs])
+        for name, of_system in grouped(board.entries, lambda entry: entry.system).items()
     }
     for index, heading in spending_headings(list(spent.values())).items():
         table.header.append(heading)
         for name, cells in (row for section in table.sections for row in section.rows):
-            own = spent.get(name)
-            cells.append(TableCell(own.worded()[index], own[index]) if own else TableCell())
+            of_system = spent.get(name)
+            cells.append(
+                TableCell(of_system.worded()[index], of_system[index]) if of_system else TableCell()
+            )
 
 
 def entry_cell(entry: Entry | None) -> TableCell:
@@ -185,7 +186,9 @@ def _protocol(board: Board) -> str:
         return f"{metric} on {column.items.n:,} {column.items.split} items"
 
     kinds = grouped(board.tasks.values(), measured)
-    listed = "; ".join(f"{', '.join(c.title for c in own)}: {kind}" for kind, own in kinds.items())
+    listed = "; ".join(
+        f"{', '.join(c.title for c in columns)}: {kind}" for kind, columns in kinds.items()
+    )
     entries = board.entries
     sentences = [f"Scores are in percent. {listed}."]
     counts = {
@@ -256,9 +259,9 @@ def _wording_notes(column: Ranking, chosen_on_dev: bool) -> list[str]:
     if len(kinds) < 2:
         return []
     ran = (
-        f"{' and '.join(each.system for each in own[:2])}{_and_more(len(own) - 2)} ran "
-        + " and ".join(sorted(set(map(_wording_of, own[0].runs))))
-        for own in kinds.values()
+        f"{' and '.join(each.system for each in alike[:2])}{_and_more(len(alike) - 2)} ran "
+        + " and ".join(sorted(set(map(_wording_of, alike[0].runs))))
+        for alike in kinds.values()
     )
     return [
         f"On {column.title}, the rows did not all run the same wording, so part of a gap may be "

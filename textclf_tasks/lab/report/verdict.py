@@ -80,8 +80,8 @@ def board_verdict(board: Board) -> str:
     wins = grouped(columns, lambda column: tuple(_sharing_first_place(column)))
     firsts = (
         f"{_listed(list(names))} {'is first' if len(names) == 1 else 'share first place'} on "
-        + _listed([f"{each.title} ({points(each.tested[0].value)})" for each in own])
-        for names, own in sorted(wins.items(), key=lambda pair: -len(pair[1]))
+        + _listed([f"{each.title} ({points(each.tested[0].value)})" for each in columns_won])
+        for names, columns_won in sorted(wins.items(), key=lambda pair: -len(pair[1]))
     )
     contested = [column.title for column in columns if len(column.tested) > 1]
     real = [title for title in contested if not by_title[title].tested[0].tied_with]

@@ -310,6 +310,6 @@ def confidence(adjusted: np.ndarray, pred: np.ndarray, is_probability: bool) -> 
     if is_probability:
         values = np.where(chosen, softmax(adjusted, axis=1), 0).sum(axis=1)
     else:
-        own = np.where(chosen, adjusted, -np.inf).max(axis=1)
-        values = own - np.where(chosen, -np.inf, adjusted).max(axis=1)
+        chosen_score = np.where(chosen, adjusted, -np.inf).max(axis=1)
+        values = chosen_score - np.where(chosen, -np.inf, adjusted).max(axis=1)
     return np.where(pred < 0, np.nan, values)

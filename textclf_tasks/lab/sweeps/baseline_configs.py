@@ -48,8 +48,8 @@ def baseline_config(
     plugin = BASELINES.get(values["baseline"])
     # A plug-in's setting may have the name of a resource.
     keys = [*BASELINE_KEYS, *(key for key in RESOURCES if key not in plugin.declared)]
-    own = {key: values.pop(key) for key in keys if key in values}
-    fields = Fields(own, keys, f"a baseline of {study.where}")
+    given = {key: values.pop(key) for key in keys if key in values}
+    fields = Fields(given, keys, f"a baseline of {study.where}")
     counts: list[int | None] = [*shots, None] if ALL in plugin.learns_from else [*shots]
     if "shots" in fields:
         counts = list(map(parse_shots, listed(fields.get("shots"))))

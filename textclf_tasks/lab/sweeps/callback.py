@@ -63,7 +63,9 @@ class EvaluationCallback(TrainerCallback):
         if not state.is_world_process_zero or not settings.get("output"):
             settings["output"] = self._scratch.name
         runs = evaluate(self._trainer.model, self._tokenizer, **settings).runs
-        scores = {key: fmean(run.headline[0] for run in own) for key, own in _by_key(runs).items()}
+        scores = {
+            key: fmean(run.headline[0] for run in logged) for key, logged in _by_key(runs).items()
+        }
         for key in scores.keys() & metrics.keys():
             raise TextclfError(f"two callbacks log {key}; give one callback both their settings")
         metrics.update(scores)  # for `metric_for_best_model`

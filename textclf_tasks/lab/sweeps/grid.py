@@ -42,7 +42,9 @@ class Grid:
             # The shards that share a model take turns, so that each gets some of every task.
             shares = grouped(numbers, lambda n: n * count // len(groups))
             turns = sorted(
-                (n / len(own), owner) for owner, own in shares.items() for n in range(len(own))
+                (n / len(dealt), owner)
+                for owner, dealt in shares.items()
+                for n in range(len(dealt))
             )
             mine += [n for n, (_, owner) in zip(numbers, turns, strict=True) if owner == index]
         return self.only(cell for number in mine for cell in groups[number])
@@ -83,7 +85,7 @@ def build_grid(study: Study) -> Grid:
     }
     for task in study.tasks:
         refuse_near_misses(task.defaults, task)
-    asked = [each for own in options.values() for each in own]
+    asked = [each for listed in options.values() for each in listed]
     has_encoder = any(config.axes.get("shot_encoder", (None,))[0] for config in study.configs)
     if has_encoder and not any(SAMPLERS.get(each.sampler).embeds for each in asked):
         raise TextclfError("no cell would use shot_encoder; add --samplers embedding, or drop it")

@@ -68,30 +68,30 @@ def model_configs(
     if "baseline" in block:
         raise TextclfError(f"list each baseline of {where} under `baselines:`, not `models:`")
     shared = {key: study.get(key) for key in MODEL_KEYS if key in study}
-    own = Fields(block, (*MODEL_KEYS, "shots"), f"a model of {where}").values
-    for key in own.keys() & given.keys():
-        names = (parse_arguments(key, each.get(key, "")).keys() for each in (shared, own))
+    of_model = Fields(block, (*MODEL_KEYS, "shots"), f"a model of {where}").values
+    for key in of_model.keys() & given.keys():
+        names = (parse_arguments(key, each.get(key, "")).keys() for each in (shared, of_model))
         if key not in _MERGED or next(names) & next(names):
             raise TextclfError(f"--{key} would not apply: a model of {where} sets its own")
-    if "shots" in own:
-        shots = shot_counts(own.pop("shots"))
-    fields = Fields(shared | own, MODEL_KEYS, where)
+    if "shots" in of_model:
+        shots = shot_counts(of_model.pop("shots"))
+    fields = Fields(shared | of_model, MODEL_KEYS, where)
     own_axes = {**axes, **{name: axis_of(fields, name) for name in _PER_MODEL}}
-    for config in language_models(shared, own, where, budget):
+    for config in language_models(shared, of_model, where, budget):
         yield replace(config, shots=shots, axes=own_axes, resources=resources_of(fields))
 
 
 def language_models(
-    base: Mapping[str, Any], own: Mapping[str, Any], where: str, budget: Budget
+    base: Mapping[str, Any], overrides: Mapping[str, Any], where: str, budget: Budget
 ) -> Iterator[SystemConfig]:
     """Yields the model, or the checkpoints, that `own` describes on top of `base`."""
     # Baselines alone need no lm-eval, which takes a second to import.
     from textclf_tasks.lab.systems.language_models import hosted, in_memory, loading, model
 
-    fields = Fields({**base, **own}, MODEL_KEYS, where)
+    fields = Fields({**base, **overrides}, MODEL_KEYS, where)
     arguments, generation = (
         loading.parse_arguments(key, base.get(key, ""))
-        | loading.parse_arguments(key, own.get(key, ""))
+        | loading.parse_arguments(key, overrides.get(key, ""))
         for key in _MERGED
     )
     loaded = None
@@ -103,7 +103,7 @@ def language_models(
     batch_size = str(fields.get("batch_size", backend.batch_size))
     if not batch_size.startswith("auto"):
         as_integer("batch_size", batch_size, minimum=1)
-    typed = (each.get("model_args", "") for each in (own, base))
+    typed = (each.get("model_args", "") for each in (overrides, base))
     raw = reduce(raw_arguments, typed, arguments)
     for more, stage in series_entries(fields, arguments, loaded.name if loaded else None):
         settings = model.ModelSettings(
@@ -176,8 +176,8 @@ def _folders(patterns: tuple[str, ...], name: str, arguments: Mapping[str, Any])
     root = common.parent if common in parents else common
     stages = {}
     for folder in folders:
-        own = folder.parent.relative_to(root).as_posix()
-        series = own if not name else name if len(parents) == 1 else f"{name}/{own}"
+        place = folder.parent.relative_to(root).as_posix()
+        series = place if not name else name if len(parents) == 1 else f"{name}/{place}"
         stage = TrainingStage.of(series, folder.name)
         if stage.step is None:
             stage = stage._replace(step=_step_saved_in(folder))

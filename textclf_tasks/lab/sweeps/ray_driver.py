@@ -54,10 +54,10 @@ def _connected(address: str) -> Iterator[Any]:
     if ray.is_initialized():
         yield ray
         return
-    own = {"include_dashboard": False} if address == LOCAL else {}
+    settings = {"include_dashboard": False} if address == LOCAL else {}
     try:
         try:
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **settings)
         except (ConnectionError, ValueError) as error:
             raise TextclfError(
                 f"cannot join a Ray cluster at {address!r} ({error}). Start one with "
@@ -144,14 +144,14 @@ class _Cluster:
         for alike in grouped(by_system, lambda system: bool(needs[system]["GPU"])).values():
             total = sum(len(by_system[system]) for system in alike)
             for system in alike:
-                own, wanted = by_system[system], needs[system]
+                work, wanted = by_system[system], needs[system]
                 system.release()
                 hides_gpus = not wanted["GPU"] and not self._grid.configs[system].device
                 setup = WorkerSetup(code, ray.cloudpickle.dumps(system), os.getcwd(), hides_gpus)
                 placed = actor.options(num_gpus=wanted["GPU"], num_cpus=wanted["CPU"])
-                pool = _WorkerPool(own[::-1], partial(placed.remote, setup))
-                share = math.ceil(_max_workers(wanted, nodes) * len(own) / total)
-                for _ in range(min(len(own), share)):
+                pool = _WorkerPool(work[::-1], partial(placed.remote, setup))
+                share = math.ceil(_max_workers(wanted, nodes) * len(work) / total)
+                for _ in range(min(len(work), share)):
                     self._add_worker(pool)
 
     def _add_worker(self, pool: _WorkerPool) -> None:

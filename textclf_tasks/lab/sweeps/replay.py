@@ -91,8 +91,8 @@ class Replay:
         plugin = BASELINES.get(self.run.model.name)
         if not plugin.takes(self.run.config.shots):
             raise TextclfError(f"{plugin} no longer learns from what this run gave it")
-        own = {key: value for key, value in overrides.settings.items() if key in plugin.declared}
-        settings = plugin.settings(self.system | own, [task])
+        given = {key: value for key, value in overrides.settings.items() if key in plugin.declared}
+        settings = plugin.settings(self.system | given, [task])
         return Baseline(plugin, settings, overrides.model.get("device", ""))
 
     def _model(self, overrides: Overrides) -> System:

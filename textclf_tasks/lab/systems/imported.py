@@ -48,8 +48,8 @@ class PredictionFile:
         self.path, self._task = path, task
         names, words = task.labels.names, task.templates[task.default_template].words
         # A label word counts only where it is no class's name.
-        own = Classes(zip(names, names, strict=True))
-        spare = (pair for pair in zip(words, names, strict=True) if pair[0] not in own)
+        by_name = Classes(zip(names, names, strict=True))
+        spare = (pair for pair in zip(words, names, strict=True) if pair[0] not in by_name)
         self._classes = Classes([*spare, *zip(names, names, strict=True)])
         with open_table(table_query(path, [ID], layout)) as table:
             header = table.names
@@ -193,11 +193,11 @@ class ImportedPredictions(System):
                 f"{row.where}: the text is not that of item {item.id}. If the data has changed "
                 "since `textclf items`, predict again; if you only edited texts, drop that column"
             )
-        own = list(map(_shot, job.shots.for_item(item))) if job.shots else []
+        shots = list(map(_shot, job.shots.for_item(item))) if job.shots else []
         if row.shots not in (None, "") and _decoded(row.shots) not in (
-            own,
-            len(own),
-            str(len(own)),
+            shots,
+            len(shots),
+            str(len(shots)),
         ):
             raise TextclfError(
                 f"{row.where}: its shots are not this run's. Give `import` the --shots, --seed and "

@@ -65,9 +65,9 @@ def _in_class_order(frame: Any, labels: LabelSpace, fault: Fault) -> np.ndarray:
     indices = list(range(len(labels)))
     folded = [str(each).strip().casefold() for each in given], list(map(str.casefold, labels.names))
     namings: list[tuple[Any, Any]] = [(given, labels.names), (given, indices), folded]
-    for own, wanted in namings:
-        if len(own) == len(wanted) and set(own) == set(wanted):
-            return np.asarray(frame)[:, [own.index(each) for each in wanted]]
+    for offered, wanted in namings:
+        if len(offered) == len(wanted) and set(offered) == set(wanted):
+            return np.asarray(frame)[:, [offered.index(each) for each in wanted]]
     raise fault(
         f"scores in the columns {', '.join(map(str, given[:30]))}; name them "
         f"{', '.join(labels.names[:30])}, or return .to_numpy() if they are in that order"

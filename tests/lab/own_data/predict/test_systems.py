@@ -187,8 +187,8 @@ def test_a_record_cannot_ask_for_remote_code(saved, tiny_model, monkeypatch):
     generation = {"custom_generate": "someone/code", "trust_remote_code": "True", "top_k": "3"}
     model = replace(run.model, name="someone/model", revision="0" * 40, arguments=asked)
     run = replace(run, model=model, details=RunDetails(gen_kwargs=generation))
-    monkeypatch.setattr(local, "LanguageModel", lambda settings: settings)
-    settings = Replay(run, load_task("textclf_demo")).cell(Overrides(), Path()).system
+    monkeypatch.setattr(local.LocalModel, "_identify", lambda _: model)
+    settings = Replay(run).cell(load_task("textclf_demo"), Overrides(), Path()).system._settings
     assert settings.arguments.keys() == {"pretrained", "revision", "dtype"}
     assert settings.generation == {"top_k": 3}
 

@@ -34,7 +34,9 @@ def find_run(place: Path, lookup: TaskLookup) -> Run:
     if len(setups) == 1:
         return largest_run(runs, "test") or largest_run(runs, "dev") or runs[0]
     # By dev where there is one, so that the test scores do not make the choice.
-    shown = [largest_run(own, "dev") or largest_run(own, "test") or own[0] for own in setups]
+    shown = [
+        largest_run(setup, "dev") or largest_run(setup, "test") or setup[0] for setup in setups
+    ]
     shown.sort(key=lambda r: (r.signature.task, r.signature.split != "dev", -r.headline[0]))
     names = system_names(runs)
     lines = [f"  {_describe(run, names[system_key(run)])}\n    {run.path}" for run in shown]

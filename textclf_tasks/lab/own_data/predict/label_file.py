@@ -42,8 +42,8 @@ def work_folder(output: Path) -> Path:
 def answers_folder(run: Run, output: Path) -> Path:
     """Returns the folder of runs under which a server's answers are kept: the run's own."""
     assert run.path
-    own, name = run.path.absolute().parent, folder_name(run.model)
-    folder = own.parent if own.name == name else own
+    beside, name = run.path.absolute().parent, folder_name(run.model)
+    folder = beside.parent if beside.name == name else beside
     # An earlier release kept them under the output's name.
     if (earlier := output.with_suffix(".answers") / name / ANSWERS_FILE).is_file():
         with closing(AnswerStore(folder / name)) as store:

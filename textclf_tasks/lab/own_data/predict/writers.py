@@ -145,16 +145,17 @@ def _write_delimited(delimiter: str, path: Path, table: LabelledTable) -> None:
         header = source.names if was_delimited else map(_as_text, source.names)
         writer.writerow([*header, *table.added])
         for cells, ours in table.rows:
-            own = source.in_order(cells)
-            writer.writerow([*(own if was_delimited else map(_as_text, own)), *map(_as_text, ours)])
+            theirs = source.in_order(cells)
+            kept = theirs if was_delimited else map(_as_text, theirs)
+            writer.writerow([*kept, *map(_as_text, ours)])
 
 
 def _write_json(is_a_list: bool, path: Path, table: LabelledTable) -> None:
     names = _distinct(table.source.names)
     with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
         for number, (cells, ours) in enumerate(table.rows):
-            own = cells if isinstance(cells, dict) else dict(zip(names, cells, strict=False))
-            line = _as_json(own | dict(zip(table.added, ours, strict=True)))
+            user_cells = cells if isinstance(cells, dict) else dict(zip(names, cells, strict=False))
+            line = _as_json(user_cells | dict(zip(table.added, ours, strict=True)))
             file.write(f"{',' if number else '['}\n{line}" if is_a_list else f"{line}\n")
         file.write("\n]\n" if is_a_list else "")
 
@@ -176,13 +177,13 @@ def _write_parquet(path: Path, table: LabelledTable) -> None:
     for name, kind in table.added.items():
         schema = schema.append(pa.field(name, kinds[kind]))
 
-    def own(cells: Cells) -> list[Any]:
+    def their_cells(cells: Cells) -> list[Any]:
         values = source.in_order(cells)
         if source.schema:
             return values
         return [v if v is None else str(_flat(v)).encode(errors="backslashreplace") for v in values]
 
-    rows = ([*own(cells), *ours] for cells, ours in table.rows)
+    rows = ([*their_cells(cells), *ours] for cells, ours in table.rows)
     with pq.ParquetWriter(path, schema) as writer:
         while batch := list(islice(rows, _ROWS_AT_ONCE)):
             writer.write_table(pa.table(list(zip(*batch, strict=True)), schema=schema))

@@ -67,6 +67,7 @@ function filtered(drawn, filter) {
   if (filter.trim() && others.length < systems.length) {
     others.forEach((each) => each.remove());
     svg.querySelectorAll("[display]").forEach((each) => each.removeAttribute("display"));
+    svg.firstChild.textContent = svg.firstChild.textContent.replace(/ \(\d+ of \d+ named\)$/, "");
     const rows = svg.querySelector(".rows");
     const top = (number) => Number(rows.dataset.top) + number * rows.dataset.height;
     [...rows.children].forEach((row, number) => row.setAttribute("transform", `translate(0,${top(number)})`));

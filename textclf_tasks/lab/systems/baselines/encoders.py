@@ -141,11 +141,11 @@ def _cloze(encoder: Encoder, prompt: str, text: str, word: str) -> _Cloze:
     surplus = len(encoded.input_ids) - max_length(tokenizer, encoder.model)
     in_word = within(start, len(word))
     dropped = set(within(len(lead), len(text))[-surplus:] if surplus > 0 else ())
-    own = [encoded.input_ids[number] for number in in_word]
-    if not own or tokenizer.unk_token_id in own:
+    word_ids = [encoded.input_ids[number] for number in in_word]
+    if not word_ids or tokenizer.unk_token_id in word_ids:
         raise TextclfError(
             f"the encoder has no tokens for {word!r}; choose another under `rivals:`"
         )
     kept = [n for n in range(len(encoded.input_ids)) if n not in dropped or n in in_word]
     tokens = (tokenizer.mask_token_id if n in in_word else encoded.input_ids[n] for n in kept)
-    return _Cloze(tuple(tokens), list(map(kept.index, in_word)), own)
+    return _Cloze(tuple(tokens), list(map(kept.index, in_word)), word_ids)

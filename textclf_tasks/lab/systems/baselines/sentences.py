@@ -71,8 +71,10 @@ def contrastive_pairs(
     gold: np.ndarray, count: int, generator: np.random.Generator
 ) -> Iterator[tuple[int, int, int]]:
     """Pairs each shot with `count` that share a label with it (1), and `count` that do not (0)."""
-    for row, own in enumerate(gold):
-        is_alike = gold == own if gold.ndim == 1 else (gold @ own > 0) | (gold == own).all(axis=1)
+    for row, label in enumerate(gold):
+        is_alike = (
+            gold == label if gold.ndim == 1 else (gold @ label > 0) | (gold == label).all(axis=1)
+        )
         for target, partners in enumerate(map(np.flatnonzero, (~is_alike, is_alike))):
             for other in generator.choice(partners, count) if len(partners) else ():
                 yield row, int(other), target

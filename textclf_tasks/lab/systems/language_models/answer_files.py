@@ -8,8 +8,14 @@ from pathlib import Path
 from textclf_tasks.corpora.tables.files import file_digest, open_table, opened_text, table_query
 from textclf_tasks.corpora.tables.table import check_row_count, normalise_name
 from textclf_tasks.errors import TextclfError, unknown
-from textclf_tasks.harness.failures import Failure, FailureKind, failure_in
-from textclf_tasks.harness.responses import ABORTED, finish_of, parse_reply
+from textclf_tasks.harness.responses import (
+    ABORTED,
+    Failure,
+    FailureKind,
+    failure_in,
+    finish_of,
+    parse_reply,
+)
 from textclf_tasks.lab.systems.language_models.offline import Lines
 from textclf_tasks.prompting.replies import Reply
 from textclf_tasks.spec.credentials import scrubbed

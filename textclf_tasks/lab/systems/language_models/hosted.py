@@ -14,9 +14,9 @@ from textclf_tasks.backends.hosted.budget import Call, Endpoint
 from textclf_tasks.backends.hosted.dispatch import Dispatcher, Unanswered
 from textclf_tasks.backends.hosted.settings import ServerSettings
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.harness.failures import Failure
 from textclf_tasks.harness.fit import fewest_tokens, find_misfit, was_cut
 from textclf_tasks.harness.request_builder import RequestBuilder
+from textclf_tasks.harness.responses import Failure
 from textclf_tasks.lab.runs.answer_store import AnswerStore, answer_key
 from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.lab.systems.interface import Job, Quote
@@ -120,9 +120,9 @@ class HostedModel(LanguageModel):
             self._send_missing(lm, plan, calls(), store, job.is_part)
             rows, remaining = {}, iter(keys)
             for item, count in zip(items, counts, strict=True):
-                own = list(islice(remaining, count))
-                row = builder.row(item, [store.get(key) for key in own])  # type: ignore[misc]
-                rows[item.id] = with_answer_keys(row, own, plan)
+                item_keys = list(islice(remaining, count))
+                row = builder.row(item, [store.get(key) for key in item_keys])  # type: ignore[misc]
+                rows[item.id] = with_answer_keys(row, item_keys, plan)
         if plan.options.mode_info.model_writes and not (job.probes_only or job.is_part):
             check_answers(np.array([row["invalid"] for row in rows.values()]))
         return [rows[item.id] for item in job.items]

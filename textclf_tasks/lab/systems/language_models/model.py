@@ -185,8 +185,10 @@ class LanguageModel(System):
         return self._loaded
 
     def _open(self) -> Any:
-        own = self._settings
-        return loading.load_model(own.backend.name, own.arguments, own.batch_size, own.device)
+        settings = self._settings
+        return loading.load_model(
+            settings.backend.name, settings.arguments, settings.batch_size, settings.device
+        )
 
     def _load_tokenizer(self) -> _Loaded | None:
         if self._tokenizer_only is None and self._settings.backend.in_process:
@@ -220,4 +222,7 @@ class LocalModel(LanguageModel):
         keys = [[answer_key(reply.text, reply.finish) for reply in each] for each in task.replies]
         with closing(self._store(job)) as store:
             store.update(dict(zip(chain(*keys), chain(*task.replies), strict=True)))
-        return [with_answer_keys(row, own, plan) for row, own in zip(task.rows, keys, strict=True)]
+        return [
+            with_answer_keys(row, item_keys, plan)
+            for row, item_keys in zip(task.rows, keys, strict=True)
+        ]
