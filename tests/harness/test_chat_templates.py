@@ -59,7 +59,6 @@ def test_a_label_is_scored_where_the_template_would_put_it(lm_with, shape, backe
         start, whole = (lm.tokenizer.encode(text) for text in (context.rstrip(), context + word))
         expected = plain_logprob(lm.model, start, whole[len(start) :])
         assert sample["score"]["scores"][0] == pytest.approx(expected, abs=1e-3)
-    assert ("@2|" in signature(results)) == (shape != "header")
 
 
 def test_a_template_that_was_right_keeps_its_prompts_and_signature(lm_with):
@@ -103,7 +102,6 @@ def test_shots_laid_out_once_give_what_the_template_gives(lm_with, multiturn):
 def test_a_system_instruction_reaches_a_model_with_no_system_role(lm_with, template):
     results = simple_evaluate(lm_with(template), **CHAT, system_instruction="Be brief.")
     assert all(each.startswith("<user>Be brief.\n\nClassify") for each in prompts(results).values())
-    assert "@2|" in signature(results)
 
 
 def test_a_system_instruction_stays_where_a_template_puts_it_only_before_an_answer(lm_with):

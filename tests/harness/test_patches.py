@@ -15,6 +15,7 @@ from support.harness import FakeLM, manager, simple_evaluate
 
 import textclf_tasks
 from textclf_tasks.harness import patches
+from textclf_tasks.lm_eval_workarounds import model_being_evaluated
 
 
 def changed(what, patch):
@@ -53,7 +54,7 @@ def test_the_model_is_found_while_requests_are_built(monkeypatch, tmp_path, cach
 
     lm, found = FakeLM(), []
     monkeypatch.setattr(
-        task, "model_being_evaluated", lambda: found.append(patches.model_being_evaluated()) or lm
+        task, "model_being_evaluated", lambda: found.append(model_being_evaluated()) or lm
     )
     simple_evaluate(lm, limit=1, use_cache=str(tmp_path / "cache") if cached else None)
     assert found == [lm, lm], changed(

@@ -19,6 +19,7 @@ from support.command import HEAD, arguments_for, lm_eval
 from support.families import LLAMA
 from support.harness import FakeLM, simple_evaluate
 from support.models import plain_logprob, random_model, shared_start, tokenizer
+from support.runs import save_as_of_0_3
 from support.servers import serve
 
 from textclf_tasks import Options, PromptPlan, TextclfError, load_task, read_run, sweep
@@ -155,7 +156,9 @@ def test_hf_and_textclf_hf_share_a_row_and_stored_runs_of_hf_do_not(llama, mode)
     settings = {"tasks": "textclf_demo", "limit": 12, "shots": 1, "seeds": [4], "mode": mode}
     (result,) = sweep(model="hf", model_args=arguments, gen_kwargs="max_gen_toks=2", **settings)
     run = read_run(result.path)
-    write_run(replace(run, model=replace(run.model, backend="hf")), Path("runs/earlier.parquet"))
+    save_as_of_0_3(
+        replace(run, model=replace(run.model, backend="hf")), Path("runs/earlier.parquet")
+    )
     runs, _ = load_runs([path for path in Path().iterdir() if path.name != "model"])
     assert len(system_names(runs)) == 2
     assert sorted((run.model.backend, run.signature.seed) for run in runs) == [

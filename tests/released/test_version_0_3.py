@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from support.runs import save_as_of_0_3
 
 from textclf_tasks import load_task, read_run, sweep
 from textclf_tasks.cli.main import main
@@ -15,6 +16,7 @@ from textclf_tasks.lab.report.contents import build_report
 from textclf_tasks.lab.runs.loading import load_runs
 from textclf_tasks.lab.runs.record import write_run
 from textclf_tasks.lab.systems.language_models import loading
+from textclf_tasks.spec.signature import Signature
 
 
 @pytest.fixture(autouse=True)
@@ -129,3 +131,23 @@ def test_the_rows_of_a_journal_of_predict_are_read():
         (labels.names[pred], round(sure, 6)) for pred, sure, _ in Journal(output, "key", labels)
     ]
     assert rows == list(zip(again.prediction, again.confidence, strict=True))
+
+
+def test_a_run_that_signs_less_than_a_later_one_gives_up_the_rows_name():
+    (cell,) = sweep(baselines=[{"baseline": "naive_bayes", "shots": 8}], tasks="textclf_demo")
+    run = read_run(cell.path)
+    later = Signature.of(run.signature.as_dict() | {"classes": "even"})
+    write_run(
+        replace(run, description=replace(run.description, signature=later)), Path("a.parquet")
+    )
+    save_as_of_0_3(run, Path("b.parquet"))
+    (board,) = build_report(["a.parquet", "b.parquet"]).boards
+    assert {entry.system: entry.runs[0].path.stem for entry in board.entries} == {
+        "naive_bayes": "a",
+        "naive_bayes [release 0.3.0]": "b",
+    }
+
+
+def test_the_page_says_that_a_corrected_runs_command_needs_its_release(textclf):
+    assert textclf("report", "runs/naive_bayes", "--output=page")[0] == 0
+    assert Path("page/index.html").read_text().count("the release 0.3.0 of textclf-tasks") == 1

@@ -1,6 +1,7 @@
 """Run records made from chosen predictions."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 
@@ -45,3 +46,11 @@ def trained_run(model, accuracy, **settings):
     config = RunConfig.of(signature.as_dict(), run.description.labels)
     description = replace(run.description, config=config, signature=signature)
     return replace(run, description=description, model=Model(model, "baseline"))
+
+
+def save_as_of_0_3(run, path):
+    """Writes a record whose description has the format of version 0.3.0."""
+    stored = run.description.to_json() | {"format": 3}
+    del stored["config"]
+    with patch.object(type(run.description), "to_json", lambda _: stored):
+        write_run(run, path)

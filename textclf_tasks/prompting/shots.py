@@ -123,13 +123,16 @@ class Shots:
 
     @property
     def are_uneven_by_chance(self) -> bool:
-        """Whether a sampler that balances the classes has to give some more shots than others."""
+        """Whether a sampler that balances the classes gives a spare shot to some of them.
+
+        A class that runs out of examples is rare, so its smaller share is no chance.
+        """
         labels = self._task.labels
         if not self.sampler.balanced or labels.multilabel or self.count <= len(labels):
             return False
         by_class = self._training(0 if self.corpus.cross_validated else None).by_class
         each, spare = divmod(self.count, len(labels))
-        return bool(spare) or any(len(by_class.get(name, ())) < each for name in labels.names)
+        return bool(spare) and all(len(by_class.get(name, ())) >= each for name in labels.names)
 
     @property
     def signed_seed(self) -> int:

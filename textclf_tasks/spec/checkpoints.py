@@ -20,6 +20,7 @@ CHECKPOINT_FILES = {
     "tokenizer": "tokenizer_config.json",
     **dict.fromkeys(("tokenizer_path", "lora_local_path", "steer_path"), ""),
 }
+_DTYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}  # by safetensors' names
 # Documents, logs and a trainer's state. A file of any other kind may be read, and so counts.
 _NEVER_LOADED = re.compile(
     r"(readme|licen[cs]e|notice|copying|use_policy|events\.out|rng_state|scheduler|scaler"
@@ -72,6 +73,23 @@ class Checkpoint:
         with suppress(StopIteration, OSError, ValueError, TypeError):
             return dict(json.loads(next(p for p in paths if p.name == "config.json").read_bytes()))
         return {}
+
+    def dtype(self) -> str:
+        """Returns the dtype that transformers would load it in, or "" if its files do not tell."""
+        from safetensors import SafetensorError, safe_open
+
+        config = self.config()
+        if declared := config.get("dtype") or config.get("torch_dtype"):
+            return str(declared)
+        kinds = set()
+        with suppress(OSError, SafetensorError):
+            for path in self._on_hub.parent.iterdir() if self._on_hub else self._files():
+                if path.suffix == ".safetensors":
+                    with safe_open(path, "numpy") as file:
+                        names = file.keys()
+                        kinds |= {_DTYPES.get(file.get_slice(n).get_dtype()) for n in names}
+        found = list(filter(None, kinds))
+        return found[0] if len(found) == 1 else ""
 
     def last_changed(self) -> float:
         """Returns when its files were last written or moved, or 0 if it is on the Hub."""

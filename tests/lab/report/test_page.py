@@ -183,7 +183,7 @@ def test_it_opens_with_one_table_and_one_plot_and_the_keyboard_opens_the_rest(pa
 def test_a_system_keeps_its_colour_and_each_plot_has_intervals(page, priced):
     def keys():
         rows = page.locator("#plot .rows [data-name]").all()
-        return {each.text_content(): each.locator("path").get_attribute("fill") for each in rows}
+        return {each.text_content(): each.get_attribute("color") for each in rows}
 
     page.goto(priced)
     over_shots = keys()
@@ -207,7 +207,8 @@ def test_rows_are_filtered_by_words_in_any_order(page, priced):
 
 
 def test_a_line_with_no_colour_gets_its_key_and_intervals_when_it_is_sought(page, tmp_path):
-    runs = [make_run(f"model {n}", 0.3 + n / 20, shots=k) for n in range(10) for k in (0, 2)]
+    named = [f"{'odd' if n % 2 else 'model'} {n}" for n in range(10)]
+    runs = [make_run(name, 0.3 + n / 20, shots=k) for n, name in enumerate(named) for k in (0, 2)]
     page.goto(written(tmp_path, runs))
     keys = page.locator("#plot .rows [data-name]:not([display])")
     assert keys.count() == 8 and "model 0" not in keys.all_text_contents()
@@ -216,6 +217,19 @@ def test_a_line_with_no_colour_gets_its_key_and_intervals_when_it_is_sought(page
     assert page.locator("#plot .interval:not([display])").count() == 2
     key, frame = keys.bounding_box(), page.locator("#plot svg").bounding_box()
     assert frame["y"] < key["y"] < frame["y"] + frame["height"] - key["height"]
+    page.fill("#model", "odd")
+    colours = keys.evaluate_all("all => all.map(each => getComputedStyle(each).color)")
+    assert len(set(colours)) == 5
+
+
+def test_long_and_wide_names_stay_whole_and_inside_the_plot(page, tmp_path):
+    names = [f"{'Meta-Llama-3.1-70B-' * 2}{each}{'-checkpoint-final' * 2}" for each in "AB"]
+    names += ["W" * 40, "\u6a21\u578b" * 25]
+    page.goto(written(tmp_path, [make_run(name, 0.5) for name in names]))
+    texts, frame = page.locator("#plot .rows text"), page.locator("#plot svg").bounding_box()
+    assert sorted(texts.all_text_contents()) == sorted(names)
+    boxes = [each.bounding_box() for each in texts.all()]
+    assert max(box["x"] + box["width"] for box in boxes) <= frame["x"] + frame["width"]
 
 
 @EACH_WIDTH

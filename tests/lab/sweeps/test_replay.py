@@ -3,10 +3,12 @@
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import transformers
 from support.tasks import extended
 
 from textclf_tasks import load_corpus, read_run, sweep
@@ -85,3 +87,19 @@ def test_naming_the_dtype_that_a_run_loaded_finds_that_run_done(tiny_model):
         return cell.status
 
     assert list(map(status, ["", ",dtype=float32", ",dtype=bfloat16"])) == ["ran", "kept", "ran"]
+
+
+@pytest.mark.parametrize(("asked", "status"), [("", "kept"), ("half", "kept"), ("float32", "ran")])
+def test_a_record_is_kept_for_the_dtype_of_weights_that_no_config_names(tiny_model, asked, status):
+    shutil.copytree(tiny_model, "model")
+    transformers.AutoModelForCausalLM.from_pretrained(tiny_model).half().save_pretrained("model")
+    config = json.loads(Path("model/config.json").read_text())
+    Path("model/config.json").write_text(json.dumps({k: config[k] for k in config if k != "dtype"}))
+
+    def status_of(dtype):
+        arguments = {"pretrained": "model"} | ({"dtype": dtype} if dtype else {})
+        return sweep(model_args=arguments, tasks="textclf_demo", limit=2)[0].status
+
+    assert (status_of("float16"), status_of(asked)) == ("ran", status)
+    shutil.rmtree("runs")
+    assert (status_of("float32"), status_of("")) == ("ran", "ran")

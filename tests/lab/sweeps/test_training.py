@@ -167,7 +167,7 @@ def test_the_callback_changes_no_bit_and_its_scores_are_the_checkpoints(loaded, 
     scores = {run.details.stage: run.headline[0] for run in runs}
     assert logged == {stage.step: each for stage, each in scores.items() if stage.series == "runA"}
     names = [f"run{letter}/checkpoint-{step}" for letter in "AB" for step in (4, 8, 12)]
-    assert [row.system for row in summarise(runs)[0].rows] == names
+    assert [entry.system for _, entry in summarise(runs)[0].rows] == names
     for folder, series in (("saved", ["runA", "runB"]), ("live", ["runA"])):
         lines = over_steps(folder)[-1].lines
         assert sorted(lines) == series

@@ -206,3 +206,13 @@ def test_classes_weigh_alike_where_a_balanced_sampler_cannot_draw_them_so(
     expected = model.predict_log_proba(words.transform([plan.items[0].text]))
     np.testing.assert_allclose(run.scores[run.scores > -1000], expected[0], atol=0.01)
     assert ("classes:even" in str(run.signature)) == is_weighted
+
+
+@pytest.mark.parametrize(
+    ("shots", "is_evened"), [(8, True), (12, False), (600, False), (601, False)]
+)
+def test_only_spare_shots_are_weighed_away_and_not_a_rare_class(real_data, shots, is_evened):
+    """TREC has under 100 training questions of the class ABBR."""
+    assert (
+        PromptPlan(load_task("textclf_trec"), shots=shots).shots.are_uneven_by_chance == is_evened
+    )

@@ -23,7 +23,9 @@ def tag_wordings(runs: Sequence[Run], lookup: TaskLookup, notes: list[str]) -> l
         if len(wordings) == 1:
             continue
         others = [
-            wording for wording in wordings if not any(_is_current(run, lookup) for run in wording)
+            wording
+            for wording in wordings
+            if not any(has_todays_wording(run, lookup) for run in wording)
         ]
         template, task = alike[0].signature.template or alike[0].model.name, alike[0].signature.task
         has_current = len(others) < len(wordings)
@@ -41,7 +43,8 @@ def tag_wordings(runs: Sequence[Run], lookup: TaskLookup, notes: list[str]) -> l
     return [named.get(run, run) for run in runs]
 
 
-def _is_current(run: Run, lookup: TaskLookup) -> bool:
+def has_todays_wording(run: Run, lookup: TaskLookup) -> bool:
+    """Whether its task is at hand, and still words the prompt as the run had it."""
     try:
         if not (data := lookup.of(run)):
             return False

@@ -13,6 +13,7 @@ from textclf_tasks.lab.analysis.costs import cheapest_in
 from textclf_tasks.lab.analysis.leaderboard import Board
 from textclf_tasks.lab.analysis.ranking import Ranking
 from textclf_tasks.lab.analysis.scores import Entry
+from textclf_tasks.lab.analysis.selection import has_todays_wording
 from textclf_tasks.lab.report.charts import MOST_LINES, styles_of
 from textclf_tasks.lab.report.contents import Report
 from textclf_tasks.lab.report.items import mistakes_data, repeat_names
@@ -21,7 +22,8 @@ from textclf_tasks.lab.report.svg import as_text, lines_panel, scores_panel
 from textclf_tasks.lab.report.tables import MARKS, ReportTable, TableCell
 from textclf_tasks.lab.report.verdict import column_verdict, reason
 from textclf_tasks.lab.runs.formatting import points
-from textclf_tasks.lab.runs.run import Run
+from textclf_tasks.lab.runs.lookup import TaskLookup
+from textclf_tasks.lab.runs.run import RELEASES, Run
 from textclf_tasks.lab.sweeps.rerun import rerun_command
 from textclf_tasks.scoring.metrics import AUC_MU
 
@@ -152,12 +154,22 @@ def _provenance(entry: Entry, numbers: dict[Run, int], report: Report) -> Data:
     known = list(filter(None, found))
     return {
         "command": "\n".join(each.command for each in known),
-        "lacking": known[0].missing if known else [],
+        "lacking": [*known[0].missing, *_what_has_changed(runs[0], report.lookup)] if known else [],
         "runs": [
             {"name": _run_name(run), "score": points(run.headline[0]), "details": numbers.get(run)}
             for run in runs
         ],
     }
+
+
+def _what_has_changed(run: Run, lookup: TaskLookup) -> list[str]:
+    """Returns what a reader must restore, or the command will make another run."""
+    if run.is_outdated:
+        return [f"the {RELEASES[run.release]} of textclf-tasks, which has been corrected since"]
+    is_reworded = run.signature.prompt and lookup.of(run) and not has_todays_wording(run, lookup)
+    if is_reworded or run.wording or lookup.has_older_data(run):
+        return ["the task as it was then, since its wording or its data has changed"]
+    return []
 
 
 def _run_name(run: Run) -> str:

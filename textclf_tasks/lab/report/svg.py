@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+from unicodedata import east_asian_width
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
@@ -23,7 +24,7 @@ COLOURS = (
     "currentColor",
     "#8c6d31",
 )
-GREY = "#808080"
+GREY, _INHERITED = "#808080", "currentColor"
 _MARKERS = (  # for the systems that share a colour
     "m-3,0a3,3 0 1 0 6,0a3,3 0 1 0-6,0",
     "m-3,-3h6v6h-6z",
@@ -35,7 +36,7 @@ _FONT = "Arial, Helvetica, sans-serif"
 _DASHES = ("2 3", "7 4")
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 360, 48, 340, 30, 220  # of a panel, and of its axes
 _KEY_HEIGHT, _SCORE_HEIGHT = 16, 32  # of a row
-_LINE_LENGTH = 54  # in characters, across a panel
+_SMALLEST_TYPE = 7
 _PANELS_ACROSS = 3
 
 
@@ -74,14 +75,12 @@ def scores_panel(column: Ranking) -> Element:
         return float(np.interp(100 * share, (ticks[0], ticks[-1]), (14, _RIGHT)))
 
     svg = _panel(f"{column.title}: score (%), with its 95% interval")
-    _add(
-        svg,
-        "text",
-        "Blue: may be the best. Green: all the data. Dotted: majority class.",
-        x=4,
-        y=30,
-        font_size=9.5,
-    )
+    key = {
+        "Blue: may be the best.": column.tested,
+        "Green: all the data.": column.supervised,
+        "Dotted: majority class.": column.floor,
+    }
+    _add(svg, "text", " ".join(filter(key.get, key)), x=4, y=30, font_size=9.5)
     for tick in ticks:
         _add(svg, "text", str(tick), x=x(tick / 100), y=48, text_anchor="middle")
     rows, track = _rows(svg, 54, _SCORE_HEIGHT), [(x(0), 20.0), (x(1), 20.0), (math.nan, 0.0)]
@@ -92,9 +91,9 @@ def scores_panel(column: Ranking) -> Element:
         if column.majority is not None:
             place = x(column.majority)
             _line(row, [(place, 14), (place, 26)], GREY, stroke_dasharray="2 2")
-        colour = COLOURS[0] if entry.is_top or len(column.entries) == 1 else GREY
+        colour = COLOURS[0] if entry.is_top or column.tested == [entry] else GREY
         colour = COLOURS[2] if entry in column.supervised.values() else colour
-        _add(row, "text", entry.name, x=14, y=11)
+        _fitted(row, entry.name, _WIDTH - 18, x=14, y=11)
         _line(row, [(x(end), 20) for end in entry.interval], colour, 2, class_="interval")
         _markers(row, [(x(entry.value), 20)], colour)
     return _stacked(svg, rows)
@@ -120,7 +119,7 @@ def lines_panel(chart: Chart, styles: Mapping[str, int]) -> Element:
         _add(svg, "text", str(tick), x=_LEFT - 6, y=y(tick / 100) + 4, text_anchor="end")
     for place, label in x_ticks:
         _add(svg, "text", label, x=x(place), y=_BOTTOM + 16, text_anchor="middle")
-    _add(svg, "text", chart.axis, x=_WIDTH / 2, y=_BOTTOM + 33, text_anchor="middle")
+    _fitted(svg, chart.axis, _WIDTH - 8, x=_WIDTH / 2, y=_BOTTOM + 33, text_anchor="middle")
     turned = f"translate(14,{(_TOP + _BOTTOM) / 2}) rotate(-90)"
     _add(svg, "text", "Score (%), with its 95% interval", transform=turned, text_anchor="middle")
     keys = _rows(svg, _BOTTOM + 42, _KEY_HEIGHT)
@@ -129,21 +128,21 @@ def lines_panel(chart: Chart, styles: Mapping[str, int]) -> Element:
         marker, colour = divmod(styles[name], len(COLOURS)) if is_named else (0, -1)
         ink, hidden = (COLOURS[colour], {}) if is_named else (GREY, {"display": "none"})
         points = [(x(place), y(e.value)) for place, e in zip(places, entries, strict=True)]
-        line = _add(svg, "g", data_name=name, opacity=1 if is_named else 0.5)
+        line = _add(svg, "g", data_name=name, color=ink, opacity=1 if is_named else 0.5)
         _add(line, "title", name)
         for (across, _), entry in zip(points, entries, strict=True):
             ends = [(across, y(end)) for end in entry.interval]
-            _line(line, ends, ink, 1.5, opacity=0.5, class_="interval", **hidden)
-        _line(line, points, ink)
-        _markers(line, points, ink, marker)
-        key = _add(keys, "g", data_name=name, **hidden)
-        _markers(key, [(22, 8)], ink, marker)
-        _add(key, "text", name, x=38, y=12)
+            _line(line, ends, _INHERITED, 1.5, opacity=0.5, class_="interval", **hidden)
+        _line(line, points, _INHERITED)
+        _markers(line, points, _INHERITED, marker)
+        key = _add(keys, "g", data_name=name, color=ink, **hidden)
+        _markers(key, [(22, 8)], _INHERITED, marker)
+        _fitted(key, name, _WIDTH - 42, x=38, y=12)
     for (name, level), dashes in zip(chart.levels.items(), _DASHES, strict=False):
         _line(svg, [(_LEFT, y(level)), (_RIGHT, y(level))], GREY, 1, stroke_dasharray=dashes)
         key = _add(keys, "g")
         _line(key, [(12, 8), (32, 8)], GREY, 1, stroke_dasharray=dashes)
-        _add(key, "text", name, x=38, y=12)
+        _fitted(key, name, _WIDTH - 42, x=38, y=12)
     return _stacked(svg, keys)
 
 
@@ -157,7 +156,7 @@ def _round_ticks(values: Sequence[float]) -> list[int]:
 def _panel(title: str) -> Element:
     svg = Element("svg", {"role": "img", "aria-label": _printable(title), "fill": "currentColor"})
     svg.attrib |= {"font-family": _FONT, "font-size": "11"}
-    _add(svg, "text", title, x=4, y=14, font_weight="bold")
+    _fitted(svg, title, _WIDTH - 40, x=4, y=14, font_weight="bold")
     return svg
 
 
@@ -179,7 +178,7 @@ def _stacked(svg: Element, rows: Element) -> Element:
 def _grid(title: str, panels: Sequence[Element]) -> Element:
     across, top = min(len(panels), _PANELS_ACROSS), 24
     svg = Element("svg", xmlns="http://www.w3.org/2000/svg")
-    _add(svg, "text", title, x=4, y=15, font_family=_FONT, font_size=13)
+    _fitted(svg, title, across * _WIDTH - 8, 13, x=4, y=15, font_family=_FONT)
     for start in range(0, len(panels), across):
         row = panels[start : start + across]
         heights = [int(panel.attrib["viewBox"].split()[-1]) for panel in row]
@@ -211,15 +210,31 @@ def _markers(parent: Element, points: Points, colour: str, marker: int = 0) -> N
     _add(parent, "path", d="".join(f"M{x:.1f},{y:.1f}{shape}" for x, y in points), fill=colour)
 
 
+def _fitted(
+    parent: Element, text: str, room: float, size: float = 11, **attributes: Any
+) -> Element:
+    """Adds a text, in smaller type if it may outgrow its room. A cut could make two names one."""
+    fitting = room / max(sum(map(_width_of, text)), 1)
+    if fitting < _SMALLEST_TYPE:
+        attributes |= {"textLength": room, "lengthAdjust": "spacingAndGlyphs"}
+    size = round(min(size, max(fitting, _SMALLEST_TYPE)), 1)
+    return _add(parent, "text", text, font_size=size, **attributes)
+
+
+def _width_of(character: str) -> float:
+    """Returns about the most that a character takes, as a share of the type's size."""
+    if character in "MW" or east_asian_width(character) in "WF":
+        return 1
+    return 0.75 if character.isupper() else 0.6
+
+
 def _add(parent: Element, tag: str, text: str = "", **attributes: Any) -> Element:
     """Adds an element. ElementTree escapes its text, so a user's name is never markup."""
     element = SubElement(parent, tag)
     for name, value in attributes.items():
         written = f"{value:g}" if isinstance(value, float) else _printable(str(value))
         element.set(name.rstrip("_").replace("_", "-"), written)
-    is_too_long = tag == "text" and len(text) > _LINE_LENGTH and "font_size" not in attributes
-    half = _LINE_LENGTH // 2 - 1
-    element.text = _printable(f"{text[:half]}\u2026{text[-half:]}" if is_too_long else text)
+    element.text = _printable(text)
     return element
 
 

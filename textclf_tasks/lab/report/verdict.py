@@ -34,7 +34,7 @@ def column_verdict(column: Ranking) -> str:
     where = f"On {column.title}" if column.items else "Over the six tasks"
     where += _setting([column])
     if not column.tested:
-        return f"{where}, no score can be ranked; the notes under the table say why."
+        return f"{where}, no score can be ranked; the notes on the table say why."
     leader, *others = column.tested
     level = _sharing_first_place(column)
     name, score = leader.system, points(leader.value)

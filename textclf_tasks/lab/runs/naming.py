@@ -115,21 +115,25 @@ def with_variants(runs: Sequence[Run]) -> list[Run]:
     """Tags the runs that would share a row with others that were made in another way."""
     latest = {system_key(run): run.release for run in sorted(runs, key=lambda run: run.release)}
     runs = [
-        replace(run, variant=RELEASES[run.release])
-        if run.is_outdated and run.release < latest[system_key(run)]
-        else run
+        _of_its_release(run) if run.is_outdated and run.release < latest[system_key(run)] else run
         for run in runs
     ]
     tagged: dict[Run, Run] = {}
-    for averaged in grouped(
-        runs, lambda r: (system_key(r), ItemSet.of(r), r.config.shots)
-    ).values():
-        common = set.intersection(*map(_how_it_was_made, averaged))
-        for run in averaged:
-            if differences := sorted(_how_it_was_made(run) - common):
-                tags = filter(None, [run.variant, *differences])
+    for alike in grouped(runs, lambda r: (system_key(r), ItemSet.of(r), r.config.shots)).values():
+        newest = max(run.release for run in alike)
+        ways = [_how_it_was_made(run) for run in alike if run.release == newest]
+        common = set.intersection(*ways)
+        for run in alike:
+            if (way := _how_it_was_made(run)) not in ways:
+                tagged[run] = _of_its_release(run)
+            elif way != common:
+                tags = filter(None, [run.variant, *sorted(way - common)])
                 tagged[run] = replace(run, variant=", ".join(tags))
     return [tagged.get(run, run) for run in runs]
+
+
+def _of_its_release(run: Run) -> Run:
+    return replace(run, variant=RELEASES[run.release])
 
 
 def _how_it_was_made(run: Run) -> set[str]:

@@ -40,17 +40,17 @@ def _known_early(description: Description) -> dict[str, Any]:
 class RecordStore:
     """One model's records in a folder of runs.
 
-    `model` is as it was asked for, since records are found before it loads. `usual_dtype` is the
-    one that it will load in, if none was asked for.
+    `model` is as it was asked for, since records are found before it loads. `loads_as` is the
+    dtype that it will then have, if that is known and is not the one that was asked for.
     """
 
-    def __init__(self, output: Path, model: Model, usual_dtype: str = "") -> None:
+    def __init__(self, output: Path, model: Model, loads_as: str = "") -> None:
         self.output, self.folder = output, output / folder_name(model)
-        self._model, self._usual_dtype = model, usual_dtype
+        self._model, self._loads_as = model, loads_as
 
     def at(self, output: Path) -> "RecordStore":
         """Returns the same model's store in another folder."""
-        return RecordStore(output, self._model, self._usual_dtype)
+        return RecordStore(output, self._model, self._loads_as)
 
     def new_name(self, description: Description) -> str:
         """Returns the name for a new record. Equal runs get the same, so they cannot pile up."""
@@ -86,7 +86,7 @@ class RecordStore:
     def _paths(self) -> dict[str, list[Path]]:
         """The records that need not be made again, under both kinds of key."""
         paths: dict[str, list[Path]] = {}
-        dtypes = {self._model.dtype, self._usual_dtype or self._model.dtype}
+        dtypes = {self._model.dtype, self._loads_as or self._model.dtype}
         for path in sorted(self.folder.glob("*.parquet")):
             with suppress(*DAMAGE):
                 header = read_header(path)

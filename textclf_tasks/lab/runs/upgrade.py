@@ -1,4 +1,4 @@
-"""Upgrades a stored run's header where it is read. No other code knows an earlier format."""
+"""Upgrades a stored run's header where it is read. No other code knows a header's past."""
 
 import re
 from collections.abc import Mapping
@@ -16,6 +16,10 @@ from textclf_tasks.spec.signature import DESCRIPTION_FORMAT
 
 _FIRST, _VERSION_0_1, _VERSION_0_3 = range(3)  # places in RELEASES
 _DETAILS = {each.name for each in fields(RunDetails)}
+_WEIGH_CLASSES = (
+    *("naive_bayes", "tfidf_logreg", "tfidf_svm", "nbsvm"),
+    *("textcnn", "blstm_2dcnn", "finetune", "embedding", "setfit"),
+)
 _DECIMAL = re.compile(r"\d+\.\d+")
 
 Header = dict[str, Any]
@@ -69,8 +73,10 @@ def _was_corrected(description: Mapping[str, Any], model: Mapping[str, Any]) -> 
     """Whether an older parser read its answers, or a baseline leant to a class with more shots."""
     signed, labels = description["signature"], LabelSpace.from_json(description["labels"])
     shots, classes = signed.get("shots") or 0, len(labels)
-    can_weigh = model["backend"] == BASELINE and model["arguments"].get("class_weights") == "False"
-    is_uneven = signed.get("sampler") == "balanced" and shots > classes and shots % classes > 0
+    is_ours = model["backend"] == BASELINE and model["name"] in _WEIGH_CLASSES
+    can_weigh = is_ours and model["arguments"].get("class_weights") == "False"
+    is_balanced = signed.get("sampler") in ("balanced", "per_item")
+    is_uneven = is_balanced and shots > classes and shots % classes > 0
     return signed.get("parser", 3) < 3 or (can_weigh and is_uneven and not labels.multilabel)
 
 

@@ -98,7 +98,7 @@ def build_grid(study: Study) -> Grid:
     for config in study.configs:
         system = config.system()
         configs[system] = config
-        store = RecordStore(study.output, system.identity, system.usual_dtype)
+        store = RecordStore(study.output, system.identity, system.loads_as)
         for task in study.tasks:
             corpus = corpora[task.name]
             axes = config.shots, options[config, task.name], study.seeds

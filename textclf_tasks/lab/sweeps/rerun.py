@@ -37,8 +37,6 @@ def rerun_command(runs: Sequence[Run], task: TaskSpec | None, **instead: Any) ->
     flags["tasks"] = run.description.task_file or config.task
     flags["shots"] = ALL if config.shots is None else config.shots
     flags |= _option_flags(replay, task) | _repeat_flags(runs) | {"limit": config.limit} | instead
-    if run.wording:
-        replay.missing.append("the template as it was then, since the task file's may differ")
     if run.details.code:
         replay.missing.append(f"the --plugin file with the {' and '.join(run.details.code)}")
     words = ["baseline", run.model.name] if replay.is_baseline else ["sweep"]

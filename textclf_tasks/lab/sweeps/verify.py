@@ -16,6 +16,7 @@ from textclf_tasks.lab.sweeps.replay import Overrides, Replay, changed_fields, c
 from textclf_tasks.lab.sweeps.runner import Cell
 from textclf_tasks.lab.systems.interface import Predictions, System
 from textclf_tasks.prompting.blocks import BLOCK_COLUMN, block_numbers
+from textclf_tasks.spec.signature import DERIVED_FIELDS
 
 # In nats. Other hardware moves a float32 score by about 0.0001, and half precision by tenths.
 TOLERANCE, LOOSE_TOLERANCE = 0.01, 0.5
@@ -75,7 +76,7 @@ class Rescorer:
         again = _predict_rows(cell, rows)
         for key in changed_fields(run, cell):
             if key not in _SHOWS_IN_THE_SCORES:
-                raise Unchecked(f"running it here signs another {key}")
+                raise Unchecked(f"this has changed since the run: {DERIVED_FIELDS.get(key, key)}")
         if run.scores is None or again.scores is None:
             differ = np.asarray(again.answers) != run.pred[rows]
         else:

@@ -68,7 +68,7 @@ class System(Protocol):
     """Anything that can classify. Its identity and descriptions are complete once it has loaded."""
 
     identity: Model
-    usual_dtype: str = ""  # that it will load in, if none was asked for
+    loads_as: str = ""  # the dtype that it will have, if known and not as asked for
     checkpoints: Sequence[Checkpoint] = ()  # the files that its identity rests on
     plugins: Sequence[Plugin] = ()  # the registered functions that it runs
     shots_per_block: bool = True  # If not, it is too slow for more than one set of shots.

@@ -66,6 +66,11 @@ function filtered(drawn, filter) {
   const others = systems.filter((each) => !hasWords(each.dataset.name, filter));
   if (filter.trim() && others.length < systems.length) {
     others.forEach((each) => each.remove());
+    if (svg.querySelector("[display]")) {  // Some were grey, and all must now be told apart.
+      const kept = [...svg.querySelectorAll("[data-name]")];
+      const names = [...new Set(kept.map((each) => each.dataset.name))];
+      for (const each of kept) each.style.cssText = `color:var(--line${names.indexOf(each.dataset.name) % 8});opacity:1`;
+    }
     svg.querySelectorAll("[display]").forEach((each) => each.removeAttribute("display"));
     svg.firstChild.textContent = svg.firstChild.textContent.replace(/ \(\d+ of \d+ named\)$/, "");
     const rows = svg.querySelector(".rows");

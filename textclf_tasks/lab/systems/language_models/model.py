@@ -33,6 +33,8 @@ from textclf_tasks.spec.checkpoints import check_is_a_language_model, checkpoint
 from textclf_tasks.spec.credentials import scrubbed, storable
 from textclf_tasks.spec.signature import Description
 
+_TORCH_NAMES = {"half": "float16", "float": "float32", "double": "float64"}
+
 
 @dataclass(frozen=True)
 class ModelSettings:
@@ -84,8 +86,11 @@ class LanguageModel(System):
         self.checkpoints = list(found.values())
         weights = {key: Weights(each.name, each.revision) for key, each in found.items()}
         dtype = str(settings.arguments.get("dtype", ""))
-        if backend.in_process and dtype in ("", "auto"):
-            self.usual_dtype = config.get("dtype") or config.get("torch_dtype") or "float32"
+        if backend.in_process:
+            is_left_open = dtype in ("", "auto") and "pretrained" in found
+            self.loads_as = (
+                found["pretrained"].dtype() if is_left_open else _TORCH_NAMES.get(dtype, "")
+            )
         return identify(backend.name, settings.raw_arguments, weights, dtype)
 
     def describe(self, job: Job) -> Description:
