@@ -56,6 +56,12 @@ class ReplyText(str):
         return text
 
 
+class Hit(float):
+    """An item's accuracy, logged as the usual 0 or 1, which carries its outcome to the error."""
+
+    outcome: "Outcome"
+
+
 class Outcome(dict[str, Any]):
     """What lm-eval logs of an item. It carries its run's description to our aggregations."""
 

@@ -131,9 +131,7 @@ def tables(report: Report) -> dict[str, str]:
         "six shots": task_table(six),
         "all the data": task_table(zero, supervised=True),
         "exposure": exposure_table(report),
-        "neural": neural_table(
-            build_report([HERE / "neural"], has_texts=False, lookup=_OneBoard())
-        ),
+        "neural": neural_table(build_report([HERE / "neural"], texts=False, lookup=_OneBoard())),
     }
 
 
@@ -181,7 +179,7 @@ class _OneBoard(TaskLookup):
 
 
 def ranked() -> Report:
-    return build_report([HERE / "runs"], has_texts=False, lookup=_OneBoard())
+    return build_report([HERE / "runs"], texts=False, lookup=_OneBoard())
 
 
 if __name__ == "__main__":

@@ -127,11 +127,6 @@ def test_an_unused_split_column_and_a_formula_with_no_value_draw_warnings(new, c
     assert "formulas with no saved value" in caplog.text
 
 
-def test_a_stray_quotation_mark_that_joins_rows_is_named(new, caplog):
-    new("stray.csv", 'text,label\n"one,a\ntwo,b\nthree",a\n' + lines("x {0},{0}", "abababcdcd"))
-    assert caplog.text.count("lines 2 to 4 look like rows") == 1
-
-
 def test_parquet_from_datasets_names_its_classes_and_a_hidden_label_is_none(new):
     names = ["bills", "login"]
     features = datasets.Features(

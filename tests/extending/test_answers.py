@@ -31,6 +31,13 @@ def read(path):
     return list(map(json.loads, Path(path).read_text().splitlines()))
 
 
+def in_item_order(printed):
+    items = PromptPlan(load_task("textclf_demo")).items
+    lines = printed.splitlines()
+    found = (next((line for line in lines if item.text in line), None) for item in items)
+    return list(map(json.loads, filter(None, found)))
+
+
 def write(path, rows):
     rows = random.Random(0).sample(rows, len(rows))
     Path(path).write_text("".join(f"{json.dumps(row)}\n" for row in rows))
@@ -132,7 +139,7 @@ def test_a_prompt_that_is_refused_twice_is_invalid_and_an_outage_never_is(batch)
     assert "1 of 20" in back("out.jsonl", "a.jsonl", "b.jsonl")[1]
     write("c.jsonl", [response(lines[1])])
     assert back("out.jsonl", "a.jsonl", "b.jsonl", "c.jsonl", "--prices=1,2")[0] == 0
-    assert imported().columns["invalid"].tolist() == [Reason.REFUSED] + [0] * 19
+    assert sorted(imported().columns["invalid"]) == [0] * 19 + [Reason.REFUSED]
     assert imported().details.prices.stored == [1, 2]
 
 
@@ -156,7 +163,7 @@ def test_a_file_of_another_kind_or_run_is_refused(batch, textclf):
 
 @pytest.mark.parametrize("form", ["answers.jsonl", "answers.csv", "answers.parquet"])
 def test_prose_is_read_by_our_parser_in_any_order(textclf, form):
-    lines = map(json.loads, textclf("items", "textclf_demo", *MESSAGES)[1].splitlines())
+    lines = in_item_order(textclf("items", "textclf_demo", *MESSAGES)[1])
     texts = [f"<think>travel?</think>It is about **{word}**,\nI think." for word in WORDS]
     texts += ["Not food.", "food or sports", "It may be food, but", ""]
     frame = pd.DataFrame({"ID": [line["id"] for line in lines], "Answer": texts})
@@ -192,7 +199,7 @@ def test_an_error_is_sent_again_and_an_unknown_ending_or_model_is_named(textclf,
 
 def test_plain_prompts_are_those_of_a_local_model(textclf, tiny_model):
     flags = "--prompts=text", "--limit=3", "--shots=2"
-    lines = list(map(json.loads, textclf("items", "textclf_demo", *flags)[1].splitlines()))
+    lines = in_item_order(textclf("items", "textclf_demo", *flags)[1])
     assert lines[0]["prompt"] in textclf("show", "textclf_demo", "--shots=2", "--mode=generate")[1]
     assert lines[0]["settings"]["until"] == ["\n\n"]
     write("a.jsonl", [{"id": line["id"], "answer": " food\nText: sports"} for line in lines])
@@ -215,3 +222,12 @@ def test_a_plan_gives_each_items_words_with_their_classes(real_data):
     plan = PromptPlan(load_task("textclf_trec_robust"))
     assert parse_answer("A person.", plan.words(plan.items[0])) == "HUM"
     assert len({tuple(plan.words(item)) for item in plan.items}) > 1
+
+
+def test_a_key_that_an_answer_echoes_is_not_stored(textclf, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "k" * 10 + "0123456789")
+    textclf("items", "textclf_demo", *MESSAGES, "--output=out.jsonl")
+    write("in.jsonl", [{"id": row["id"], "answer": f"food {key}"} for row in read("out.jsonl")])
+    assert textclf("import", "in.jsonl", "--task=textclf_demo", *MESSAGES, "--name=m")[0] == 0
+    assert "food ***" in textclf("answers", "runs")[1]
+    assert not any(key.encode() in path.read_bytes() for path in Path("runs").rglob("*.*"))

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import accuracy_score
+from support.own_data import by_hand, noise, save_rows
 
 from textclf_tasks import PromptPlan, load_task, read_run
+from textclf_tasks.lab.report.contents import build_report
 
 TASK = load_task("textclf_demo")
 NAMES = TASK.labels.names
@@ -47,9 +49,69 @@ def test_items_have_the_shots_of_the_prompt_and_no_label(textclf):
     _, output = textclf("items", "textclf_demo", "--shots=3", "--seed=7", "--limit=5")
     shots = PromptPlan(TASK, shots=3, seed=7).shots.for_item(ITEMS[0])
     shown = [{"id": shot.id, "text": shot.text, "label": shot.label} for shot in shots]
-    assert list(map(json.loads, output.splitlines())) == [
-        {"id": item.id, "text": item.text, "shots": shown} for item in ITEMS[:5]
+    rows = list(map(json.loads, output.splitlines()))
+    assert {row["text"]: row["shots"] for row in rows} == {item.text: shown for item in ITEMS[:5]}
+    assert set(rows[0]) == {"id", "text", "shots"}
+
+
+@pytest.mark.parametrize("flags", [[], ["--items_per_block=1", "--shots=2"], ["--prompts=text"]])
+def test_neither_the_ids_nor_the_order_of_items_give_a_label_away(textclf, bring, flags):
+    save_rows("data.csv", rows := sorted(noise(1000), key=lambda row: row[1]))
+    task = Path(by_hand())
+    task.write_text(f'{task.read_text()}generate: "Say one of {{labels}}."\n')
+    lines = list(map(json.loads, textclf("items", task, *flags)[1].splitlines()))
+    texts = [line.get("text") or line["prompt"].split("Text: ")[1].split("\n")[0] for line in lines]
+    frame = pd.DataFrame(lines).assign(is_a=[dict(rows)[text] == "a" for text in texts])
+    orders = [
+        frame,
+        frame.sort_values("id", key=lambda ids: ids.str.extract(r"(\d+)")[0].astype(int)),
     ]
+    orders += [frame.sort_values("block")] if "block" in frame else []
+    for is_a in (each.is_a.to_numpy() for each in orders):
+        assert 0.35 < (is_a[1:] == is_a[:-1]).mean() < 0.65
+
+
+def test_import_takes_the_ids_that_items_wrote_and_the_record_keeps_its_own(textclf, bring):
+    rows = pd.DataFrame(map(json.loads, textclf("items", "textclf_demo")[1].splitlines()))
+    assert not set(rows.id) & set(FRAME.id)
+    by_text = dict(zip((item.text for item in ITEMS), PREDICTED, strict=True))
+    assert bring(as_csv(rows.assign(prediction=rows.text.map(by_text))))[0] == 0
+    assert record().ids == list(FRAME.id)
+    assert record().pred.tolist() == SCORES.argmax(axis=1).tolist()
+
+
+def test_a_file_without_a_header_is_read_as_the_message_advises(bring):
+    content = as_csv(FRAME, header=False)
+    assert "add --no_header" in bring(content)[1]
+    assert bring(content, "--no_header")[0] == 0
+    assert record().pred.tolist() == SCORES.argmax(axis=1).tolist()
+
+
+def test_a_system_is_ranked_only_once_its_shots_are_stated(bring):
+    for flags, is_ranked in (([], False), (["--shots=0"], True)):
+        assert bring(as_csv(FRAME), *flags)[0] == 0
+        (board,) = build_report(["runs"]).boards
+        (entry,) = board.columns[0].entries.values()
+        assert entry.is_ranked == is_ranked
+        assert (entry.rank is not None) == is_ranked
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "kind"),
+    [
+        (1e-60, 1e-50, "probabilities"),
+        (0, 1e-300, "probabilities"),
+        (0.25, 0.25 + 1e-12, "probabilities"),
+        (1e-60, 1e-50, "margins"),
+        (1e9, 1e9 + 1, "margins"),
+        (1e50, 1e60, "margins"),
+        (-1000.000001, -1000, "log_probabilities"),
+    ],
+)
+def test_small_or_close_scores_keep_their_order(bring, low, high, kind):
+    scores = [[high if name == item.label else low for name in NAMES] for item in ITEMS]
+    assert bring(as_csv(FRAME[["id"]].assign(scores=scores)), f"--scores={kind}")[0] == 0
+    assert record().headline[0] == record().auc_mu[0] == 1
 
 
 @pytest.mark.parametrize(
@@ -103,7 +165,7 @@ def test_the_first_items_are_a_limit_and_an_empty_answer_is_invalid(bring):
         (BY_CLASS.drop(columns="food"), "a column for each class"),
         (BY_CLASS.assign(food="0,5"), "decimal point"),
         (BY_CLASS.assign(food=np.nan), "is not a number"),
-        (FRAME.assign(text="Something else."), "the text is not that of item"),
+        (FRAME.assign(text="Something else."), "the text is not that of the item"),
         (FRAME[:0], "no rows"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -1,5 +1,7 @@
+import importlib
 import itertools
 import random
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -97,20 +99,62 @@ def test_a_new_version_runs_again_and_has_its_own_row():
         cell(samplers="mine@1")
 
 
-def test_an_edit_under_the_same_version_draws_a_warning():
+def test_an_edit_under_the_same_version_runs_again():
     @register_sampler("mine")
     def first(pool, item, k, rng):
         return pool[:k]
 
-    assert cell(samplers="mine").warnings == cell(samplers="mine").warnings == ()
+    assert [cell(samplers="mine").status for _ in range(2)] == ["ran", "kept"]
 
     @register_sampler("mine")
     def last(pool, item, k, rng):
         return pool[-k:]
 
-    for calibration in ("none", "batch"):
-        with pytest.warns(UserWarning, match="sampler mine@1 was edited"):
-            cell(samplers="mine", calibration=calibration)
+    with pytest.warns(UserWarning, match="sampler mine@1 has been edited"):
+        statuses = [cell(samplers="mine", calibration=c).status for c in ("batch", "none", "none")]
+    assert statuses == ["ran", "derived", "kept"]
+
+
+RULES = """
+import textclf_tasks
+import rules_helper
+ANSWERS = {"any": [0]}
+ANSWERS["any"].append(0)
+CALLS = []
+class Rule:
+    offset = 0
+@textclf_tasks.register_system("mine", seeded=False)
+def mine(job):
+    CALLS.append(1)
+    return [sum(ANSWERS["any"]) + Rule.offset + rules_helper.extra()] * len(job.test)
+UNUSED = 0
+"""
+
+
+@pytest.mark.filterwarnings("ignore:.*has been edited")
+@pytest.mark.parametrize(
+    ("old", "new", "pred"),
+    [
+        ("[0]", "[1]", 1),
+        ("append(0)", "append(1)", 1),
+        ("offset = 0", "offset = 1", 1),
+        ("return 0", "return 1", 1),
+        ("UNUSED = 0", "UNUSED = 1  # and a comment", 0),
+    ],
+)
+def test_an_edit_to_what_a_function_names_runs_again(old, new, pred, tmp_path, monkeypatch):
+    statuses = []
+    for folder, edit in (("before", old), ("again", old), ("after", new)):
+        (place := tmp_path / folder).mkdir()
+        (place / "rules.py").write_text(RULES.replace(old, edit))
+        (place / "rules_helper.py").write_text("def extra():\n    return 0\n".replace(old, edit))
+        monkeypatch.syspath_prepend(place)
+        for name in ("rules", "rules_helper"):
+            sys.modules.pop(name, None)
+        importlib.import_module("rules")
+        statuses.append((result := cell(baselines="mine")).status)
+    assert statuses == ["ran", "kept", "ran" if pred else "kept"]
+    assert set(read_run(result.path).pred) == {pred}
 
 
 @pytest.mark.parametrize("per_item", [False, True])
@@ -300,8 +344,7 @@ def test_a_changed_constant_is_an_edit_and_a_report_says_so():
 
     cell(calibration="mine")
     share = 1
-    with pytest.warns(UserWarning, match="calibration mine@1 was edited"):
-        cell(calibration="mine", seeds=2)
+    assert cell(calibration="mine", seeds=[2]).status == "ran"
     assert "may average" in " ".join(build_report(["runs"]).notes)
 
 

@@ -182,7 +182,7 @@ def label(arguments: Arguments) -> Scorer:
         if len(further) + 1 != len(requests):
             raise TextclfError("this task asks several questions an item, so it needs its solver")
         row = builder.row(item, [_reply(state.output, requests[0][1]), *further])
-        outcome = logged_row(description, item, row, plan.shots.blocks.get(item.id))
+        outcome = logged_row(description, item, row, plan)
         pred, signature = outcome["pred"], str(description.signature)
         logged = {"outcome": outcome, "epoch": state.epoch, "signature": signature}
         if reason := Reason(outcome["invalid"]):

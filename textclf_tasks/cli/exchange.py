@@ -4,6 +4,7 @@ import argparse
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from textclf_tasks.backends.hosted.budget import Prices
 from textclf_tasks.cli.arguments import (
     add_extension_flags,
     add_flag,
+    add_layout_flags,
     add_option_flags,
     add_switch,
     given_options,
@@ -31,7 +33,6 @@ from textclf_tasks.lab.systems.imported import (
     ImportedPredictions,
     PredictionFile,
     item_rows,
-    items_covered,
 )
 from textclf_tasks.lab.systems.language_models.answer_files import AnswerFiles
 from textclf_tasks.lab.systems.language_models.offline import BATCH, FORMS, OfflineModel
@@ -42,6 +43,7 @@ from textclf_tasks.spec.catalog import load_task
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.fields import as_flag, as_integer
 from textclf_tasks.spec.options import DEFAULT_SEED, OPTIONS, Affects, Options
+from textclf_tasks.spec.table_source import FileLayout
 
 FEWEST_TO_SUSPECT = 20  # items
 MAX_BATCH_LINES, MAX_BATCH_BYTES = 50_000, 200_000_000  # OpenAI's limits for one file
@@ -62,12 +64,12 @@ def declare_import(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help=held)
     add_flag(parser, "task", required=True, help="a task's name or YAML file")
     add_flag(parser, "name", help="what reports call the system")
-    seen = "the shots that it saw, or all for all the training data (default: 0)"
+    seen = "the shots that it saw, or all for all the training data; without it, it is not ranked"
     add_flag(parser, "shots", "num_fewshot", metavar="K|all", help=seen)
     add_flag(parser, "column", help="the one that holds the predicted class, if it is not clear")
     kinds = "|".join(SCORE_KINDS)
     add_flag(parser, "scores", default=MARGINS, metavar=kinds, help=f"default: {MARGINS}")
-    add_flag(parser, "encoding", default="utf-8")
+    add_layout_flags(parser)
     add_flag(
         parser, "output", "output_path", default="runs", metavar="FOLDER", help="default: runs"
     )
@@ -109,6 +111,10 @@ def run_items(arguments: argparse.Namespace) -> None:
     echo(f"The classes are: {', '.join(task.labels.names)}")
 
 
+def _layout(arguments: argparse.Namespace) -> FileLayout:
+    return FileLayout(**{each.name: getattr(arguments, each.name) for each in fields(FileLayout)})
+
+
 def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
@@ -126,11 +132,12 @@ def run_import(arguments: argparse.Namespace) -> int:
     task = load_task(arguments.task, arguments.include_path)
     options = Options.parse(task, given_options(arguments))
     corpus = load_corpus(task)
-    file = PredictionFile(Path(arguments.files[0]), task, arguments.column, arguments.encoding)
+    file = PredictionFile(Path(arguments.files[0]), task, arguments.column, _layout(arguments))
     kind = choose("--scores", arguments.scores, SCORE_KINDS)
-    system = ImportedPredictions(arguments.name, file, kind)
+    system = ImportedPredictions(arguments.name, file, kind, arguments.shots is None)
     every = corpus.items(options.split)
-    count = items_covered(file, every, options.split)
+    file.match(every, options.split)
+    count = len(file.rows)
     shots, seed = parse_shots(arguments.shots or 0), last_seed(arguments.seed)
     store = RecordStore(Path(arguments.output), system.identity)
     cell = Cell(system, store, task, corpus, options, shots, seed, count)
@@ -147,7 +154,8 @@ def run_import(arguments: argparse.Namespace) -> int:
         warn(f"The file has the first {count:,} of {len(every):,} items, as with --limit {count}.")
     if arguments.shots is None and options.split != "train":
         warn(
-            "It is ranked with zero-shot models. If it saw examples, add --shots K or --shots all."
+            "It is listed, but not ranked. To rank it, say what examples it saw: run this again "
+            "with --shots 0, --shots K or --shots all."
         )
     return 0
 
@@ -191,8 +199,10 @@ def write_requests(arguments: argparse.Namespace) -> None:
 def import_answers(arguments: argparse.Namespace) -> int:
     system, cell = _cell(arguments, (arguments.name or "").strip())
     requests, paths = system.requests(cell.job()), list(map(Path, arguments.files))
-    files = AnswerFiles(requests, arguments.encoding)
-    files.read(paths, system.form == BATCH, arguments.column or "answer")
+    files = AnswerFiles(requests, _layout(arguments))
+    files.read(
+        paths, system.form == BATCH, arguments.column or ("2" if arguments.no_header else "answer")
+    )
     if others := sorted(each for each in files.models if not each.startswith(arguments.model)):
         warn(f"The answers say that they are from {', '.join(others)}, not {arguments.model}.")
     if not (open_ids := [request for request in requests if request not in files.replies]):

@@ -62,6 +62,7 @@ def declare_new(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "revision", default="", help="of the Hugging Face dataset")
     add_flag(parser, "seed", default="0", help="of the split")
     add_switch(parser, "skip_incomplete", "allow rows that lack a value")
+    add_switch(parser, "keep_overlap", "score the rows of --dev and --test that copy training rows")
     add_flag(parser, "output", default=".", metavar="FOLDER", help="where to write NAME.yaml")
     add_switch(parser, "force", "replace NAME.yaml")
     add_layout_flags(parser)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from textclf_tasks.cli.arguments import add_flag, add_include_path, add_switch
 from textclf_tasks.cli.terminal import echo, print_table, print_wrapped, warn
+from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.analysis.triage import as_target
 from textclf_tasks.lab.report.contents import build_report
 from textclf_tasks.lab.report.files import write_report
@@ -23,11 +24,14 @@ def declare_report(parser: argparse.ArgumentParser) -> None:
     add_switch(parser, "as_templates", "show a task that rewords a built-in one under that one")
     add_flag(parser, "metric", help="rank tasks outside the suite by this metric")
     add_flag(parser, "target_accuracy", metavar="0.95", help="show what share needs no review")
-    add_switch(parser, "no_texts", "leave out the items' texts and the prompts, to publish it")
+    add_switch(parser, "texts", "quote the texts of your own data too, and its prompts")
+    add_switch(parser, "no_texts", "quote no text or prompt, even of the built-in datasets")
     add_include_path(parser)
 
 
 def run_report(arguments: argparse.Namespace) -> None:
+    if arguments.texts and arguments.no_texts:
+        raise TextclfError("give --texts or --no_texts, and not both")
     gc.set_threshold(50_000)  # It makes millions of objects, and nearly all stay.
     contents = build_report(
         arguments.paths,
@@ -37,7 +41,7 @@ def run_report(arguments: argparse.Namespace) -> None:
         as_integer("--limit", arguments.limit, 1) if arguments.limit else None,
         arguments.as_templates,
         None if arguments.target_accuracy is None else as_target(arguments.target_accuracy),
-        not arguments.no_texts,
+        arguments.texts if arguments.texts or arguments.no_texts else None,
     )
     if arguments.output:
         write_report(contents, Path(arguments.output))

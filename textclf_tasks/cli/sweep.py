@@ -26,6 +26,7 @@ from textclf_tasks.cli.terminal import echo, warn
 from textclf_tasks.errors import TextclfError, choose
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.runs.record import read_run
+from textclf_tasks.lab.runs.run import with_copies
 from textclf_tasks.lab.sweeps.baseline_configs import FOR_BASELINES
 from textclf_tasks.lab.sweeps.grid import build_grid
 from textclf_tasks.lab.sweeps.runner import SKIPPED
@@ -117,7 +118,9 @@ def _run_study(study: Study, arguments: argparse.Namespace) -> int:
             done += sizes.get(result.cell, 0)
             bar.set_postfix_str(f"cell {len(results)} of {len(grid.cells)}", refresh=False)
             bar.update(done - bar.n)
-    runs = [read_run(result.path) for result in results if not result.error]
+    runs = [
+        with_copies(read_run(each.path), each.cell.corpus) for each in results if not each.error
+    ]
     print_summary(runs)
     counts = Counter(result.status for result in results)
     tally = ", ".join(f"{count} {status}" for status, count in counts.items()) or "none"

@@ -60,9 +60,10 @@ Splits = dict[str, list[Example]]
 
 
 def normalise(text: str) -> str:
-    """Returns the text without case, spacing or punctuation, so that duplicates compare equal."""
+    """Returns the text without case, spacing or punctuation, so that copies compare equal."""
     if text.isascii():  # the same, many times faster
         return text.encode().lower().translate(None, _ASCII_NOT_WORD).decode() or text.strip()
+    text = unicodedata.normalize("NFC", text)
     return _not_spelling().sub("", text.casefold()) or text.strip()
 
 

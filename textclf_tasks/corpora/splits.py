@@ -3,8 +3,11 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
-from textclf_tasks.corpora.corpus import FOLDS, Example, normalise
+from textclf_tasks.corpora.corpus import FOLDS, Corpus, Example, normalise
+
+COPY_COLUMN = "first_copy"  # of a run record
 
 
 def stable_fraction(key: str) -> float:
@@ -46,6 +49,14 @@ def find_copies(examples: Iterable[Example]) -> dict[str, list[str]]:
             copies[example.id] = copies.setdefault(first, [first])
             copies[first].append(example.id)
     return copies
+
+
+@lru_cache(maxsize=32)
+def first_copies(corpus: Corpus, split: str) -> dict[str, int]:
+    """Maps each id to the place of the first item with its text. It is empty if none repeats."""
+    items, places = corpus.items(split), dict[str, int]()
+    firsts = {each.id: places.setdefault(normalise(each.text), n) for n, each in enumerate(items)}
+    return firsts if len(places) < len(items) else {}
 
 
 def split_off(

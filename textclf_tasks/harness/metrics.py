@@ -8,7 +8,7 @@ import lm_eval.api.metrics  # noqa: F401  Its metrics must register before ours.
 from lm_eval.api import registry
 
 from textclf_tasks.harness.patches import HEADLINE
-from textclf_tasks.lm_eval_workarounds import Outcome
+from textclf_tasks.lm_eval_workarounds import Hit, Outcome
 from textclf_tasks.scoring.metrics import AUC_MU, METRICS, has_auc_mu, metric_names
 from textclf_tasks.scoring.outcomes import LoggedRun
 from textclf_tasks.spec.options import Options
@@ -23,18 +23,23 @@ class Aggregation:
     __name__: str
     check: Callable[[LoggedRun], None] | None = None
 
-    def __call__(self, outcomes: Sequence[Outcome]) -> float:
-        logged = LoggedRun(outcomes[0].description, outcomes)
+    def __call__(self, outcomes: Sequence[Outcome | Hit]) -> float:
+        logged = _logged(outcomes)
         if self.check:
             self.check(logged)
         return logged.estimate(self.__name__).value
 
-    def textclf_stderr(self, outcomes: Sequence[Outcome]) -> float:
-        return LoggedRun(outcomes[0].description, outcomes).estimate(self.__name__).stderr
+    def textclf_stderr(self, outcomes: Sequence[Outcome | Hit]) -> float:
+        return _logged(outcomes).estimate(self.__name__).stderr
+
+
+def _logged(values: Sequence[Outcome | Hit]) -> LoggedRun:
+    outcomes = [each.outcome if isinstance(each, Hit) else each for each in values]
+    return LoggedRun(outcomes[0].description, outcomes)
 
 
 def is_a_plain_mean(options: Options) -> bool:
-    """Whether lm-eval's own mean of the items gives the accuracy, and its standard error."""
+    """Whether lm-eval's own mean of the items gives the accuracy; and with no copies, its error."""
     return CALIBRATIONS.get(options.calibration).per_item and not options.items_per_block
 
 

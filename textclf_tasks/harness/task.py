@@ -6,6 +6,7 @@ from typing import Any
 
 from textclf_tasks.corpora.corpus import Example, normalise
 from textclf_tasks.corpora.registry import load_corpus
+from textclf_tasks.corpora.splits import first_copies
 from textclf_tasks.errors import ShotsDoNotFit, TextclfError
 from textclf_tasks.harness.fit import find_misfit
 from textclf_tasks.harness.metrics import Aggregation, is_a_plain_mean, metric_list
@@ -20,6 +21,7 @@ from textclf_tasks.harness.patches import HEADLINE, guard_api_backend, supply_st
 from textclf_tasks.harness.plan_task import PlanTask
 from textclf_tasks.harness.scorer import check_ties
 from textclf_tasks.lm_eval_workarounds import (
+    Hit,
     Outcome,
     command_line,
     model_argument_names,
@@ -188,18 +190,20 @@ class ClassificationTask(PlanTask):
             )
         item: Any = self._items[doc["id"]]
         row = self.row(doc, self.replies_in(results))
-        row = logged_row(self._description, item, row, self.plan.shots.blocks.get(item.id))
+        row = logged_row(self._description, item, row, self.plan)
         outcome = Outcome(self._description, row)
         values: dict[str, Any] = dict.fromkeys(self._metric_fn_list, outcome)
         if "acc" in values and is_a_plain_mean(self.plan.options):
-            values["acc"] = float(outcome["pred"] == outcome["gold"])
+            values["acc"] = hit = Hit(outcome["pred"] == outcome["gold"])
+            hit.outcome = outcome
         return values
 
     def aggregation(self) -> dict[str, Any]:
         ours = {HEADLINE: Aggregation(self.spec.metric, self._finish)}
         aggregations = super().aggregation()
         options = self.options.with_shots(self.spec, self.config.num_fewshot or 0)
-        if "acc" in aggregations and not is_a_plain_mean(options):  # The shots have brought blocks.
+        has_copies = first_copies(load_corpus(self.spec), options.split)
+        if "acc" in aggregations and (has_copies or not is_a_plain_mean(options)):
             ours["acc"] = Aggregation("acc")
         return aggregations | ours
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from textclf_tasks.corpora.corpus import Corpus, Example, Item
 from textclf_tasks.corpora.registry import load_corpus
+from textclf_tasks.corpora.splits import first_copies
 from textclf_tasks.prompting.blocks import Blocks
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.methods import Method, Request
@@ -96,6 +97,11 @@ class PromptPlan:
         """Returns the blocks of a run over `items`, for `Decision.of` and `measure`, or None."""
         numbers = [self.shots.blocks.get(item.id, 0) for item in items]
         return Blocks.of(self.describe(items), numbers)
+
+    def copies(self, items: Sequence[Example | Item]) -> list[int] | None:
+        """Returns a number for each item, equal where their texts are, for `measure`; or None."""
+        numbers = first_copies(self.corpus, self.options.split)
+        return [numbers[item.id] for item in items] if numbers else None
 
     def bind_model(self, loglikelihood: Callable[[list[Request]], Sequence[float]]) -> None:
         """Lets a sampler that needs the model have requests scored, before any item's are built."""
@@ -185,6 +191,8 @@ def describe_run(
     config = RunConfig.of(settings, task.labels)
     versions = {name: each.signed for name, each in options.plugins().items() if name in settings}
     digests = {"data": corpus.digest, "items": digest([item.id for item in items])}
+    if not isinstance(task.dataset, str) and task.dataset.keep_overlap:
+        digests["overlap"] = "kept"
     signature = Signature.of({**settings, "version": task.version, **versions, **digests})
     turns = options.turns(task) if signature.template else []
     templates = tuple((turn.template, turn.words(task)) for turn in turns)

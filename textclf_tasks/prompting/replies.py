@@ -1,7 +1,10 @@
 """What a model gave back for one request, and why that may be no answer."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from enum import IntEnum
+
+from textclf_tasks.spec.credentials import HIDDEN
 
 INVALID = -1
 # How a reply ended. Empty where that is not known.
@@ -37,6 +40,13 @@ class Reply:
     # Of `tokens_in`: those read from the server's cache of prompts, and those written to it.
     tokens_cached: int | None = None
     tokens_to_cache: int | None = None
+
+    def without(self, keys: Iterable[str]) -> "Reply":
+        """Returns the reply with any of these keys hidden, since a server may echo one."""
+        text, reasoning = self.text, self.reasoning
+        for key in keys:
+            text, reasoning = text.replace(key, HIDDEN), reasoning.replace(key, HIDDEN)
+        return replace(self, text=text, reasoning=reasoning)
 
     @property
     def refusal(self) -> Reason:

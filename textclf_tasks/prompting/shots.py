@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from textclf_tasks.corpora.corpus import Corpus, Example, Item
 from textclf_tasks.corpora.splits import stable_fraction
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.grouping import grouped
 from textclf_tasks.prompting.blocks import block_numbers
 from textclf_tasks.prompting.pool import (
     Pool,
@@ -19,6 +20,7 @@ from textclf_tasks.prompting.pool import (
     training_set,
 )
 from textclf_tasks.prompting.shuffles import Rng, in_order
+from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.fields import as_integer
 from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options
 from textclf_tasks.spec.seams import SAMPLERS, SHOT_LABELS
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from textclf_tasks.prompting.embeddings import SentenceEncoder
 
 ORDER_COLUMN = "shot_order"  # of a run record
+
+_Item = TypeVar("_Item", Example, Item)
 
 
 class _SharedSet(NamedTuple):
@@ -133,6 +137,12 @@ class Shots:
         by_class = self._training(0 if self.corpus.cross_validated else None).by_class
         each, spare = divmod(self.count, len(labels))
         return bool(spare) and all(len(by_class.get(name, ())) >= each for name in labels.names)
+
+    def shuffled(self, items: Sequence[_Item]) -> list[_Item]:
+        """Returns the items block by block, out of a split's order, in which classes alternate."""
+        by_text = sorted(items, key=lambda item: digest(item.text))
+        blocks = grouped(by_text, lambda item: self.blocks.get(item.id))
+        return [item for block in blocks.values() for item in block]
 
     @property
     def signed_seed(self) -> int:

@@ -144,7 +144,9 @@ class Decision:
 
     def _predictions(self, adjusted: np.ndarray, scores: np.ndarray) -> np.ndarray:
         if self.labels.multilabel:
-            above = self.probabilities_from(adjusted) > np.array(self.thresholds or 0.5)
+            above = adjusted > 0  # A tiny lead would round to a probability of 0.5.
+            if self.thresholds:
+                above = self.probabilities_from(adjusted) > np.array(self.thresholds)
             pred = above.astype(np.int8)
         elif self.decoding and DECODINGS[self.decoding].by_level:
             pred = self._mask_other_branches(adjusted).argmax(axis=1)

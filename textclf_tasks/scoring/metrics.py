@@ -5,7 +5,7 @@ A prediction of -1 is an invalid answer: it is wrong, and belongs to no class.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from textclf_tasks.errors import unknown
 from textclf_tasks.prompting.blocks import Blocks
 from textclf_tasks.scoring.auc_mu import auc_mu
-from textclf_tasks.scoring.estimates import Estimate
+from textclf_tasks.scoring.estimates import Estimate, numbered_copies
 from textclf_tasks.spec.labels import MAX_TREE_DEPTH, LabelSpace
 from textclf_tasks.spec.seams import SIGNED_MODES
 
@@ -161,14 +161,21 @@ def has_auc_mu(labels: LabelSpace, mode: str) -> bool:
 
 
 def measure(
-    name: str, gold: np.ndarray, pred: np.ndarray, labels: LabelSpace, blocks: Blocks | None = None
+    name: str,
+    gold: np.ndarray,
+    pred: np.ndarray,
+    labels: LabelSpace,
+    blocks: Blocks | None = None,
+    copies: ArrayLike | None = None,
 ) -> Estimate:
     """Returns a metric with its jackknife standard error, which for a mean is the usual one.
 
     For `auc_mu`, `pred` holds the class scores. With `blocks`, they are the error's unit.
+    Items with one number in `copies` count as one.
     """
     if name == AUC_MU:
-        return auc_mu(np.asarray(gold), np.asarray(pred), blocks)
+        estimate = auc_mu(np.asarray(gold), np.asarray(pred), blocks)
+        return replace(estimate, copies=numbered_copies(copies))
     if name not in METRICS:
         raise unknown("metric", name, [*METRICS, AUC_MU])
     metric = METRICS[name]
@@ -178,4 +185,4 @@ def measure(
     left_out = (totals - metric.count(gold[rows], pred[rows], labels) for rows in _chunks(first))
     without = np.concatenate(list(map(metric.value, left_out)))[kind]
     influence = (without.mean() - without) * (len(gold) - 1) / len(gold)
-    return Estimate(float(metric.value(totals)), influence, blocks)
+    return Estimate(float(metric.value(totals)), influence, blocks, copies=numbered_copies(copies))

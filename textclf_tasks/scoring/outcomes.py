@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from textclf_tasks.corpora.corpus import Example
+from textclf_tasks.corpora.splits import COPY_COLUMN
 from textclf_tasks.prompting.blocks import BLOCK_COLUMN, Blocks
+from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.replies import Reason
 from textclf_tasks.scoring.decisions import Decision
-from textclf_tasks.scoring.estimates import Estimate
+from textclf_tasks.scoring.estimates import Estimate, numbered_copies
 from textclf_tasks.scoring.metrics import AUC_MU, has_auc_mu, measure, metric_names
 from textclf_tasks.spec.signature import Description
 
@@ -41,7 +43,8 @@ class LoggedRun:
 
     def estimate(self, metric: str) -> Estimate:
         answers = self.column("scores" if metric == AUC_MU else "pred")
-        return measure(metric, self.column("gold"), answers, self.description.labels, self.blocks)
+        labels, copies = self.description.labels, self.column(COPY_COLUMN)
+        return measure(metric, self.column("gold"), answers, labels, self.blocks, copies)
 
     def _decide(self) -> None:
         """Adds the decision's columns to the rows themselves, which lm-eval logs as samples."""
@@ -52,15 +55,17 @@ class LoggedRun:
 
 
 def logged_row(
-    description: Description, item: Example, row: Mapping[str, Any], block: int | None
+    description: Description, item: Example, row: Mapping[str, Any], plan: PromptPlan
 ) -> dict[str, Any]:
     """Joins an item's row to its label. `pred` is None where it depends on the other items."""
     labels = description.labels
     gold: Any = [int(name in item.labels) for name in labels.names]
     gold = gold if labels.multilabel else gold.index(1)
     joined = {"id": item.id, "gold": gold, "pred": None, **row}
-    if block is not None:
-        joined[BLOCK_COLUMN] = block
+    if plan.shots.blocks:
+        joined[BLOCK_COLUMN] = plan.shots.blocks[item.id]
+    if copies := plan.copies([item]):
+        joined[COPY_COLUMN] = copies[0]
     alone = LoggedRun(description, [joined])
     if joined["pred"] is None and not alone.decision.needs_all_items:
         alone._decide()
@@ -83,12 +88,13 @@ def summary_of(repeats: Sequence[LoggedRun]) -> dict[str, float]:
     names = [description.metric, *metric_names(labels, mode)]
     names += [AUC_MU] if has_auc_mu(labels, mode) else []
     _, first, item = np.unique([row["id"] for row in rows], return_index=True, return_inverse=True)
-    blocks = LoggedRun(description, [rows[number] for number in first]).blocks
+    once = LoggedRun(description, [rows[number] for number in first])
+    copies = numbered_copies(once.column(COPY_COLUMN))
     summary: dict[str, float] = {}
     for name in dict.fromkeys(names):
         shares = [repeat.estimate(name) * (len(repeat.rows) / len(rows)) for repeat in repeats]
         influence = np.bincount(item, np.concatenate([each.influence for each in shares]))
-        mean = Estimate(sum(each.value for each in shares), influence, blocks)
+        mean = Estimate(sum(each.value for each in shares), influence, once.blocks, copies=copies)
         summary |= {name: mean.value, f"{name}_stderr": mean.stderr}
     rates = {
         f"{reason.name.lower()}_rate": (reasons == reason).mean() for reason in Reason if reason

@@ -17,6 +17,7 @@ DERIVED_FIELDS = {
     "task": "the task",
     "version": "the task's version",
     "data": "the task's labelled data",
+    "overlap": "whether items that copy training rows are scored",
     "n": "the number of items",
     "items": "the items",
     "prompt": "the task's wording",
@@ -32,6 +33,7 @@ DERIVED_FIELDS = {
     "epoch": "which of Inspect's repeats it is",
 }
 MODEL_FIELDS = ("chat", "head", "bos")  # the fields that are known only once it has loaded
+IMPLIED_FIELDS = ("bos", "overlap")  # by the model or the data, so they tell no runs apart
 
 
 @dataclass(frozen=True)
@@ -78,8 +80,8 @@ class Signature:
         return {key: value for key, value in pairs if value is not None}
 
     def settings(self) -> dict[str, Any]:
-        """Returns the fields in which runs of one model can differ, as `bos` cannot."""
-        return {key: value for key, value in self.as_dict().items() if key != "bos"}
+        """Returns the fields in which runs of one model can differ."""
+        return {key: value for key, value in self.as_dict().items() if key not in IMPLIED_FIELDS}
 
     @property
     def items_per_block(self) -> int:

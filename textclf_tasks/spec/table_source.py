@@ -56,7 +56,9 @@ class TableSource(FileLayout):
     config: str = ""
     revision: str = ""
     split_seed: int = 0
-    keep_copies_together: bool = False
+    keep_overlap: bool = (
+        False  # Given dev and test rows are scored even if they copy training rows.
+    )
     skip_incomplete: bool = False
     # The shares of the training file that become the splits which are not given.
     test_share: float = 0.2
@@ -113,6 +115,8 @@ def as_share(name: str, given: object) -> float:
 
 
 def parse_table_source(block: object, folder: Path | None, where: str) -> TableSource:
+    if isinstance(block, dict):  # Stored task files may ask for what now always holds.
+        block = {key: value for key, value in block.items() if key != "keep_copies_together"}
     given = Fields(block, (each.name for each in fields(TableSource)), f"the dataset of {where}")
     hub = given.text("hub", "")
     if hub and folder and (folder / hub).is_dir():
@@ -150,7 +154,7 @@ def parse_table_source(block: object, folder: Path | None, where: str) -> TableS
         config=given.text("config", ""),
         revision=given.text("revision", ""),
         split_seed=given.integer("split_seed", 0),
-        keep_copies_together=given.flag("keep_copies_together"),
+        keep_overlap=given.flag("keep_overlap"),
         skip_incomplete=given.flag("skip_incomplete"),
         test_share=as_share("test_share", given.get("test_share", TableSource.test_share)),
         dev_share=as_share("dev_share", given.get("dev_share", TableSource.dev_share)),

@@ -4,9 +4,10 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TextIO
 
+from textclf_tasks.corpora.tables.stray_quotes import SAMPLED_LINES, StrayQuotes
 from textclf_tasks.corpora.tables.table import (
     HEADER_WITHIN,
     MAX_TEXT_CHARS,
@@ -18,7 +19,6 @@ from textclf_tasks.corpora.tables.table import (
     is_header,
     numbered,
     picker,
-    warn_once,
 )
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.spec.table_source import DELIMITERS, NO_DELIMITER
@@ -38,7 +38,7 @@ def read_text_file(stream: TextIO, query: TableQuery) -> Table:
     find_columns = _number_columns if query.layout.no_header else _find_header
     above, delimiter, names = find_columns(lines, query)
     pick = picker(names, query)
-    rows = _rows(_reader(islice(stream, above, None), delimiter, query), above, names, pick, query)
+    rows = _rows(islice(stream, above, None), delimiter, above, names, pick, query)
     return Table(names, rows, delimiter=delimiter)
 
 
@@ -96,14 +96,22 @@ def _number_columns(lines: list[str], query: TableQuery) -> tuple[int, str, list
 
 
 def _rows(
-    reader: Any, above: int, names: list[str], pick: Pick, query: TableQuery
+    lines: Iterator[str],
+    delimiter: str,
+    above: int,
+    names: list[str],
+    pick: Pick,
+    query: TableQuery,
 ) -> Iterator[Row]:
     width, line, is_whole = len(names), above + 1, query.whole
     named = max(index for index, name in enumerate(names) if name.strip()) + 1
     header = None if query.layout.no_header else pick(names)  # Joined files repeat it.
-    delimiter, suspects = reader.dialect.delimiter, []
+    top = list(islice(lines, SAMPLED_LINES))
+    reader = _reader(chain(top, lines), delimiter, query)
+    stray_quotes = StrayQuotes(top, delimiter, width)
     try:
         for row in reader:
+            end, is_short = above + reader.line_num, False
             if len(row) != named:
                 if "".join(row[named:width]).strip() and len(row) <= width:
                     raise csv.Error(
@@ -111,12 +119,23 @@ def _rows(
                     )
                 if "".join(row[named:]).strip():
                     raise csv.Error(f"it has more than the header's {named} columns")
+                is_short = len(row) < named and bool("".join(row).strip())
+                if is_short and not query.blanks_short_rows:
+                    raise TextclfError(
+                        f"{query.path}, line {line}: it has {len(row)} of the {named} columns. If "
+                        "the file was cut off, save it again. An empty cell needs its "
+                        f"{delimiter!r} too, and a text of several lines needs quotation marks"
+                    )
                 row = (row + [""] * width)[:width]
-            values, end = pick(row), above + reader.line_num
-            if end > line and (joined := _cells_of_rows(row, delimiter, named)):
-                if delimiter == "\t" and values[0] in joined:
-                    raise csv.Error("an opening quotation mark swallows the rows below it")
-                suspects.append(f"{line} to {end}")
+            values = pick(row)
+            if is_short:
+                values = ("",) * query.optional + values[query.optional :]
+            if end > line and stray_quotes.have_joined(row):
+                raise TextclfError(
+                    f"{query.path}, line {line}: a quotation mark joins it and the lines down to "
+                    f"{end}, which look like rows. {_HINT}; if they are one text, save the file as "
+                    "JSON lines or .xlsx"
+                )
             if is_whole or (values != header and "".join(row).strip()):
                 yield line, values, row
             line = end + 1
@@ -128,31 +147,6 @@ def _rows(
         if "field limit" in reason:
             advice = f"A text may have {MAX_TEXT_CHARS:,} characters; is a quotation mark open?"
         raise TextclfError(f"{query.path}, line {line}: {reason}. {advice}. {_HINT}") from error
-    if suspects:
-        more = f", and so are {len(suspects) - 1:,} more" if len(suspects) > 1 else ""
-        warn_once(
-            f"{query.path.name}: lines {suspects[0]} look like rows, but a quotation mark makes "
-            f"them one text{more}. If it is a stray one, remove it."
-        )
-
-
-def _cells_of_rows(row: list[str], delimiter: str, width: int) -> list[str]:
-    """Returns the cells that look like rows, whose last line has the columns before their own."""
-    return [
-        cell
-        for column, cell in enumerate(row)
-        if _holds_rows(cell, delimiter, width)
-        and cell.rpartition("\n")[2].count(delimiter) >= column
-    ]
-
-
-def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
-    """Whether a quoted cell looks like rows. Unlike prose, they have no space after a comma."""
-    needed = cell.count("\n") * (width - 1)
-    found = cell.count(delimiter)
-    if delimiter == "\t":
-        return 0 < needed == found
-    return 0 < needed <= found and len(re.findall(rf"{re.escape(delimiter)}\S", cell)) >= needed
 
 
 def _is_fasttext(stream: TextIO, query: TableQuery) -> bool:

@@ -20,6 +20,7 @@ from textclf_tasks.errors import TextclfError
 _COLUMNS = ["text", "label"]
 _ADDED_BY_A_SYSTEM = ("thumbs.db", "desktop.ini", "__macosx")
 _NOTES = ("readme", "license", "licence")
+_PLAIN_TEXT = (".txt", ".text", ".md")
 _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
 
 Open = Callable[[TableQuery], AbstractContextManager[TextIO]]
@@ -32,8 +33,10 @@ def _visible(names: list[str]) -> list[str]:
 def files_in(folder: Path) -> list[Path]:
     """Returns the files at any depth, in a fixed order, and checks their number and size."""
     found, size = [], 0
-    for parent, folders, names in os.walk(folder):
-        folders[:] = _visible(folders)
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        # A link to a folder above it would never end.
+        above = {each.resolve() for each in (Path(parent), *Path(parent).parents)}
+        folders[:] = (n for n in _visible(folders) if Path(parent, n).resolve() not in above)
         for name in _visible(names):
             found.append(Path(parent, name))
             size += found[-1].stat().st_size
@@ -63,6 +66,8 @@ def read_folder(query: TableQuery, open_text: Open) -> Table:
     if beside:
         warn_once(f"Files of no class are left out, such as {beside[0]}.")
 
+    class_of = {} if has_folders else _classes_of_files(texts)
+
     def rows() -> Iterator[Any]:
         for path in texts:
             name = path.relative_to(folder)
@@ -73,7 +78,17 @@ def read_folder(query: TableQuery, open_text: Open) -> Table:
                     continue
                 for number, line in enumerate(stream, 1):
                     if line.strip():
-                        row = [line, Path(path.name.removesuffix(".gz")).stem]
+                        row = [line, class_of[path]]
                         yield f"{name}, line {number}", pick(row), row
 
     return Table(_COLUMNS, rows(), "file")
+
+
+def _classes_of_files(paths: list[Path]) -> dict[Path, str]:
+    """Returns each file's name, less an ending that says only what kind of file it is."""
+    names = {path: Path(path.name.removesuffix(".gz")) for path in paths}
+    is_shared = len({name.suffix.lower() for name in names.values()}) == 1
+    return {
+        path: name.stem if is_shared or name.suffix.lower() in _PLAIN_TEXT else name.name
+        for path, name in names.items()
+    }

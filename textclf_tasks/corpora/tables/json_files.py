@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TextIO
 
 from textclf_tasks.corpora.tables.nested_rows import nested_table
 from textclf_tasks.corpora.tables.table import ExactNumber, Table, TableQuery, normalise_name
 from textclf_tasks.errors import TextclfError, choose
+
+MAX_DEPTH = 100  # of a file that is written out again
 
 _AS_TYPED = json.JSONDecoder(parse_int=str, parse_float=str)  # so that 1.10 is not the label 1.1
 _AS_WRITTEN = json.JSONDecoder(parse_float=ExactNumber.of)
@@ -90,12 +92,26 @@ def _lists_in(document: Any, query: TableQuery) -> dict[str, Any]:
 
 def _decoded(text: str, query: TableQuery, line: int = 0) -> Any:
     try:
-        return (_AS_WRITTEN if query.whole else _AS_TYPED).decode(text)
+        value = (_AS_WRITTEN if query.whole else _AS_TYPED).decode(text)
     except (ValueError, RecursionError) as error:
         raise TextclfError(
             f"{query.path}, line {line or getattr(error, 'lineno', 1)}: "
             f"{getattr(error, 'msg', error)}. Write a JSON list of records, or one on each line"
         ) from error
+    if query.whole and text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value):
+        place = f"{query.path}, line {line}" if line else query.path
+        raise TextclfError(f"{place} is over the limit of {MAX_DEPTH} levels of nesting")
+    return value
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        nested = [
+            e.values() if isinstance(e, dict) else e for e in level if type(e) in (dict, list)
+        ]
+        level = list(chain.from_iterable(nested))
+    return bool(nested)
 
 
 def _table(rows: Iterator[tuple[int, Any]], query: TableQuery, unit: str) -> Table:

@@ -171,7 +171,9 @@ def _query(source: TableSource, place: str) -> TableQuery:
     wanted = [*source.text, *filter(None, [source.split_column]), *source.label]
     if source.hub:
         return TableQuery(Path(source.hub), place, wanted, source, len(source.text))
-    query = table_query(place, wanted, source, optional=len(source.text))
+    query = table_query(
+        place, wanted, source, optional=len(source.text), blanks_short_rows=source.skip_incomplete
+    )
     return query._replace(part="") if source.split_column else query
 
 

@@ -12,6 +12,7 @@ from textclf_tasks.corpora.tables.table import normalise_name
 from textclf_tasks.errors import TextclfError
 
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)[.,](?!000$)0+$")
+_EXPONENT = re.compile(r"-?\d(\.\d+)?[eE]\+0\d")
 _ON, _OFF = ("1", "true", "yes", "x"), ("0", "false", "no", "")
 _MISSING = ("None", "null", "nan")
 _THOUSANDS = re.compile(r"(-?\d+)[.,]000")  # or three decimals
@@ -28,7 +29,9 @@ def cell_text(value: Any) -> str:
 
 
 def without_zero_decimals(label: str) -> str:
-    """Turns a spreadsheet's 1.0 into the label 1."""
+    """Turns a spreadsheet's 1.0, or NumPy's 1.0e+00, into the label 1."""
+    if "+" in label and _EXPONENT.fullmatch(label) and float(label).is_integer():
+        return str(int(float(label)))
     return _WHOLE_NUMBER.sub(r"\1", label)
 
 

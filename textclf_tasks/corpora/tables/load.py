@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import count
+from itertools import count, pairwise
 
 from textclf_tasks.corpora.cache import in_memory
 from textclf_tasks.corpora.corpus import BY_TEXT, Corpus, Example, Splits, normalise
@@ -11,6 +11,7 @@ from textclf_tasks.corpora.splits import find_copies, split_off, stable_fraction
 from textclf_tasks.corpora.tables.folders import files_in
 from textclf_tasks.corpora.tables.labelled_rows import LabelledRows
 from textclf_tasks.corpora.tables.labels import Classes
+from textclf_tasks.corpora.tables.table import warn_once
 from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.table_source import TableSource
@@ -45,15 +46,40 @@ def read_splits(source: TableSource, names: tuple[str, ...]) -> Splits:
         source.split_seed,
     )
     read = {split: list(_examples(source, split, names, classes)) for split in source.parts}
+    if not source.keep_overlap:
+        read = _without_overlap(read)
     if source.stable_split:
         splits = {s: in_id_order(read[s], BY_TEXT if s == "train" else f"{s}-", seed) for s in read}
         return splits | split_by_text(splits["train"], source)
     splits = {split: stratified_order(read[split], seed) for split in read}
-    copies = find_copies(read["train"]) if source.keep_copies_together else {}
+    copies = find_copies(read["train"]) if source.held_out else {}
     for split, share in source.held_out.items():
         size = max(1, round(share * len(read["train"])))
         splits[split], splits["train"] = split_off(splits["train"], size, copies)
     return splits
+
+
+def _without_overlap(given: Splits) -> Splits:
+    """Leaves out the dev and test rows that copy a row of an earlier split, and says so."""
+    kept, seen = {"train": given["train"]}, set[str]()
+    for earlier, split in pairwise(given):
+        seen.update(normalise(each.text) for each in given[earlier])
+        kept[split] = [each for each in given[split] if normalise(each.text) not in seen]
+        if not (left_out := len(given[split]) - len(kept[split])):
+            continue
+        others = "training rows" if earlier == "train" else "training or dev rows"
+        found = f"{left_out:,} of the {len(given[split]):,} {split} rows are copies of {others}"
+        fix = "To score the split as given, add --keep_overlap (`keep_overlap: true`)"
+        lost = _labels_of(given[split]) - _labels_of(kept[split])
+        if lost or not kept[split]:
+            classes = "".join(f" of {label!r}" for label in sorted(lost)[:1])
+            raise TextclfError(f"{found}, and no other row{classes} is left. Add new rows. {fix}")
+        warn_once(f"{found}, and are left out. {fix}.")
+    return kept
+
+
+def _labels_of(examples: Iterable[Example]) -> set[str]:
+    return {label for each in examples for label in each.labels}
 
 
 def _examples(
@@ -97,6 +123,8 @@ def in_id_order(examples: Iterable[Example], prefix: str, seed: int) -> list[Exa
 def split_by_text(examples: Sequence[Example], source: TableSource) -> Splits:
     """Divides the training file among `train` and the splits that were not given."""
     shares, pinned = source.held_out, dict(source.pinned)
+    if not shares:
+        return {}
     splits: Splits = {name: [] for name in ("train", *shares)}
     for each in examples:
         key = text_key(each.text)

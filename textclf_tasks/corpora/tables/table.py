@@ -31,6 +31,7 @@ class TableQuery(NamedTuple):
     layout: FileLayout
     optional: int = 1  # how many of the first wanted columns a row may lack
     whole: bool = False  # Every column is read, and every row, even an empty one.
+    blanks_short_rows: bool = False  # A row with too few columns has no text, and is no error.
 
 
 @dataclass(frozen=True)

@@ -95,14 +95,15 @@ def _gap(pairs: Sequence[tuple[Run, Run]], names: Names, lookup: TaskLookup) -> 
     train, test = pairs[0]
     sides = _equally_weighted(*zip(*pairs, strict=True))
     gap, error = sides[0].value - sides[1].value, math.hypot(*(each.stderr for each in sides))
-    fewest = min(int(np.count_nonzero(_is_shared(train, test)[n])) for n in (0, 1))
+    sizes = [each.effective_size for each in sides]
+    fewest = round(min(s * e.mean() for s, e in zip(sizes, _is_shared(train, test), strict=True)))
     df = min(between_blocks(sides).df, max(fewest - 1, 1))
     objection = _objection(test, lookup) or ("too few items" if fewest < _FEWEST_ITEMS else "")
     p = float(special.stdtr(df, -gap / error)) if error > 1e-12 else 1.0
     level, power = special.stdtrit(df, [1 - ALPHA, POWER])
     # Collapsed predictions have almost no error, but those of a model with a gap would have.
     rate = np.clip(sides[1].value, 0.1, 0.9)
-    usual = math.sqrt(rate * (1 - rate) * (1 / len(train.ids) + 1 / len(test.ids)))
+    usual = math.sqrt(rate * (1 - rate) * (1 / sizes[0] + 1 / sizes[1]))
     detectable = (level + power) * max(error, usual)
     difference = Difference(gap, gap - level * error, 1.0, math.nan if objection else p)
     system = f"{names[system_key(test)]}, {str(BoardKey.of(test)).lower()}"
@@ -140,7 +141,9 @@ def _equally_weighted(trains: Sequence[Run], tests: Sequence[Run]) -> list[Estim
     for stratum, hits, count, runs in zip(strata, right, counts, (trains, tests), strict=True):
         weights = shares[stratum] / count[stratum]
         influence = weights * scale[stratum] * (hits - common[stratum])
-        sides.append(Estimate(float(weights @ hits), influence, runs[0].blocks))
+        sides.append(
+            Estimate(float(weights @ hits), influence, runs[0].blocks, copies=runs[0].copies)
+        )
     return sides
 
 

@@ -30,12 +30,13 @@ class FlagKind(Enum):
     ROUGH = "{rough}"
     ONE_SHOT_SET = "one shot set for all blocks"
     DISPUTED = "gold labels disputed"
+    SHOTS_UNKNOWN = "imported without --shots"
     EXPOSED = "better on the training items"
     SHARES_EXPOSED = "better on SST's training items, some of which this task has"
     NO_SAMPLES = "no samples"
 
 
-UNRANKED = (FlagKind.TRUNCATED, FlagKind.TOO_LONG, FlagKind.DISPUTED)
+UNRANKED = (FlagKind.TRUNCATED, FlagKind.TOO_LONG, FlagKind.DISPUTED, FlagKind.SHOTS_UNKNOWN)
 _COUNTED_BY_RUN = (FlagKind.COLLAPSED, FlagKind.UNLIKELY)
 
 
@@ -80,6 +81,7 @@ def flags_of(runs: Sequence[Run]) -> list[Flag]:
         FlagKind.ROUGH: float(bool(blocks and rough_error(count, unreached))),
         FlagKind.ONE_SHOT_SET: fmean(run.signature.shots_per == PER_RUN for run in runs),
         FlagKind.DISPUTED: fmean(run.is_disputed for run in runs),
+        FlagKind.SHOTS_UNKNOWN: fmean(run.details.shots_unknown for run in runs),
         FlagKind.NO_SAMPLES: fmean(not run.has_items for run in runs),
     }
     details = len(runs), limit, count, unreached

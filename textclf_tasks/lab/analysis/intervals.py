@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.scoring.estimates import Estimate, between_blocks, standard_error, sum_over_tasks
+from textclf_tasks.scoring.estimates import Estimate, between_blocks, sum_over_tasks
 
 ALPHA = 0.05
 _Z = special.ndtri(1 - ALPHA / 2)
@@ -112,7 +112,9 @@ def mean_over_runs(runs: Sequence[tuple[Hashable, Hashable, Estimate]]) -> Score
 
 def _mean(estimates: Sequence[Estimate]) -> Estimate:
     influence = np.mean([each.influence for each in estimates], axis=0)
-    return Estimate(fmean(each.value for each in estimates), influence, estimates[0].blocks)
+    copies = next((each.copies for each in estimates if each.copies is not None), None)
+    value = fmean(each.value for each in estimates)
+    return Estimate(value, influence, estimates[0].blocks, copies=copies)
 
 
 def mean_over_tasks(
@@ -135,11 +137,11 @@ class _Variance:
     """A score's variance in independent parts, and never less than that over its items alone."""
 
     def __init__(self, score: ScoreOverSeeds) -> None:
-        self.items = standard_error(score.mean.influence) ** 2
+        self.items = score.mean.item_variance
         excess, df = between_blocks(score.mean.tasks or [score.mean])
         rest = max(self.items + excess - sum(each.shared for each in score.seed_variances), 0)
         self.variances = np.array([rest, *(each.variance for each in score.seed_variances)])
-        self.items_df = max(len(score.mean.influence) - 1, 1)
+        self.items_df = max(score.mean.units - 1, 1)
         self.dfs = np.array([min(df, self.items_df), *(each.df for each in score.seed_variances)])
         self.error = float(np.sqrt(max(self.variances.sum(), self.items)))
 
@@ -178,7 +180,7 @@ def wilson(value: float, size: float, quantile: float = _Z) -> tuple[float, floa
 
 
 def interval_from_error(
-    value: float, error: float, items: int, df: float = np.inf
+    value: float, error: float, items: float, df: float = np.inf
 ) -> tuple[float, float]:
     """Returns Wilson's interval, at the sample size that would give a proportion this error."""
     if df < np.inf:
@@ -190,7 +192,7 @@ def interval_from_error(
 def interval(score: ScoreOverSeeds) -> tuple[float, float]:
     """Returns the score's 95% interval, over items or blocks, and seeds."""
     error = _Variance(score).half_width(ALPHA) / _Z
-    return interval_from_error(score.value, error, len(score.mean.influence))
+    return interval_from_error(score.value, error, score.mean.effective_size)
 
 
 @dataclass(frozen=True)
@@ -212,7 +214,7 @@ def difference(first: ScoreOverSeeds, second: ScoreOverSeeds) -> Difference:
     gap = first.value - second.value
     gap = 0.0 if abs(gap) < 1e-12 else gap
     variance = _Variance(first - second)
-    count = len(first.mean.influence)
+    count = min(first.mean.effective_size, second.mean.effective_size)
     if variance.items < 1e-24:  # Every item moves alike, so: a sign test, and the rule of three.
         half_width, p = 3 / count, min(1.0, 2 * 0.5**count)
     else:

@@ -19,7 +19,12 @@ def paired_test(first: Entry, second: Entry) -> tuple[Difference, str]:
     assert first.score and second.score
     gap = intervals.difference(first.score, second.score)
     if first.right is not None and second.right is not None:
-        return gap.with_p_value(mcnemar(first.right, second.right)), "exact McNemar"
+        if (copies := (first.score - second.score).mean.copies) is None:
+            return gap.with_p_value(mcnemar(first.right, second.right)), "exact McNemar"
+        # McNemar's test takes each text once. The t test weighs it as the scores do.
+        once = np.unique(copies, return_index=True)[1]
+        p = max(gap.p, mcnemar(first.right[once], second.right[once]))
+        return gap.with_p_value(p), "exact McNemar and t test, over texts"
     if first.score.has_blocks or second.score.has_blocks:
         return gap, "t test over blocks"
     has_repeats = len(first.runs) + len(second.runs) > 2

@@ -78,8 +78,11 @@ class Entry:
     @cached_property
     def interval(self) -> tuple[float, float]:
         (run, *others), metric = self.runs, self.metric
-        wilson = intervals.wilson(self.value, run.signature.n)
-        if is_proportion(metric) and not (others or run.description.varies_by_block):
+        size = self.score.mean.effective_size if self.score else run.signature.n
+        wilson = intervals.wilson(self.value, size)
+        if is_proportion(metric) and not (
+            others or run.description.varies_by_block or self._has_copies
+        ):
             return wilson
         if not self.score:
             return self._interval_without_samples() if math.isfinite(self.error) else _UNKNOWN
@@ -88,6 +91,14 @@ class Entry:
             # The jackknife cannot see a class that has had no hit yet.
             return min(low, wilson[0]), max(high, wilson[1])
         return low, high
+
+    @property
+    def _has_copies(self) -> bool:
+        """Whether some items are copies. Without samples, only a larger error shows it."""
+        if self.score:
+            return self.score.mean.copies is not None
+        usual = self.value * (1 - self.value) / max(self.runs[0].signature.n - 1, 1)
+        return self.error**2 > 1.01 * usual
 
     def _interval_without_samples(self) -> tuple[float, float]:
         description, signature, df = self.runs[0].description, self.runs[0].signature, math.inf
@@ -183,7 +194,10 @@ def clusters_of(tasks: Sequence[Run], lookup: TaskLookup) -> list[np.ndarray]:
 
     def texts(run: Run) -> list[object]:
         if not (known := lookup.items(run)):
-            return [(run.signature.task, item) for item in run.ids]
+            return [
+                (run.signature.task, item)
+                for item in (run.ids if run.copies is None else run.copies)
+            ]
         found = (known[item].text for item in run.ids)
         return [normalise(text) if len(text) < _LONGEST_SHARED_TEXT else text for text in found]
 

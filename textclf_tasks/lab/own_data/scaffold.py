@@ -16,6 +16,7 @@ import yaml
 
 from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.corpora.registry import load_corpus
+from textclf_tasks.corpora.tables.folders import subfolders
 from textclf_tasks.corpora.tables.labelled_rows import LabelledRows, column_names, splits_in
 from textclf_tasks.corpora.tables.labels import label_key, without_zero_decimals
 from textclf_tasks.corpora.tables.load import pins_for, read_splits
@@ -32,6 +33,7 @@ _SPLITS = {
     **dict.fromkeys(("dev", "val", "valid", "validation", "development"), "dev"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_WORDS = re.compile(r"[a-z]+")
 _SPLIT_COLUMNS = ("split", "set", "subset", "partition", "data_split", "data_type")
 
 
@@ -129,7 +131,7 @@ def _detect_splits(source: TableSource, warnings: list[str]) -> TableSource:
     if source.hub or any(file_and_part(place)[1] for place in source.train):
         return source
     parts = splits_in(source)
-    found = grouped(parts, lambda part: _SPLITS.get(part.casefold()))
+    found = grouped(parts, lambda part: _split_named(part, Path(train)))
     if len(found.get("train", ())) != 1:
         if source.split_column:
             raise TextclfError(
@@ -154,6 +156,18 @@ def _detect_splits(source: TableSource, warnings: list[str]) -> TableSource:
     if unused := [repr(part) for part in parts if part.casefold() not in named]:
         warnings.append(f"parts of {train} that no split uses: {', '.join(unused[:8])}")
     return replace(source, **places)  # type: ignore[arg-type]
+
+
+def _split_named(part: str, place: Path) -> str | None:
+    """Returns the split that a part is named for. A folder of classes may be `news-train` too."""
+    has_classes = place.is_dir() and any(
+        set(subfolders(place / part)) & set(subfolders(place / other))
+        for other in subfolders(place)
+        if other != part and _SPLITS.keys() & set(_WORDS.findall(part.casefold()))
+    )
+    words = _WORDS.findall(part.casefold()) if has_classes else [part.casefold()]
+    splits = {_SPLITS[word] for word in words if word in _SPLITS}
+    return splits.pop() if len(splits) == 1 else None
 
 
 def _likely_split_column(source: TableSource) -> str:

@@ -29,6 +29,7 @@ from textclf_tasks.lab.report.tables import ReportTable, board_table
 from textclf_tasks.lab.runs.loading import load_runs
 from textclf_tasks.lab.runs.lookup import TaskLookup
 from textclf_tasks.lab.runs.naming import model_names, system_names
+from textclf_tasks.lab.runs.run import Run
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,10 @@ class Report:
     lookup: TaskLookup
     automation: list[Automation]
     gaps: list[TrainingGap]
-    has_texts: bool
+    texts: bool | None  # whether it quotes texts and prompts; None for public data alone
+
+    def quotes(self, run: Run) -> bool:
+        return _is_quoted(run, self.texts, self.lookup)
 
     @property
     def other_tables(self) -> list[ReportTable]:
@@ -63,7 +67,7 @@ def build_report(
     limit: int | None = None,
     reworded_as_templates: bool = False,
     target_accuracy: float | None = None,
-    has_texts: bool = True,
+    texts: bool | None = None,
     lookup: TaskLookup | None = None,
 ) -> Report:
     """Loads the runs under `paths`, and ranks and describes them."""
@@ -109,10 +113,17 @@ def build_report(
         if run.has_items
     }
     breakdowns = [
-        breakdown_of(system, run, lookup.items(run) if has_texts else {})
+        breakdown_of(system, run, lookup.items(run) if _is_quoted(run, texts, lookup) else {})
         for run, system in shown.items()
     ]
     notes += (f"Some runs of {task} show no texts: {why}" for task, why in lookup.missing.items())
     tables = list(map(board_table, boards))
     views = template_tables(boards), plots_of(boards, notes)
-    return Report(boards, tables, *views, breakdowns, notes, lookup, shares, gaps, has_texts)
+    return Report(boards, tables, *views, breakdowns, notes, lookup, shares, gaps, texts)
+
+
+def _is_quoted(run: Run, texts: bool | None, lookup: TaskLookup) -> bool:
+    if texts is not None:
+        return texts
+    task = lookup.task_at_hand(run)
+    return isinstance(task.dataset, str) if task else not run.description.task_file

@@ -1,6 +1,7 @@
 """Writes a report's folder."""
 
 import json
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,10 +29,14 @@ def write_report(report: Report, folder: Path) -> None:
         "report.json": as_json(as_data(report, list(figures)), indent=None),
         **{f"plots/{name}": each.svg for name, each in figures.items()},
     }
-    # An earlier report's plots would pass for this one's.
-    with suppress(*DAMAGE):
-        for name in json.loads((folder / "report.json").read_bytes())["plots"]:
-            (folder / "plots" / Path(name).name).unlink(missing_ok=True)
-    for name, text in files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_bytes(text.encode(errors="replace"))
+    # All is written aside first, so that a full disk leaves the old report whole.
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as aside:
+        for name, text in files.items():
+            Path(aside, Path(name).name).write_bytes(text.encode(errors="replace"))
+        # An earlier report's plots would pass for this one's.
+        with suppress(*DAMAGE):
+            for name in json.loads((folder / "report.json").read_bytes())["plots"]:
+                (folder / "plots" / Path(name).name).unlink(missing_ok=True)
+        for name in files:
+            (folder / name).parent.mkdir(exist_ok=True)
+            Path(aside, Path(name).name).replace(folder / name)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from textclf_tasks.corpora.corpus import Example
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.analysis.breakdown import Breakdown, in_words, shortened
 from textclf_tasks.lab.report.contents import Report
@@ -16,6 +17,7 @@ from textclf_tasks.lab.runs.naming import ItemSet
 from textclf_tasks.lab.runs.run import Run
 
 MOST_TEXTS = 50_000  # on the page; items.csv has them all
+WITHHELD = "This report quotes none of these texts. To see them, make it with --texts."
 _NEEDS_QUOTES = re.compile('[",\r\n]').search
 _REPEATS = ("seed", "order", "epoch")
 
@@ -54,7 +56,7 @@ def items_csv(report: Report) -> str:
     """Returns a row for each item, and a column for each run. An empty cell was not scored."""
     named = list(_named_runs(report))
     columns = {name: number for number, name in enumerate(dict(named), 1)}
-    texts = ["text"] if report.has_texts else []
+    texts = ["text"] if any(report.quotes(run) for _, run in named) else []
     lines = [",".join(map(_quoted, ["task", "data", "split", "id", *texts, "gold", *columns]))]
     for items, runs_of_split in grouped(named, lambda pair: _whole_split(pair[1])).items():
         runs_of_split.sort(key=lambda pair: len(pair[1].ids))  # Of equal runs, the larger prevails.
@@ -66,12 +68,16 @@ def items_csv(report: Report) -> str:
             table[rows[run.signature.items], 0] = _numbered(run.gold, run, numbers)
             table[rows[run.signature.items], columns[name]] = _numbered(run.pred, run, numbers)
         cells = np.array(list(map(_quoted, numbers)), dtype=object)[table].tolist()
-        known = report.lookup.items(runs_of_split[-1][1])
+        known = _quoted_items(report, runs_of_split[-1][1])
         for item, answers in zip(row_of, cells, strict=True):
             shown = [known[item].text if item in known else ""] if texts else []
             start = items.task, items.data, items.split, item, *shown
             lines.append(",".join([*map(_quoted, start), *answers]))
     return "\r\n".join([*lines, ""])
+
+
+def _quoted_items(report: Report, run: Run) -> dict[str, Example]:
+    return report.lookup.items(run) if report.quotes(run) else {}
 
 
 def _quoted(text: str) -> str:
@@ -88,7 +94,7 @@ def mistakes_data(report: Report, detailed: Sequence[Breakdown]) -> dict[str, An
     """Returns each item set, and each run's mistakes in it, the most confident first."""
     sets: list[dict[str, Any]] = []
     runs: dict[Breakdown, dict[str, Any]] = {}
-    room = MOST_TEXTS if report.has_texts else 0
+    room = MOST_TEXTS
     for breakdowns in grouped(detailed, lambda each: ItemSet.of(each.run)).values():
         first, numbers = breakdowns[0].run, dict[str, int]()
         for each in breakdowns:
@@ -96,13 +102,15 @@ def mistakes_data(report: Report, detailed: Sequence[Breakdown]) -> dict[str, An
             runs[each] = {"set": len(sets), "rows": _packed(each.wrong), "said": _packed(said)}
             if each.confidence is not None:
                 runs[each]["sure"] = _packed(np.rint(100 * each.confidence).astype(int))
-        known = report.lookup.items(first)
+        known = _quoted_items(report, first)
         missed = np.unique(np.concatenate([each.wrong for each in breakdowns]))[
             : room if known else 0
         ]
         texts = {row: shortened(known[first.ids[row]].text) for row in missed.tolist()}
         gold, room = _packed(_numbered(first.gold, first, numbers)), room - len(texts)
         sets.append({"ids": list(first.ids), "texts": texts, "gold": gold, "answers": [*numbers]})
+        if not report.quotes(first):
+            sets[-1]["withheld"] = WITHHELD
     return {"sets": sets, "runs": [runs[each] for each in detailed]}
 
 

@@ -16,8 +16,8 @@ from textclf_tasks.lab.analysis.scores import Entry
 from textclf_tasks.lab.analysis.selection import has_todays_wording
 from textclf_tasks.lab.report.charts import MOST_LINES, styles_of
 from textclf_tasks.lab.report.contents import Report
-from textclf_tasks.lab.report.items import mistakes_data, repeat_names
-from textclf_tasks.lab.report.prompts import PromptCache
+from textclf_tasks.lab.report.items import WITHHELD, mistakes_data, repeat_names
+from textclf_tasks.lab.report.prompts import Prompt, PromptCache
 from textclf_tasks.lab.report.svg import as_text, lines_panel, scores_panel
 from textclf_tasks.lab.report.tables import MARKS, ReportTable, TableCell
 from textclf_tasks.lab.report.verdict import column_verdict, reason
@@ -43,7 +43,13 @@ def page_data(report: Report) -> tuple[Data, Data]:
     first = sorted(runs, key=lambda run: runs[run][0])[:MOST_RUNS_DETAILED]
     detailed = [known.get(run) or breakdown_of(runs[run][1], run, {}) for run in first]
     numbers = {run: number for number, run in enumerate(first)}
-    prompt_of = PromptCache(report.lookup).of if report.has_texts else lambda _: None
+    prompts = PromptCache(report.lookup)
+
+    def prompt_of(run: Run) -> Prompt | None:
+        if report.quotes(run):
+            return prompts.of(run)
+        return Prompt("", WITHHELD) if run.signature.mode_info.prompted else None
+
     charts, styles = [c for plot in report.plots for c in plot.charts], styles_of(report.plots)
     tests = list(dict.fromkeys(each.test for column in columns for each in column.comparisons))
     by_column = {
@@ -147,7 +153,7 @@ def _score(entry: Entry, column: Ranking, numbers: dict[Run, int], report: Repor
 def _provenance(entry: Entry, numbers: dict[Run, int], report: Report) -> Data:
     runs, file = _runs(entry), entry.runs[0].description.task_file
     # A page to publish names no folder.
-    instead = {"tasks": Path(file).name} if file and not report.has_texts else {}
+    instead = {"tasks": Path(file).name} if file and not report.quotes(runs[0]) else {}
     # A command for each template, since templates may have had other seeds.
     by_template = grouped(runs, lambda run: run.signature.template).values()
     found = (rerun_command(r, report.lookup.task_at_hand(r[0]), **instead) for r in by_template)

@@ -45,6 +45,8 @@ _FOOTNOTE_LEADS = {
     FlagKind.ONE_SHOT_SET: "Trained on one set of shots for all the blocks, so that only several "
     "seeds can show the luck of its shots",
     FlagKind.DISPUTED: "Not ranked, because runs disagree on the gold labels",
+    FlagKind.SHOTS_UNKNOWN: "Not ranked, because it was imported without --shots, and may have "
+    "seen examples",
     FlagKind.NO_SAMPLES: "Logged without samples, so left out of the paired tests",
 }
 _WITHOUT_SHARE = (
@@ -53,6 +55,7 @@ _WITHOUT_SHARE = (
     FlagKind.NO_SAMPLES,
     FlagKind.UNLIKELY,
     FlagKind.DISPUTED,
+    FlagKind.SHOTS_UNKNOWN,
     FlagKind.ONE_SHOT_SET,
 )
 AUC = "AUC-mu says how well a row's scores separate the classes, whatever its label bias."

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from textclf_tasks.corpora.splits import COPY_COLUMN
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.runs.answer_store import AnswerStore
 from textclf_tasks.lab.runs.run import COLUMNS, Run, validated
@@ -24,6 +25,7 @@ _COLUMNS = {
     ANSWER_COLUMN: np.int64,
     ORDER_COLUMN: np.int16,
     BLOCK_COLUMN: np.int32,
+    COPY_COLUMN: np.int32,
 }
 _TOKENS_SHOWN = 5
 _REASONS = {int(reason): str(reason) for reason in Reason if reason}

@@ -40,7 +40,8 @@ def load_runs(
     places = [Path(path) for path in paths]
     notes: list[str] = []
     runs = [_without_bad_date(run, notes) for run in read_all(places, notes, notes)]
-    runs = check_gold(runs, lookup or TaskLookup(), notes, check_all)
+    lookup = lookup or TaskLookup()
+    runs = [lookup.with_copies(run) for run in check_gold(runs, lookup, notes, check_all)]
     counted = newest_of_each(runs, notes)
     notes += sorted({run.caveat for run in runs if run.caveat})
     codes = {pair for run in counted for pair in run.details.code.items()}
@@ -48,7 +49,7 @@ def load_runs(
         if len(texts) > 1:
             notes.append(
                 f"The {plugin} was edited between runs, under one version, so a row may average "
-                "what are two methods. Raise its version, and run them again."
+                "what are two methods. Run them again."
             )
     if not counted:
         looked = ", ".join(map(str, places))

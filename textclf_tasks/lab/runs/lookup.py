@@ -8,7 +8,7 @@ import numpy as np
 from textclf_tasks.corpora.corpus import Corpus, Example
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.lab.runs.run import Run
+from textclf_tasks.lab.runs.run import THIS_RELEASE, Run, with_copies
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.shots import Shots
@@ -54,6 +54,12 @@ class TaskLookup:
 
     def items(self, run: Run) -> dict[str, Example]:
         return data.items if (data := self.of(run)) else {}
+
+    def with_copies(self, run: Run) -> Run:
+        """Marks the copies in an earlier release's run of a user's task, if its data is at hand."""
+        may_lack_them = run.release < THIS_RELEASE and run.description.task_file and run.has_items
+        data = self.of(run) if may_lack_them else None
+        return with_copies(run, data.corpus) if data else run
 
     def count_wrong_gold(self, run: Run, reference: Run) -> int:
         """Counts the run's items that have other labels in `reference`'s data, or are not in it."""

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from textclf_tasks.atomic_write import write_atomically
 from textclf_tasks.errors import TextclfError, refuse_table
 from textclf_tasks.lab.runs.identity import Model
-from textclf_tasks.lab.runs.run import COLUMNS, Run, RunDetails, validated
+from textclf_tasks.lab.runs.run import COLUMNS, Run, RunDetails, as_stored, validated
 from textclf_tasks.lab.runs.upgrade import upgraded
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.signature import Description, Signature
@@ -35,7 +35,9 @@ def write_run(run: Run, path: Path) -> None:
     columns = {"id": pa.array(run.ids)}
     for name, dtype in COLUMNS.items():
         if (values := getattr(run, name)) is not None:
-            columns[name] = _as_column(values.astype(dtype))
+            columns[name] = _as_column(
+                as_stored(values) if name == "scores" else values.astype(dtype)
+            )
     columns |= {name: _as_column(values) for name, values in run.columns.items()}
     header = {
         "format": RECORD_FORMAT,

@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from textclf_tasks.backends.hosted.budget import Prices
-from textclf_tasks.corpora.corpus import Example
+from textclf_tasks.corpora.corpus import Corpus, Example
+from textclf_tasks.corpora.splits import COPY_COLUMN, first_copies
 from textclf_tasks.lab.runs.identity import Model
 from textclf_tasks.prompting.blocks import BLOCK_COLUMN, Blocks
 from textclf_tasks.scoring.decisions import Decision
-from textclf_tasks.scoring.estimates import Estimate
+from textclf_tasks.scoring.estimates import Estimate, numbered_copies
 from textclf_tasks.scoring.metrics import AUC_MU, METRICS, measure, total_counts
 from textclf_tasks.spec.config import RunConfig
 from textclf_tasks.spec.digest import digest
@@ -82,6 +84,7 @@ class RunDetails:
     hub_names: Mapping[str, str] = field(default_factory=dict)  # a baseline's encoders, in full
     code: Mapping[str, str] = field(default_factory=dict)  # a digest of each plug-in's function
     margins: bool = False  # Imported scores only rank the classes.
+    shots_unknown: bool = False  # It was imported with no word of what examples it saw.
     shots_fit: Mapping[str, float] = field(default_factory=dict)  # where prompts were cut
     renamed: str = ""  # when the model last got another name
     was: str = ""  # its name before that
@@ -174,6 +177,11 @@ class Run:
     def blocks(self) -> Blocks | None:
         return Blocks.of(self.description, self.columns.get(BLOCK_COLUMN))
 
+    @cached_property
+    def copies(self) -> np.ndarray | None:
+        """A number for each item's text, if some are equal."""
+        return numbered_copies(self.columns.get(COPY_COLUMN))
+
     @property
     def decision(self) -> Decision:
         return Decision.of(self.description, self.blocks)
@@ -181,8 +189,8 @@ class Run:
     def estimate(self, metric: str) -> Estimate:
         if metric not in self._estimates:
             answers: Any = self.scores if metric == AUC_MU else self.pred
-            labels = self.description.labels
-            self._estimates[metric] = measure(metric, self.gold, answers, labels, self.blocks)
+            labels, units = self.description.labels, (self.blocks, self.copies)
+            self._estimates[metric] = measure(metric, self.gold, answers, labels, *units)
         return self._estimates[metric]
 
     @cached_property
@@ -249,6 +257,29 @@ def gold_of(examples: Sequence[Example], labels: LabelSpace) -> np.ndarray:
     return np.array([index[each.labels[0]] for each in examples], np.int64)
 
 
+def with_copies(run: Run, corpus: Corpus) -> Run:
+    """Returns the run with the column that says which of its items are copies, if any are."""
+    if not (firsts := first_copies(corpus, run.signature.split)):
+        return run
+    column = np.array([firsts.get(item, -1) for item in run.ids], np.int32)
+    return replace(run, columns={**run.columns, COPY_COLUMN: column})
+
+
+def as_stored(scores: ArrayLike) -> np.ndarray:
+    """Returns scores in float32, unless that would tie two of a row, or lose one's size."""
+    exact = np.asarray(scores)
+    if exact.dtype == np.float32:
+        return exact
+    with np.errstate(over="ignore"):
+        rounded = exact.astype(np.float32)
+
+    def pattern(values: np.ndarray) -> np.ndarray:
+        ordered = np.sort(values, axis=1)
+        return np.hstack([ordered[:, 1:] > ordered[:, :-1], values == 0, np.isinf(values)])
+
+    return rounded if np.array_equal(pattern(exact), pattern(rounded)) else exact.astype(float)
+
+
 def decided(run: Run) -> Run:
     """Returns the run with the predictions that its scores give, if it has any."""
     if run.scores is None:
@@ -273,6 +304,9 @@ def validated(run: Run) -> Run:
     blocks = run.columns.get(BLOCK_COLUMN, np.zeros(0))
     if signature.items_per_block and (blocks.shape != matrix[:1] or blocks.dtype.kind != "i"):
         raise ValueError("it lacks its items' blocks")
+    copies = run.columns.get(COPY_COLUMN)
+    if copies is not None and (copies.shape != matrix[:1] or copies.dtype.kind != "i"):
+        raise ValueError(f"its {COPY_COLUMN} column does not fit its items")
     if run.adjusted is None and run.decision.needs_plugin:
         raise ValueError(f"it lacks the scores as {signature.calibration} adjusted them")
     _check_predictions(run)

@@ -32,7 +32,7 @@ def scores_key(description: Description) -> str:
 
 def _known_early(description: Description) -> dict[str, Any]:
     """Returns the signature's fields that are known before the model loads."""
-    signed = description.signature.as_dict()
+    signed = description.signature.settings()
     early = {key: value for key, value in signed.items() if key not in MODEL_FIELDS}
     return early | ({"chat": AWAITED} if "chat" in signed else {})
 

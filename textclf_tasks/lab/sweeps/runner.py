@@ -12,7 +12,15 @@ from textclf_tasks.errors import LimitReached, ShotsDoNotFit, TextclfError, desc
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.runs.identity import Model
 from textclf_tasks.lab.runs.record import read_run_or_none
-from textclf_tasks.lab.runs.run import Run, RunDetails, decided, gold_of, now, validated
+from textclf_tasks.lab.runs.run import (
+    Run,
+    RunDetails,
+    decided,
+    gold_of,
+    now,
+    validated,
+    with_copies,
+)
 from textclf_tasks.lab.runs.store import RecordStore
 from textclf_tasks.lab.systems.code_digest import code_digest
 from textclf_tasks.lab.systems.interface import Billed, Job, Predictions, Prompted, Quote, System
@@ -80,7 +88,7 @@ class Cell:
         return next((run for run in runs if run and run.scores is not None), None)
 
     def _usable(self, run: Run | None) -> Run | None:
-        if run is None or run.share_cut:
+        if run is None or run.share_cut or self.edited_since(run):
             return None
         return None if isinstance(self.system, Billed) and self.system.would_ask_again(run) else run
 
@@ -148,14 +156,15 @@ def run_cell(cell: Cell) -> CellResult:
     """Runs a cell unless it has a record. An error is returned in the result, and not raised."""
     try:
         saved = cell.saved_run()
+        replaced = None if saved else cell.store.find(cell.planned)
         status, run = ("kept", _updated(saved, cell)) if saved else _make_run(cell)
     except Exception as error:  # noqa: BLE001  Whatever a system raises, the rest go on.
         status = _STATUS_BY_ERROR.get(type(error), "failed")
         return CellResult(cell, cell.path, status, described(error))
     edits = (
-        f"The {plugin} was edited after some of these records were made, and they were "
-        "kept. If it now does something else, raise its version and run this again."
-        for plugin in cell.edited_since(run)
+        f"The {plugin} has been edited, so its records were made again. To keep the results of "
+        "both texts, raise its version with an edit."
+        for plugin in (cell.edited_since(replaced) if replaced else ())
     )
     return CellResult(cell, run.path or cell.path, status, warnings=tuple(edits))
 
@@ -188,7 +197,7 @@ def _make_run(cell: Cell) -> tuple[str, Run]:
         else:
             status = "derived"
     run = _build_run(cell, predictions, scored)
-    if before := cell.store.find(cell.planned):  # It had gaps, and its prices still hold.
+    if before := cell.store.find(cell.planned):  # It had gaps or older code; its prices still hold.
         run = replace(run, details=RunDetails(prices=before.details.prices) | run.details)
     return status, cell.store.save(run)
 
@@ -202,8 +211,7 @@ def _build_run(cell: Cell, predictions: Predictions, scored: Run | None = None) 
         description = replace(description, signature=signature)
     if blocks := block_numbers(cell.corpus, cell.options.split, cell.options.items_per_block):
         columns[BLOCK_COLUMN] = np.array([blocks[each.id] for each in examples], np.int32)
-    (scores, prior), earlier = predictions.as_recorded(), predictions.details.code
-    code = {plugin: earlier.get(plugin, each) for plugin, each in cell.code.items()}
+    scores, prior = predictions.as_recorded()
     run = Run(
         description,
         _named(cell, scored),
@@ -213,9 +221,9 @@ def _build_run(cell: Cell, predictions: Predictions, scored: Run | None = None) 
         scores,
         prior,
         columns=columns,
-        details=replace(predictions.details | cell.details, code=code),
+        details=replace(predictions.details | cell.details, code=cell.code),
     )
-    return validated(decided(run))
+    return validated(decided(with_copies(run, cell.corpus)))
 
 
 def _named(cell: Cell, earlier: Run | None) -> Model:
@@ -232,4 +240,4 @@ def _updated(run: Run, cell: Cell) -> Run:
         return run
     if model.display_name != run.model.display_name:
         details = replace(details, renamed=now(), was=run.model.display_name)
-    return cell.store.save(replace(run, model=model, details=details))
+    return cell.store.save(with_copies(replace(run, model=model, details=details), cell.corpus))

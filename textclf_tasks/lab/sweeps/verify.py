@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from textclf_tasks.corpora.splits import COPY_COLUMN
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.runs.identity import BASELINE
 from textclf_tasks.lab.runs.loading import is_misdated
 from textclf_tasks.lab.runs.lookup import TaskData, TaskLookup, plan_of
-from textclf_tasks.lab.runs.run import Run
+from textclf_tasks.lab.runs.run import THIS_RELEASE, Run, with_copies
 from textclf_tasks.lab.sweeps.replay import Overrides, Replay, changed_fields, changes
 from textclf_tasks.lab.sweeps.runner import Cell
 from textclf_tasks.lab.systems.interface import Predictions, System
@@ -46,6 +47,9 @@ def check_record(run: Run, lookup: TaskLookup) -> list[str]:
     numbers = block_numbers(data.corpus, run.signature.split, run.signature.items_per_block)
     if numbers and run.columns[BLOCK_COLUMN].tolist() != list(map(numbers.get, run.ids)):
         faults.append("its blocks are not those of its items")
+    copies = (each.columns.get(COPY_COLUMN) for each in (run, with_copies(run, data.corpus)))
+    if run.release == THIS_RELEASE and not np.array_equal(*copies):  # type: ignore[arg-type]
+        faults.append("it does not mark the items that are copies as the data has them")
     task, description = data.task, run.description
     if (description.labels, description.metric) != (task.labels, task.metric):
         faults.append("its classes or its metric are not the task's")

@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -22,6 +23,7 @@ from textclf_tasks.lab.systems.predictions import MARGINS, checked
 from textclf_tasks.prompting.blocks import BLOCK_COLUMN
 from textclf_tasks.prompting.plan import describe_run
 from textclf_tasks.prompting.shots import Shots
+from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.seams import IMPORTED
 from textclf_tasks.spec.signature import Description
 from textclf_tasks.spec.table_source import FileLayout
@@ -43,26 +45,51 @@ class PredictionRow(NamedTuple):
 class PredictionFile:
     """A table of predictions, read into `rows` by item id."""
 
-    def __init__(self, path: Path, task: TaskSpec, column: str | None, encoding: str) -> None:
-        layout = FileLayout(encoding=encoding)
+    def __init__(self, path: Path, task: TaskSpec, column: str | None, layout: FileLayout) -> None:
+        key = "1" if layout.no_header else ID
         self.path, self._task = path, task
         names, words = task.labels.names, task.templates[task.default_template].words
         # A label word counts only where it is no class's name.
         by_name = Classes(zip(names, names, strict=True))
         spare = (pair for pair in zip(words, names, strict=True) if pair[0] not in by_name)
         self._classes = Classes([*spare, *zip(names, names, strict=True)])
-        with open_table(table_query(path, [ID], layout)) as table:
+        with open_table(table_query(path, [key], layout)) as table:
             header = table.names
-        self.columns = [column] if column else self._prediction_columns(header)
+        if layout.no_header and header[1:] == ["2"]:
+            column = column or "2"
+        self.columns = (
+            [column] if column else self._prediction_columns(header, not layout.no_header)
+        )
         self.has_scores = len(self.columns) > 1 or normalise_name(self.columns[0]) == SCORES
         echoed = [name for name in (TEXT, SHOTS) if name in map(normalise_name, header)]
         echoed = [name for name in echoed if name not in map(normalise_name, self.columns)]
         self.rows: dict[str, PredictionRow] = {}
-        with open_table(table_query(path, [ID, *self.columns, *echoed], layout)) as table:
+        with open_table(table_query(path, [key, *self.columns, *echoed], layout)) as table:
             for number, values, _ in table.rows:
                 self._add(f"{path}, {table.unit} {number}", values, echoed)
         if not self.rows:
             raise TextclfError(f"{path} has no rows of predictions")
+
+    def match(self, items: Sequence[Example], split: str) -> None:
+        """Puts the rows under a record's ids. They must be the first items: a fair sample."""
+        public = public_ids(items)
+        known = {given: item for item, shown in public.items() for given in (item, shown)}
+        rows: dict[str, PredictionRow] = {}
+        for given, row in self.rows.items():
+            if given not in known:
+                raise TextclfError(
+                    f"{row.where}: {given!r} is not the id of a {split} item, such as "
+                    f"{public[items[0].id]!r}; check --task and --split"
+                )
+            if rows.setdefault(known[given], row) is not row:
+                raise TextclfError(f"{row.where}: {given!r} comes twice, under two ids")
+        if missing := [item.id for item in items[: len(rows)] if item.id not in rows]:
+            first = missing[0] if self.rows.keys() <= public.keys() else public[missing[0]]
+            raise TextclfError(
+                f"{self.path} skips items, first {first!r}. Predict them all, or the N that "
+                "`textclf items --limit N` lists; leave a prediction empty to count it as wrong"
+            )
+        self.rows = rows
 
     def _add(self, where: str, values: Sequence[Any], echoed: Sequence[str]) -> None:
         item = str(values[0] or "").strip()
@@ -74,14 +101,14 @@ class PredictionFile:
         value = self._scores(cells, where) if self.has_scores else self._prediction(cells[0], where)
         self.rows[item] = PredictionRow(where, value, echo.get(TEXT), echo.get(SHOTS))
 
-    def _prediction_columns(self, header: Sequence[str]) -> list[str]:
+    def _prediction_columns(self, header: Sequence[str], has_header: bool) -> list[str]:
         """Returns the columns that hold predictions. It never guesses: one may hold gold labels."""
         present = {normalise_name(name): name.strip() for name in header}
         found = [
             [present[key]] for key in present if key == SCORES or _PREDICTION_COLUMN.fullmatch(key)
         ]
         names = self._task.labels.names
-        if all(normalise_name(name) in present for name in names):
+        if has_header and all(normalise_name(name) in present for name in names):
             found.append(list(names))
         if len(found) == 1:
             return found[0]
@@ -146,14 +173,25 @@ def _number(cell: Any, where: str) -> float:
     return number
 
 
+def public_ids(examples: Sequence[Example]) -> dict[str, str]:
+    """Maps each id, which may name a class, to one that is made from the item's text alone."""
+    seen: Counter[str] = Counter()
+    ids = {}
+    for each in examples:
+        seen[each.text] += 1
+        ids[each.id] = f"item-{digest([each.text, seen[each.text]], 16)}"
+    return ids
+
+
 def item_rows(examples: Sequence[Example], shots: Shots) -> Iterator[dict[str, Any]]:
     """Yields the rows of `textclf items`: each item without its label, and its shots."""
-    for item in examples:
-        row: dict[str, Any] = {ID: item.id, TEXT: item.text}
+    ids, blocks = public_ids(examples), dict[int, int]()
+    for item in shots.shuffled(examples):
+        row: dict[str, Any] = {ID: ids[item.id], TEXT: item.text}
         if item.fold is not None:
             row["fold"] = item.fold
-        if shots.blocks:
-            row[BLOCK_COLUMN] = shots.blocks[item.id]
+        if shots.blocks:  # numbered anew, or small blocks would give the order away
+            row[BLOCK_COLUMN] = blocks.setdefault(shots.blocks[item.id], len(blocks))
         if shots.count:
             row[SHOTS] = list(map(_shot, shots.for_item(item)))
         yield row
@@ -165,8 +203,8 @@ def _shot(shot: Example) -> dict[str, Any]:
 
 
 class ImportedPredictions(System):
-    def __init__(self, name: str, file: PredictionFile, kind: str) -> None:
-        self._file, self._kind = file, kind
+    def __init__(self, name: str, file: PredictionFile, kind: str, shots_unknown: bool) -> None:
+        self._file, self._kind, self._shots_unknown = file, kind, shots_unknown
         self.identity = Model(name.strip(), IMPORTED, display_name=name.strip())
 
     def describe(self, job: Job) -> Description:
@@ -183,15 +221,17 @@ class ImportedPredictions(System):
         given = Predictions(values) if file.has_scores else Predictions(answers=values)
         predictions = checked(given, len(values), job.task.labels, self._kind, str(file.path))
         # Not signed: the same predictions, declared otherwise, must not become a second run.
-        return replace(predictions, details=RunDetails(margins=self._kind == MARGINS))
+        details = RunDetails(margins=self._kind == MARGINS, shots_unknown=self._shots_unknown)
+        return replace(predictions, details=details)
 
     def _check_text_and_shots(self, item: Item, job: Job) -> None:
         """Refuses a row whose text or shots, if it still has them, are not this run's."""
         row = self._file.rows[item.id]
         if row.text and normalise(str(row.text)) not in map(normalise, (item.text, item.original)):
             raise TextclfError(
-                f"{row.where}: the text is not that of item {item.id}. If the data has changed "
-                "since `textclf items`, predict again; if you only edited texts, drop that column"
+                f"{row.where}: the text is not that of the item with its id. If the data has "
+                "changed since `textclf items`, predict again; if you only edited texts, drop "
+                "that column"
             )
         shots = list(map(_shot, job.shots.for_item(item))) if job.shots else []
         if row.shots not in (None, "") and _decoded(row.shots) not in (
@@ -203,21 +243,3 @@ class ImportedPredictions(System):
                 f"{row.where}: its shots are not this run's. Give `import` the --shots, --seed and "
                 "other options that you gave `items`; if you only edited them, drop that column"
             )
-
-
-def items_covered(file: PredictionFile, items: Sequence[Example], split: str) -> int:
-    """Returns how many items the file predicts. They must be the first, which are a fair sample."""
-    known = {item.id for item in items}
-    for item, row in file.rows.items():
-        if item not in known:
-            raise TextclfError(
-                f"{row.where}: {item!r} is not the id of a {split} item, such as {items[0].id!r}; "
-                "check --task and --split"
-            )
-    missing = [item.id for item in items[: len(file.rows)] if item.id not in file.rows]
-    if missing:
-        raise TextclfError(
-            f"{file.path} skips items, first {missing[0]!r}. Predict them all, or the first N that "
-            "`textclf items --limit N` lists; leave a prediction empty to count it as wrong"
-        )
-    return len(file.rows)

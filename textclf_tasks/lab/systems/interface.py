@@ -10,7 +10,7 @@ import numpy as np
 from textclf_tasks.backends.hosted.budget import Prices
 from textclf_tasks.corpora.corpus import Corpus, Item
 from textclf_tasks.lab.runs.identity import Model
-from textclf_tasks.lab.runs.run import Run, RunDetails
+from textclf_tasks.lab.runs.run import Run, RunDetails, as_stored
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.spec.checkpoints import Checkpoint
 from textclf_tasks.spec.options import Options
@@ -45,9 +45,9 @@ class Predictions:
     details: RunDetails = field(default_factory=RunDetails)
 
     def as_recorded(self) -> list[Any]:
-        """Returns the scores and the prior in float32, so that deciding again gives the same."""
-        given = self.scores, self.prior
-        return [None if each is None else np.asarray(each, np.float32) for each in given]
+        """Returns the scores and the prior as stored, so that deciding again gives the same."""
+        scores = None if self.scores is None else as_stored(self.scores)
+        return [scores, None if self.prior is None else np.asarray(self.prior, np.float32)]
 
 
 class Quote(NamedTuple):

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from textclf_tasks.corpora.splits import COPY_COLUMN
 from textclf_tasks.errors import TextclfError, choose
 from textclf_tasks.lab.runs.answers import ANSWER_COLUMN, reply_columns
-from textclf_tasks.lab.runs.run import COLUMNS
+from textclf_tasks.lab.runs.run import COLUMNS, as_stored
 from textclf_tasks.lab.systems.interface import Predictions
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.replies import INVALID
@@ -93,8 +94,10 @@ def _scores(given: Any, count: int, labels: LabelSpace, kind: str, fault: Fault)
     if kind == PROBABILITIES:
         if not are_shares:
             raise fault("probabilities that are not from 0 to 1")
-        against = 1 - scores if labels.multilabel else 1
-        scores = np.log(scores.clip(_LEAST_PROBABILITY) / np.maximum(against, _LEAST_PROBABILITY))
+        # A probability of 0 needs a finite logarithm, below that of any other.
+        least = min(_LEAST_PROBABILITY, scores[scores > 0].min(initial=1) / 2) or np.nextafter(0, 1)
+        against = np.maximum(1 - scores, _LEAST_PROBABILITY) if labels.multilabel else 1
+        scores = np.log(scores.clip(least) / against)
     elif kind == LOG_PROBABILITIES and are_shares and np.allclose(scores.sum(axis=1), 1, atol=0.01):
         raise fault(f"{kind} whose rows sum to 1; declare them as {PROBABILITIES}")
     elif labels.multilabel and are_shares and not np.isin(scores, (0, 1)).all():
@@ -102,7 +105,7 @@ def _scores(given: Any, count: int, labels: LabelSpace, kind: str, fault: Fault)
             f"{kind} that all lie from 0 to 1, which would turn every label on; "
             f"if they are {PROBABILITIES}, declare them so"
         )
-    scores = scores.astype(np.float32)
+    scores = as_stored(scores)
     if not labels.multilabel and not np.isfinite(scores.max(axis=1)).all():
         raise fault("a row whose best score is infinite")
     return scores
@@ -144,7 +147,7 @@ def _classes(given: Any, count: int, labels: LabelSpace, fault: Fault) -> np.nda
 
 
 def _column(name: str, values: Any, count: int, fault: Fault) -> np.ndarray:
-    if not str(name).isidentifier() or name in ("id", *COLUMNS):
+    if not str(name).isidentifier() or name in ("id", COPY_COLUMN, *COLUMNS):
         raise fault(f"a column named {name!r}; choose a plain name that records do not use")
     numbers = _numbers(values)  # and no text, because records are shared
     if numbers is None or numbers.ndim not in (1, 2) or len(numbers) != count or not numbers.size:

@@ -1,9 +1,11 @@
 """Adds our columns to the user's rows, and writes them in the format of the output's name."""
 
 import csv
+import io
 import json
 import math
 import re
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -207,10 +209,22 @@ def _write_workbook(path: Path, table: LabelledTable) -> None:
         text.data_type = "s"  # and never a formula
         return text
 
-    sheet.append(list(map(cell, [*table.source.names, *table.added])))
-    for cells, ours in table.rows:
-        sheet.append(list(map(cell, [*table.source.in_order(cells), *ours])))
-    book.save(path)
+    packed = io.BytesIO()  # A zip file that fails on disk prints a traceback as it is freed.
+    try:
+        sheet.append(list(map(cell, [*table.source.names, *table.added])))
+        for cells, ours in table.rows:
+            sheet.append(list(map(cell, [*table.source.in_order(cells), *ours])))
+        sheet.close()
+    except Exception as error:
+        with suppress(Exception):
+            sheet._writer.close()  # And so does openpyxl's open temporary file.
+        if type(error).__name__ != "SerialisationError":  # lxml's, in place of an OSError
+            raise
+        raise OSError(
+            f"cannot write the sheet in {tempfile.gettempdir()} ({error}); is the disk full?"
+        ) from None
+    book.save(packed)
+    path.write_bytes(packed.getvalue())
 
 
 def _check_fits_a_sheet(cells: Cells, count: int) -> None:

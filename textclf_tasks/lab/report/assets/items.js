@@ -35,7 +35,7 @@ function itemList(id, items, rows, remark) {
   };
   add(AT_A_TIME);
   button.onclick = () => add(list.children.length).focus();
-  return [list, button];
+  return [items.withheld && note(items.withheld), list, button];
 }
 
 function mistakeList(run) {

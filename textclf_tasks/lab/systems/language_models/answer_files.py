@@ -18,7 +18,7 @@ from textclf_tasks.harness.responses import (
 )
 from textclf_tasks.lab.systems.language_models.offline import Lines
 from textclf_tasks.prompting.replies import Reply
-from textclf_tasks.spec.credentials import scrubbed
+from textclf_tasks.spec.credentials import long_keys, scrubbed
 from textclf_tasks.spec.table_source import FileLayout
 
 _FINISH = "finish_reason"
@@ -28,8 +28,8 @@ Result = tuple[str, str, Reply | Failure]  # where it stands, the request's id, 
 class AnswerFiles:
     """The `replies` to some requests, and the last of the `failures` of each one without."""
 
-    def __init__(self, requests: Lines, encoding: str) -> None:
-        self._requests, self._layout = requests, FileLayout(encoding=encoding)
+    def __init__(self, requests: Lines, layout: FileLayout) -> None:
+        self._requests, self._layout, self._keys = requests, layout, long_keys({})
         self.replies: dict[str, Reply] = {}
         self.failures: dict[str, list[Failure]] = {}
         self.models: set[str] = set()  # as the responses name them
@@ -44,7 +44,9 @@ class AnswerFiles:
                 check_row_count(count, path)
                 if isinstance(result, Failure):
                     self.failures.setdefault(request, []).append(result)
-                elif _said(self.replies.setdefault(request, result)) != _said(result):
+                    continue
+                reply = result.without(self._keys)
+                if _said(self.replies.setdefault(request, reply)) != _said(reply):
                     raise TextclfError(f"{where}: {request} has two different answers; keep one")
         for request, failures in self.failures.items():
             lasting = [each for each in failures if each.finish or each.kind is FailureKind.BLANK]
@@ -62,12 +64,13 @@ class AnswerFiles:
         return request
 
     def _texts(self, path: Path, column: str) -> Iterator[Result]:
-        with open_table(table_query(path, ["id"], self._layout)) as table:
+        key = "1" if self._layout.no_header else "id"
+        with open_table(table_query(path, [key], self._layout)) as table:
             names = list(map(normalise_name, table.names))
         if normalise_name(column.partition(".")[0]) not in names:
             raise unknown("column", column, names, f"in {path} (name the answers with --column)")
         more = [_FINISH] if _FINISH in names else []
-        with open_table(table_query(path, ["id", column, *more], self._layout)) as table:
+        with open_table(table_query(path, [key, column, *more], self._layout)) as table:
             for number, (request, text, *finish), _ in table.rows:
                 where = f"{path}, {table.unit} {number}"
                 if not isinstance(text, str | None):

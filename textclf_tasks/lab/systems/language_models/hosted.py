@@ -3,7 +3,6 @@
 from array import array
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -27,7 +26,7 @@ from textclf_tasks.prompting.generation import LIMITS, token_limit
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.replies import FINISHED, Reason, Reply
 from textclf_tasks.scoring.diagnostics import check_answers
-from textclf_tasks.spec.credentials import HIDDEN, long_keys, scrubbed
+from textclf_tasks.spec.credentials import long_keys, scrubbed
 from textclf_tasks.spec.signature import Description
 
 
@@ -176,7 +175,4 @@ class HostedModel(LanguageModel):
             reply = call.send()
         except Failure as failure:  # Its message may be stored.
             raise failure.reworded(scrubbed(str(failure), self._settings.arguments)) from None
-        for key in self._api_keys:
-            text, reasoning = (each.replace(key, HIDDEN) for each in (reply.text, reply.reasoning))
-            reply = replace(reply, text=text, reasoning=reasoning)
-        return reply
+        return reply.without(self._api_keys)

@@ -83,8 +83,8 @@ class OfflineModel(System):
     def _asked(self, builder: RequestBuilder, job: Job) -> Iterator[tuple[Item, Lines]]:
         """Yields each item's requests. An id is a digest of its request, so no other can pass."""
         assert job.shots
-        blocks, seed = job.shots.blocks, job.seed if self._plan(job).is_random else None
-        for item in sorted(job.items, key=lambda item: blocks.get(item.id, 0)):  # for a cache
+        seed = job.seed if self._plan(job).is_random else None
+        for item in job.shots.shuffled(job.items):
             lines = {}
             for number, (context, settings) in enumerate(builder.arguments(item)):
                 line = self._line(context, settings)
