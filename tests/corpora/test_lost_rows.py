@@ -59,6 +59,11 @@ def test_rows_that_a_stray_quotation_mark_joins_are_named(columns, delimiter):
         assert read(content, plain_quotes=True) == texts
 
 
+def test_prose_that_ends_a_line_in_a_label_is_no_row():
+    rows = "".join(f"note {n},{'good' if n % 2 else 'bad'}\n" for n in range(30))
+    assert len(read(f'text,label\n{rows}"Tried it twice, good\nwould buy again",good')) == 31
+
+
 def test_a_short_row_among_them_does_not_hide_it():
     rows = [f"{n}\t{'ab'[n % 2]}\tclaim {n}\tradio" for n in range(30)]
     rows[10], rows[12], rows[15] = '10\ta\t"claim\tradio', "12\ta\tclaim", '15\tb\tclaim"\tradio'

@@ -171,7 +171,7 @@ def test_distinct_labels_stay_apart_and_numbers_can_be_named(new):
     assert "a name for each" in new("a.csv", content, "--class_names=a,b,c")[1]
 
 
-def test_a_new_split_keeps_copies_together_and_an_existing_task_keeps_its_split(new):
+def test_both_kinds_of_split_keep_copies_together(new):
     def overlap():
         train, test = ({normalise(text) for text, _ in rows_of(s)} for s in ("train", "test"))
         return train & test
@@ -181,7 +181,7 @@ def test_a_new_split_keeps_copies_together_and_an_existing_task_keeps_its_split(
     assert len(rows_of()) == 40
     path = Path("own.yaml")
     path.write_text(path.read_text().replace("stable_split: true", ""))
-    assert overlap()
+    assert not overlap()
 
 
 @pytest.mark.parametrize(

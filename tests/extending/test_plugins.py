@@ -115,6 +115,11 @@ def test_an_edit_under_the_same_version_runs_again():
     assert statuses == ["ran", "derived", "kept"]
 
 
+HELPER = """
+def extra():
+    from rules_more import deep
+    return 0 + deep.DEEP
+"""
 RULES = """
 import textclf_tasks
 import rules_helper
@@ -139,6 +144,7 @@ UNUSED = 0
         ("append(0)", "append(1)", 1),
         ("offset = 0", "offset = 1", 1),
         ("return 0", "return 1", 1),
+        ("DEEP = 0", "DEEP = 1", 1),
         ("UNUSED = 0", "UNUSED = 1  # and a comment", 0),
     ],
 )
@@ -147,9 +153,11 @@ def test_an_edit_to_what_a_function_names_runs_again(old, new, pred, tmp_path, m
     for folder, edit in (("before", old), ("again", old), ("after", new)):
         (place := tmp_path / folder).mkdir()
         (place / "rules.py").write_text(RULES.replace(old, edit))
-        (place / "rules_helper.py").write_text("def extra():\n    return 0\n".replace(old, edit))
+        (place / "rules_helper.py").write_text(HELPER.replace(old, edit))
+        (place / "rules_more").mkdir()
+        (place / "rules_more/deep.py").write_text("DEEP = 0".replace(old, edit))
         monkeypatch.syspath_prepend(place)
-        for name in ("rules", "rules_helper"):
+        for name in ("rules", "rules_helper", "rules_more", "rules_more.deep"):
             sys.modules.pop(name, None)
         importlib.import_module("rules")
         statuses.append((result := cell(baselines="mine")).status)

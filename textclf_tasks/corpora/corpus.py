@@ -11,6 +11,7 @@ FOLDS = 10
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 BY_TEXT = "text-"  # starts the ids of training examples that are named and sorted by their texts
 NOT_WORD = re.compile(r"\W+")
+_SIGNS = re.compile(r"[+$%\xa3\u20ac\u2190-\u2bff\U0001f000-\U0001faff]|-(?<!\w-)(?=\d)|[:;]-?[()]")
 _ASCII_NOT_WORD = bytes(code for code in range(128) if NOT_WORD.match(chr(code)))
 
 
@@ -65,6 +66,11 @@ def normalise(text: str) -> str:
         return text.encode().lower().translate(None, _ASCII_NOT_WORD).decode() or text.strip()
     text = unicodedata.normalize("NFC", text)
     return _not_spelling().sub("", text.casefold()) or text.strip()
+
+
+def copy_key(text: str) -> str:
+    """Returns what is equal for copies. Unlike `normalise`, it keeps emoji, smileys and signs."""
+    return " ".join([normalise(text), *_SIGNS.findall(text)])
 
 
 @cache

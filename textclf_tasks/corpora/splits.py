@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from textclf_tasks.corpora.corpus import FOLDS, Corpus, Example, normalise
+from textclf_tasks.corpora.corpus import FOLDS, Corpus, Example, copy_key, normalise
 
 COPY_COLUMN = "first_copy"  # of a run record
 
@@ -55,7 +55,7 @@ def find_copies(examples: Iterable[Example]) -> dict[str, list[str]]:
 def first_copies(corpus: Corpus, split: str) -> dict[str, int]:
     """Maps each id to the place of the first item with its text. It is empty if none repeats."""
     items, places = corpus.items(split), dict[str, int]()
-    firsts = {each.id: places.setdefault(normalise(each.text), n) for n, each in enumerate(items)}
+    firsts = {each.id: places.setdefault(copy_key(each.text), n) for n, each in enumerate(items)}
     return firsts if len(places) < len(items) else {}
 
 

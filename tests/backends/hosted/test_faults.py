@@ -213,8 +213,8 @@ def test_a_larger_limit_a_new_gold_label_and_a_new_parser_buy_nothing(
         (tmp_path / "own.csv").write_text(f"text,label\n{rows}")
         (tmp_path / "own.yaml").write_text(
             "task: own\nclass: !function textclf_tasks.harness.task.ClassificationTask\n"
-            "dataset: {train: own.csv, test: own.csv, text: text, label: label}\n"
-            "labels: [food, travel]\n"
+            "dataset: {train: own.csv, test: own.csv, text: text, label: label, "
+            "keep_overlap: true}\nlabels: [food, travel]\n"
             "generate: 'Say {labels}.'\ntemplates: {a: {prompt: '{text}'}}\n"
         )
         return read_run(cells(tasks="own.yaml")[0].path)

@@ -9,7 +9,7 @@ from scipy import stats
 from support.harness import simple_evaluate
 from support.runs import make_run, save, trained_run
 
-from textclf_tasks import Options, PromptPlan, load_task, read_run, sweep
+from textclf_tasks import Options, PromptPlan, load_corpus, load_task, read_run, sweep
 from textclf_tasks.lab.analysis.exposure import training_gaps
 from textclf_tasks.lab.report.contents import build_report
 from textclf_tasks.lab.runs.lookup import TaskLookup
@@ -54,7 +54,8 @@ def test_every_route_scores_training_items(textclf, tiny_model, tmp_path, monkey
     logged = simple_evaluate("textclf_hf", model_args={"pretrained": tiny_model}, **flags)
     assert logged["results"]["textclf_demo"]["score,none"] == runs[0].headline[0]
     lines = textclf("items", "textclf_demo", "--split=train", "--limit=8")[1].splitlines()[:8]
-    assert [json.loads(line)["id"] for line in lines] == runs[0].ids
+    train = load_corpus(load_task("textclf_demo")).items("train")
+    assert {json.loads(line)["text"] for line in lines} == {each.text for each in train[:8]}
     (tmp_path / "p.csv").write_text("id,prediction\n" + "".join(f"{i},food\n" for i in runs[0].ids))
     assert textclf("import", "p.csv", "--task=textclf_demo", "--name=x", "--split=train")[0] == 0
     assert textclf("verify", "runs")[0] == 0

@@ -76,9 +76,17 @@ def test_test_rows_that_copy_training_rows_are_left_out_unless_kept(textclf, cap
     assert signature.n == 60 and "overlap:kept" in str(signature)
 
 
+def test_an_emoji_a_smiley_or_a_sign_tells_texts_apart():
+    pairs = [("came 😀", "came 😡"), ("fine :)", "fine :("), ("sum +3", "sum -3"), ("a-1!", "A 1")]
+    save_rows("train.csv", [(first, "a") for first, _ in pairs] + noise(20))
+    save_rows("test.csv", [(second, "b") for _, second in pairs] + noise(2, 1))
+    by_hand(BOTH)
+    assert set(texts("test")) - set(dict(noise(2, 1))) == {"came 😡", "fine :(", "sum -3"}
+
+
 def test_given_dev_rows_are_left_out_likewise():
     train, dev, test = (noise(20, seed) for seed in range(3))
-    for name, rows in (("train", train), ("dev", dev + train), ("test", test + dev + train)):
+    for name, rows in (("train", train), ("dev", dev + train), ("test", test + train)):
         save_rows(f"{name}.csv", rows)
     by_hand(f"{BOTH}, dev: dev.csv")
     assert (set(texts("dev")), set(texts("test"))) == (set(dict(dev)), set(dict(test)))

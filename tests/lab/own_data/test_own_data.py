@@ -86,8 +86,9 @@ def test_a_file_as_people_save_it_equals_the_clean_one(new, file):
         ("a.csv", as_csv(header=("body", "queue", "Body")), "2 columns named"),
         ("a.csv", as_csv() + "one, two,spam\n", "line 43: it has more than"),
         ("a.csv", as_csv() + '"open,spam\nmore,no\n', "line 43"),
-        ("a.csv", as_csv() + "Total\n", "line 43: 'queue' is empty"),
-        ("a.tsv", 'body\tqueue\n"a\tx\nb"\ty\n', "swallows"),
+        ("a.csv", as_csv() + "Total\n", "line 43: it has 1 of the 2 columns"),
+        ("a.csv", as_csv() + "Total,\n", "line 43: 'queue' is empty"),
+        ("a.tsv", 'body\tqueue\n"a\tx\nb"\ty\n', "look like rows"),
         ("a.csv", "body,queue\n", "no rows"),
         ("a.csv", "", "none of the first 50 lines"),
         ("a.csv", as_csv(ROWS[:1] * 9), "two classes"),
@@ -131,7 +132,8 @@ def test_a_hugging_face_dataset_brings_its_class_names(textclf, tmp_path):
         text=datasets.Value("string"), label=datasets.ClassLabel(names=["x", "y"])
     )
     table = datasets.Dataset.from_dict({"text": list("abcdef"), "label": [0, 1] * 3}, features)
-    datasets.DatasetDict(train=table, validation=table).save_to_disk(tmp_path / "set")
+    others = table.map(lambda row: {"text": row["text"] * 2})
+    datasets.DatasetDict(train=others, validation=table).save_to_disk(tmp_path / "set")
     assert (
         textclf("new", "t", "--hub", tmp_path / "set", "--test=validation", "--output", tmp_path)[0]
         == 0
@@ -141,7 +143,7 @@ def test_a_hugging_face_dataset_brings_its_class_names(textclf, tmp_path):
 
 
 def test_the_task_runs_in_lm_eval_from_anywhere_with_its_text_unchanged(new, tmp_path, monkeypatch):
-    _, output = new(as_csv(), "--test=data.csv", "--output=my tasks")
+    _, output = new(as_csv(), "--test=data.csv", "--keep_overlap", "--output=my tasks")
     command = shlex.split(next(line for line in output.splitlines() if "lm_eval" in line))
     folder = tmp_path / command[command.index("--include_path") + 1]
     task_file = folder / "tickets.yaml"
@@ -165,7 +167,7 @@ def test_a_sweep_and_a_report_follow_the_data(new, textclf, tiny_model, tmp_path
 
     new(as_csv())
     first = cell()
-    assert textclf("report", "runs", "--output=report")[0] == 0
+    assert textclf("report", "runs", "--output=report", "--texts")[0] == 0
     assert "text number" in (tmp_path / "report" / "index.html").read_text()
     (tmp_path / "data.csv").write_text(as_csv([*ROWS, ("one more", "no")]))
     assert (cell().status, cell().path != first.path) == ("ran", True)
@@ -176,7 +178,7 @@ def test_check_finds_what_is_wrong_with_the_data(new, textclf, tmp_path):
     (tmp_path / "test.csv").write_text(
         as_csv([("Text number 20!", "spam"), ("a", "no"), ("A", "no")])
     )
-    new(as_csv(), "--test=test.csv", "--dev=test.csv")
+    new(as_csv(), "--test=test.csv", "--dev=test.csv", "--keep_overlap")
     status, output = textclf("check", "tickets.yaml")
     assert status == 0
     for finding in (

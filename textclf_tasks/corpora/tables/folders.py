@@ -39,6 +39,8 @@ def files_in(folder: Path) -> list[Path]:
         folders[:] = (n for n in _visible(folders) if Path(parent, n).resolve() not in above)
         for name in _visible(names):
             found.append(Path(parent, name))
+            if not found[-1].exists():
+                raise TextclfError(f"{found[-1]} is a link to nothing; mend it or remove it")
             size += found[-1].stat().st_size
             check_row_count(len(found), folder)
             check_size(size, folder)

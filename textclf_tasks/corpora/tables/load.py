@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import count, pairwise
+from itertools import count
+from pathlib import Path
 
 from textclf_tasks.corpora.cache import in_memory
-from textclf_tasks.corpora.corpus import BY_TEXT, Corpus, Example, Splits, normalise
+from textclf_tasks.corpora.corpus import BY_TEXT, Corpus, Example, Splits, copy_key, normalise
 from textclf_tasks.corpora.splits import find_copies, split_off, stable_fraction, stratified_order
 from textclf_tasks.corpora.tables.folders import files_in
 from textclf_tasks.corpora.tables.labelled_rows import LabelledRows
@@ -47,7 +48,7 @@ def read_splits(source: TableSource, names: tuple[str, ...]) -> Splits:
     )
     read = {split: list(_examples(source, split, names, classes)) for split in source.parts}
     if not source.keep_overlap:
-        read = _without_overlap(read)
+        read = _without_overlap(read, source)
     if source.stable_split:
         splits = {s: in_id_order(read[s], BY_TEXT if s == "train" else f"{s}-", seed) for s in read}
         return splits | split_by_text(splits["train"], source)
@@ -59,17 +60,25 @@ def read_splits(source: TableSource, names: tuple[str, ...]) -> Splits:
     return splits
 
 
-def _without_overlap(given: Splits) -> Splits:
-    """Leaves out the dev and test rows that copy a row of an earlier split, and says so."""
-    kept, seen = {"train": given["train"]}, set[str]()
-    for earlier, split in pairwise(given):
-        seen.update(normalise(each.text) for each in given[earlier])
-        kept[split] = [each for each in given[split] if normalise(each.text) not in seen]
+def _without_overlap(given: Splits, source: TableSource) -> Splits:
+    """Leaves out the dev and test rows that copy a training row, and says so."""
+    train, *scored = given
+    # The quick, loose test picks the few training rows that need the exact one.
+    alike = {normalise(each.text) for split in scored for each in given[split]}
+    suspects = (each for each in given[train] if normalise(each.text) in alike) if alike else ()
+    kept, keys = dict(given), {copy_key(each.text) for each in suspects}
+    for split in scored if keys else ():
+        kept[split] = [each for each in given[split] if copy_key(each.text) not in keys]
         if not (left_out := len(given[split]) - len(kept[split])):
             continue
-        others = "training rows" if earlier == "train" else "training or dev rows"
-        found = f"{left_out:,} of the {len(given[split]):,} {split} rows are copies of {others}"
-        fix = "To score the split as given, add --keep_overlap (`keep_overlap: true`)"
+        files = ", ".join(Path(place).name for place in source.parts[split])
+        found = (
+            f"{left_out:,} of the {len(given[split]):,} {split} rows are copies of training rows"
+        )
+        fix = (
+            f"To score {files} as given, give `new` --keep_overlap, or put `keep_overlap: true` "
+            "under `dataset`"
+        )
         lost = _labels_of(given[split]) - _labels_of(kept[split])
         if lost or not kept[split]:
             classes = "".join(f" of {label!r}" for label in sorted(lost)[:1])

@@ -18,6 +18,7 @@ class _Sample(NamedTuple):
     has_bare_marks: bool  # which no program that quotes would have written
     has_quoted_texts: bool
     has_quoted_lines: bool  # in a text of several lines that are unlike rows
+    is_spaced: bool  # after its delimiters, as prose is
 
 
 class StrayQuotes:
@@ -40,12 +41,14 @@ class StrayQuotes:
         if self._width == 1:
             is_a_list = len(lines) == count >= _FEWEST_BARE_LINES
             return sample.has_bare_marks or (is_a_list and not is_trusted)
+        is_prose = any(cell.startswith(" ") for each in rows for cell in each[1:])
+        if is_prose and not (sample.has_bare_marks or sample.is_spaced):
+            return False
         if columns := [n for n in self._categories if "\n" not in row[n]]:
             usual = (sum(self._is_usual(n, each[n], row[n]) for n in columns) for each in rows)
             alike = sum(2 * each > len(columns) for each in usual)
             return alike == count if is_trusted else 2 * alike > count
-        is_prose = any(cell.startswith(" ") for each in rows for cell in each)
-        return sample.has_bare_marks or not (is_trusted or is_prose)
+        return not is_trusted
 
     def _as_rows(self, lines: Sequence[str]) -> list[list[str]]:
         """Returns the lines that have a row's columns, if most of several do."""
@@ -91,6 +94,7 @@ class StrayQuotes:
             not all(map(well_quoted.fullmatch, marked)),
             len(several) < len(marked) or len(several) >= _HABIT,
             sum(not self._as_rows(lines) for lines in several) >= _HABIT,
+            any(f"{self._delimiter} " in record for record in records if '"' not in record),
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from textclf_tasks.corpora.corpus import Corpus, Example, normalise
+from textclf_tasks.corpora.corpus import Corpus, Example, copy_key, normalise
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
 from textclf_tasks.prompting.plan import PromptPlan
@@ -135,7 +135,7 @@ def audit_data(task: TaskSpec, corpus: Corpus) -> Iterator[Finding]:
     labels = defaultdict(set)
     for split, examples in splits.items():
         for example in examples:
-            text = normalise(example.text)
+            text = copy_key(example.text)
             copies[split][text].append(example)
             labels[text].add(example.label)
         if repeats := [each for alike in copies[split].values() for each in alike[1:]]:

@@ -86,7 +86,7 @@ def test_copies_of_training_rows_certify_nothing(textclf, predict, pets, fresh):
     clear = rows[~rows.text.str.endswith("?")]
     dev = pd.concat([rows.assign(text=rows.text.str.upper()), clear[:fresh].add(["x", ""])])
     dev.to_csv("dev.csv")
-    textclf("new", "own", "--train=pets.csv", "--dev=dev.csv", "--test=dev.csv")
+    textclf("new", "own", "--train=pets.csv", "--dev=dev.csv", "--test=dev.csv", "--keep_overlap")
     (cell,) = sweep(baselines=["tfidf_logreg"], tasks="own.yaml", split="dev")
     status, output = predict(cell.path, "--target_accuracy=0.95", file="pets.csv")
     said = "Of 70 dev items" if fresh else "too few items, 0 besides 120 copies"
