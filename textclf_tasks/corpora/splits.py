@@ -20,14 +20,14 @@ def stratified_order(examples: Iterable[Example], seed: int = 0) -> list[Example
     classes = defaultdict(list)
     for example in examples:
         classes[example.label].append(example)
-    placed: list[tuple[float, Example]] = []
+    shuffled: list[Example] = []
+    places: list[float] = []
     for label, members in classes.items():
-        members.sort(key=lambda example: stable_fraction(f"{seed}/{example.id}"))
+        shuffled += sorted(members, key=lambda example: stable_fraction(f"{seed}/{example.id}"))
         # An offset per class keeps the rare classes from all landing in the middle.
-        offset = stable_fraction(f"{seed}/offset/{label}")
-        placed += (((rank + offset) / len(members), member) for rank, member in enumerate(members))
-    placed.sort(key=lambda pair: pair[0])
-    return [example for _, example in placed]
+        offset, size = stable_fraction(f"{seed}/offset/{label}"), len(members)
+        places += [(rank + offset) / size for rank in range(size)]
+    return [shuffled[n] for n in sorted(range(len(places)), key=places.__getitem__)]
 
 
 def hold_out(
