@@ -64,9 +64,10 @@ def test_prose_that_ends_a_line_in_a_label_is_no_row():
     assert len(read(f'text,label\n{rows}"Tried it twice, good\nwould buy again",good')) == 31
 
 
-def test_a_short_row_among_them_does_not_hide_it():
+def test_a_short_row_or_a_space_among_them_does_not_hide_it():
     rows = [f"{n}\t{'ab'[n % 2]}\tclaim {n}\tradio" for n in range(30)]
     rows[10], rows[12], rows[15] = '10\ta\t"claim\tradio', "12\ta\tclaim", '15\tb\tclaim"\tradio'
+    rows[13] = "13\tb\t claim\tradio"
     with pytest.raises(TextclfError, match=r"line 12: .*--plain_quotes"):
         read("\n".join(["id\tlabel\ttext\tvenue", *rows]))
 

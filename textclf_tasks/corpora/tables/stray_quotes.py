@@ -41,8 +41,8 @@ class StrayQuotes:
         if self._width == 1:
             is_a_list = len(lines) == count >= _FEWEST_BARE_LINES
             return sample.has_bare_marks or (is_a_list and not is_trusted)
-        is_prose = any(cell.startswith(" ") for each in rows for cell in each[1:])
-        if is_prose and not (sample.has_bare_marks or sample.is_spaced):
+        as_prose = sum(any(cell.startswith(" ") for cell in each[1:]) for each in rows)
+        if 2 * as_prose >= len(rows) and not (sample.has_bare_marks or sample.is_spaced):
             return False
         if columns := [n for n in self._categories if "\n" not in row[n]]:
             usual = (sum(self._is_usual(n, each[n], row[n]) for n in columns) for each in rows)
