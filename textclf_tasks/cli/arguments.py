@@ -2,12 +2,14 @@
 
 import argparse
 import json
+from dataclasses import fields
 from typing import Any
 
 from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.spec.fields import as_integer
 from textclf_tasks.spec.options import OPTIONS, PLUGIN_KEY, Affects, Form
 from textclf_tasks.spec.plugins import load_plugins
+from textclf_tasks.spec.table_source import FileLayout
 
 
 def add_flag(parser: Any, name: str, *aliases: str, **settings: Any) -> None:
@@ -31,6 +33,10 @@ def add_layout_flags(parser: argparse.ArgumentParser) -> None:
     add_switch(group, "plain_quotes", "quotation marks are plain text")
     add_flag(group, "delimiter", default="", help="a character, tab, or none for whole lines")
     add_flag(group, "encoding", default="utf-8")
+
+
+def given_layout(arguments: argparse.Namespace) -> FileLayout:
+    return FileLayout(**{each.name: getattr(arguments, each.name) for each in fields(FileLayout)})
 
 
 def add_spending_flags(parser: argparse.ArgumentParser) -> None:

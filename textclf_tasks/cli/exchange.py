@@ -4,7 +4,6 @@ import argparse
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from textclf_tasks.cli.arguments import (
     add_layout_flags,
     add_option_flags,
     add_switch,
+    given_layout,
     given_options,
     last_seed,
 )
@@ -43,7 +43,6 @@ from textclf_tasks.spec.catalog import load_task
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.fields import as_flag, as_integer
 from textclf_tasks.spec.options import DEFAULT_SEED, OPTIONS, Affects, Options
-from textclf_tasks.spec.table_source import FileLayout
 
 FEWEST_TO_SUSPECT = 20  # items
 MAX_BATCH_LINES, MAX_BATCH_BYTES = 50_000, 200_000_000  # OpenAI's limits for one file
@@ -94,7 +93,7 @@ def run_items(arguments: argparse.Namespace) -> None:
     task = load_task(arguments.task, arguments.include_path)
     options = Options.parse(task, given_options(arguments))
     plan = PromptPlan(task, options, arguments.shots, last_seed(arguments.seed))
-    limit = None if arguments.limit is None else as_integer("--limit", arguments.limit, minimum=1)
+    limit = _limit(arguments)
     rows = item_rows(plan.items[:limit], plan.shots)
     if not arguments.output:
         for row in rows:
@@ -111,8 +110,8 @@ def run_items(arguments: argparse.Namespace) -> None:
     echo(f"The classes are: {', '.join(task.labels.names)}")
 
 
-def _layout(arguments: argparse.Namespace) -> FileLayout:
-    return FileLayout(**{each.name: getattr(arguments, each.name) for each in fields(FileLayout)})
+def _limit(arguments: argparse.Namespace) -> int | None:
+    return None if arguments.limit is None else as_integer("--limit", arguments.limit, minimum=1)
 
 
 def _json(value: object) -> str:
@@ -132,7 +131,7 @@ def run_import(arguments: argparse.Namespace) -> int:
     task = load_task(arguments.task, arguments.include_path)
     options = Options.parse(task, given_options(arguments))
     corpus = load_corpus(task)
-    file = PredictionFile(Path(arguments.files[0]), task, arguments.column, _layout(arguments))
+    file = PredictionFile(Path(arguments.files[0]), task, arguments.column, given_layout(arguments))
     kind = choose("--scores", arguments.scores, SCORE_KINDS)
     system = ImportedPredictions(arguments.name, file, kind, arguments.shots is None)
     every = corpus.items(options.split)
@@ -199,7 +198,7 @@ def write_requests(arguments: argparse.Namespace) -> None:
 def import_answers(arguments: argparse.Namespace) -> int:
     system, cell = _cell(arguments, (arguments.name or "").strip())
     requests, paths = system.requests(cell.job()), list(map(Path, arguments.files))
-    files = AnswerFiles(requests, _layout(arguments))
+    files = AnswerFiles(requests, given_layout(arguments))
     files.read(
         paths, system.form == BATCH, arguments.column or ("2" if arguments.no_header else "answer")
     )
@@ -236,7 +235,7 @@ def _cell(arguments: argparse.Namespace, name: str) -> tuple[OfflineModel, Cell]
     instruction = arguments.system_instruction or None
     system = OfflineModel(form, arguments.model or name, multiturn, instruction, generation)
     task = load_task(arguments.task, arguments.include_path)
-    limit = None if arguments.limit is None else as_integer("--limit", arguments.limit, minimum=1)
+    limit = _limit(arguments)
     job = as_integer("--shots", arguments.shots or 0), last_seed(arguments.seed), limit
     options, prices = written_options(task, given_options(arguments)), vars(arguments).get("prices")
     details = RunDetails(prices=Prices.parse(prices) if prices else None)

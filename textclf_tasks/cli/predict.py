@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Callable
-from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from textclf_tasks.cli.arguments import (
     add_set_flag,
     add_spending_flags,
     add_switch,
+    given_layout,
     given_settings,
 )
 from textclf_tasks.cli.dry_run import cost_estimate
@@ -52,7 +52,6 @@ from textclf_tasks.lab.sweeps.study import SPENDING_KEYS, check_spending, parse_
 from textclf_tasks.lab.systems.interface import Billed
 from textclf_tasks.spec.fields import Fields
 from textclf_tasks.spec.signature import DERIVED_FIELDS
-from textclf_tasks.spec.table_source import FileLayout
 from textclf_tasks.spec.task import TaskSpec
 
 _MODEL_FLAGS = ("model", "model_args", "gen_kwargs", "system_instruction", "device", "batch_size")
@@ -146,7 +145,7 @@ def _query(arguments: argparse.Namespace, task: TaskSpec) -> Any:
     # The task's own names may come in any order, and other names come in the task's.
     if set(map(normalise_name, columns)) == set(map(normalise_name, task_columns)):
         columns = task_columns
-    layout = FileLayout(**{each.name: getattr(arguments, each.name) for each in fields(FileLayout)})
+    layout = given_layout(arguments)
     return table_query(arguments.file, columns, layout, optional=len(columns), whole=True)
 
 

@@ -202,7 +202,7 @@ class ClassificationTask(PlanTask):
         ours = {HEADLINE: Aggregation(self.spec.metric, self._finish)}
         aggregations = super().aggregation()
         options = self.options.with_shots(self.spec, self.config.num_fewshot or 0)
-        has_copies = first_copies(load_corpus(self.spec), options.split)
+        has_copies = first_copies(self._corpus, options.split)
         if "acc" in aggregations and (has_copies or not is_a_plain_mean(options)):
             ours["acc"] = Aggregation("acc")
         return aggregations | ours

@@ -34,7 +34,7 @@ class Decision:
     @classmethod
     def of(cls, description: Description, blocks: Blocks | None = None) -> "Decision":
         signature = description.signature
-        words = [scored for _, scored in description.templates] or [description.words]
+        words = description.words_by_template
         lengths = tuple(
             tuple(map(len, scored)) for scored in words if signature.scoring_info.per_char
         )

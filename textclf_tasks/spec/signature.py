@@ -128,6 +128,10 @@ class Description:
         """Whether its items' prompts depend on their blocks."""
         return len(self.templates) > 1 or self.signature.shots_per == PER_BLOCK
 
+    @property
+    def words_by_template(self) -> list[tuple[str, ...]]:
+        return [words for _, words in self.templates] or [self.words]
+
     def to_json(self) -> dict[str, Any]:
         signature = self.signature.as_dict()
         return {"format": DESCRIPTION_FORMAT, **asdict(self), "signature": signature}

@@ -56,9 +56,7 @@ class TableSource(FileLayout):
     config: str = ""
     revision: str = ""
     split_seed: int = 0
-    keep_overlap: bool = (
-        False  # Given dev and test rows are scored even if they copy training rows.
-    )
+    keep_overlap: bool = False  # Dev and test rows that copy training rows are scored too.
     skip_incomplete: bool = False
     # The shares of the training file that become the splits which are not given.
     test_share: float = 0.2

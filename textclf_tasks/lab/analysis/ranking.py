@@ -19,7 +19,8 @@ def paired_test(first: Entry, second: Entry) -> tuple[Difference, str]:
     assert first.score and second.score
     gap = intervals.difference(first.score, second.score)
     if first.right is not None and second.right is not None:
-        if (copies := (first.score - second.score).mean.copies) is None:
+        known = (each.mean.copies for each in (first.score, second.score))
+        if (copies := next((each for each in known if each is not None), None)) is None:
             return gap.with_p_value(mcnemar(first.right, second.right)), "exact McNemar"
         # McNemar's test takes each text once. The t test weighs it as the scores do.
         once = np.unique(copies, return_index=True)[1]

@@ -160,14 +160,16 @@ def _detect_splits(source: TableSource, warnings: list[str]) -> TableSource:
 
 def _split_named(part: str, place: Path) -> str | None:
     """Returns the split that a part is named for. A folder of classes may be `news-train` too."""
-    has_classes = place.is_dir() and any(
-        set(subfolders(place / part)) & set(subfolders(place / other))
-        for other in subfolders(place)
-        if other != part and _SPLITS.keys() & set(_WORDS.findall(part.casefold()))
-    )
-    words = _WORDS.findall(part.casefold()) if has_classes else [part.casefold()]
-    splits = {_SPLITS[word] for word in words if word in _SPLITS}
+    splits = {_SPLITS[word] for word in _WORDS.findall(part.casefold()) if word in _SPLITS}
+    if not (splits and place.is_dir() and _shares_classes(place, part)):
+        return _SPLITS.get(part.casefold())
     return splits.pop() if len(splits) == 1 else None
+
+
+def _shares_classes(folder: Path, part: str) -> bool:
+    classes = set(subfolders(folder / part))
+    others = (folder / other for other in subfolders(folder) if other != part)
+    return any(classes.intersection(subfolders(other)) for other in others)
 
 
 def _likely_split_column(source: TableSource) -> str:

@@ -72,7 +72,7 @@ def _has_one_shot_set(run: Run) -> bool:
 def non_default_options(run: Run) -> dict[str, object]:
     """Returns the options that are not at their defaults, except the shots, seed and template."""
     signed = run.signature.as_dict()
-    words = [scored for _, scored in run.description.templates] or [run.description.words]
+    words = run.description.words_by_template
     if signed.get("label_end") and any(map(one_starts_another, words)):
         del signed["label_end"]  # It is this task's default.
     known = {*FIELDS, *OPTIONS, *DERIVED_FIELDS}

@@ -84,7 +84,7 @@ def model_configs(
 def language_models(
     base: Mapping[str, Any], overrides: Mapping[str, Any], where: str, budget: Budget
 ) -> Iterator[SystemConfig]:
-    """Yields the model, or the checkpoints, that `own` describes on top of `base`."""
+    """Yields the model, or the checkpoints, that `overrides` describes on top of `base`."""
     # Baselines alone need no lm-eval, which takes a second to import.
     from textclf_tasks.lab.systems.language_models import hosted, in_memory, loading, model
 

@@ -80,14 +80,15 @@ class Cell:
 
     def saved_run(self) -> Run | None:
         """Returns its run, if that need not be made again."""
-        return self._usable(self.store.find(self.planned))
+        return self.usable(self.store.find(self.planned))
 
     def run_with_its_scores(self) -> Run | None:
         """Returns a saved run from whose scores it can decide, without the system."""
-        runs = map(self._usable, map(read_run_or_none, self.store.paths_with_scores(self.planned)))
+        runs = map(self.usable, map(read_run_or_none, self.store.paths_with_scores(self.planned)))
         return next((run for run in runs if run and run.scores is not None), None)
 
-    def _usable(self, run: Run | None) -> Run | None:
+    def usable(self, run: Run | None) -> Run | None:
+        """Returns a stored run, unless it must be made again."""
         if run is None or run.share_cut or self.edited_since(run):
             return None
         return None if isinstance(self.system, Billed) and self.system.would_ask_again(run) else run
@@ -155,16 +156,16 @@ def run_cells(cells: Iterable[Cell]) -> Generator[CellResult, None, None]:
 def run_cell(cell: Cell) -> CellResult:
     """Runs a cell unless it has a record. An error is returned in the result, and not raised."""
     try:
-        saved = cell.saved_run()
-        replaced = None if saved else cell.store.find(cell.planned)
-        status, run = ("kept", _updated(saved, cell)) if saved else _make_run(cell)
+        stored = cell.store.find(cell.planned)
+        saved = cell.usable(stored)
+        status, run = ("kept", _updated(saved, cell)) if saved else _make_run(cell, stored)
     except Exception as error:  # noqa: BLE001  Whatever a system raises, the rest go on.
         status = _STATUS_BY_ERROR.get(type(error), "failed")
         return CellResult(cell, cell.path, status, described(error))
     edits = (
         f"The {plugin} has been edited, so its records were made again. To keep the results of "
         "both texts, raise its version with an edit."
-        for plugin in (cell.edited_since(replaced) if replaced else ())
+        for plugin in (cell.edited_since(stored) if stored and not saved else ())
     )
     return CellResult(cell, run.path or cell.path, status, warnings=tuple(edits))
 
@@ -182,7 +183,7 @@ def predict_and_save(cell: Cell, replacing: bool) -> Run:
     return cell.store.save(run)
 
 
-def _make_run(cell: Cell) -> tuple[str, Run]:
+def _make_run(cell: Cell, replaced: Run | None) -> tuple[str, Run]:
     """Makes and saves a run, from saved scores where it can. Returns its status too."""
     status, scored = "ran", cell.run_with_its_scores()
     if scored is None:
@@ -197,8 +198,8 @@ def _make_run(cell: Cell) -> tuple[str, Run]:
         else:
             status = "derived"
     run = _build_run(cell, predictions, scored)
-    if before := cell.store.find(cell.planned):  # It had gaps or older code; its prices still hold.
-        run = replace(run, details=RunDetails(prices=before.details.prices) | run.details)
+    if replaced:  # It had gaps or older code; its prices still hold.
+        run = replace(run, details=RunDetails(prices=replaced.details.prices) | run.details)
     return status, cell.store.save(run)
 
 
