@@ -11,7 +11,7 @@ PACKAGE = Path(textclf_tasks.__file__).parent
 SHARED = ["errors", "grouping", "atomic_write"]
 CORE = ["spec", "corpora", "prompting", "scoring"]
 LAB = [f"lab/{name}" for name in ("runs", "analysis", "systems", "sweeps", "report", "own_data")]
-PLUGIN = ["lm_eval_workarounds", "backends/local", "harness", "adapters", "backends/hosted"]
+PLUGIN = ["lm_eval_workarounds", "backends/local", "backends/hosted", "harness", "adapters"]
 STAGES = [*SHARED, *CORE, *PLUGIN, *LAB, "cli"]
 
 

@@ -102,15 +102,21 @@ def tasks_being_evaluated() -> list[tuple[Any, int | None]]:
     return [(task, get_sample_size(task, limit)) for task in tasks.values()]
 
 
-def model_argument_names(lm: Any) -> set[str]:
-    """Returns the keys of `--model_args`, which lm-eval merges into a task's metadata."""
+def model_arguments(lm: Any) -> dict[str, Any]:
+    """Returns `--model_args`, which lm-eval merges into a task's metadata."""
     from lm_eval.utils import simple_parse_args_string
 
     given = _in_lm_evals_call("model_args")
     if given is not None:
-        return set(simple_parse_args_string(given) if isinstance(given, str) else given)
-    # The caller made the model, and may have merged its arguments in.
-    return {name for kind in type(lm).__mro__[:-1] for name in inspect.signature(kind).parameters}
+        return dict(simple_parse_args_string(given) if isinstance(given, str) else given)
+    # The caller made the model, and may have merged its arguments in. Only their names are known.
+    kinds = type(lm).__mro__[:-1]
+    return dict.fromkeys(name for kind in kinds for name in inspect.signature(kind).parameters)
+
+
+def without_progress_bar(method: Any, requests: list[Any]) -> Any:
+    silenced = "disable_tqdm" in inspect.signature(method).parameters
+    return method(requests, disable_tqdm=True) if silenced else method(requests)
 
 
 def _in_lm_evals_call(variable: str) -> Any:

@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 from support.api import FILTER, WORDS, Api, completion, prompt_of
+from support.servers import serve
 from support.tasks import extended
 
-from textclf_tasks import read_run, sweep
+from textclf_tasks import TextclfError, read_run, sweep
 from textclf_tasks.lab.report.contents import build_report
 from textclf_tasks.lab.runs.loading import load_runs
 from textclf_tasks.lab.runs.naming import system_key
@@ -127,7 +128,10 @@ def test_whatever_changes_the_question_makes_another_row(api):
     changes = [{}, {"system_message": "a"}, {"system_message": "b"}, {"reasoning_effort": "low"}]
     changes += [{"solver": [solvers.system_message(each), solvers.generate()]} for each in "ab"]
     changes += [{"solver": own()}, {"solver": own()}, {"model": "openai-api/mock/other"}]
-    for flags in [*changes, {"max_connections": 2, "timeout": 50, "log_format": "json"}]:
+    for flags in [
+        *changes,
+        {"max_connections": 2, "max_transient_retries": 3, "log_format": "json"},
+    ]:
         run(limit=2, **flags)
     api.fault = lambda *_: (200, completion("food")[1] | {"model": "m-of-march"})
     run(limit=2)
@@ -248,3 +252,92 @@ def test_the_command_finds_each_task_and_explains_a_bad_argument(api):
         "assert not {'lm_eval', 'textclf_tasks.prompting'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def responses_api(bodies):
+    """OpenAI's Responses API, which takes no fewer than 16 output tokens."""
+
+    def reply(_, body):
+        bodies.append(body)
+        if body.get("max_output_tokens", 16) < 16:
+            return 400, {"error": {"message": "max_output_tokens: expected a value >= 16"}}
+        first = {"token": "food", "logprob": -0.1, "bytes": []}
+        listed = first | {"top_logprobs": [first, first | {"token": "travel", "logprob": -3.0}]}
+        text = {"type": "output_text", "text": "food", "annotations": [], "logprobs": [listed]}
+        message = {"type": "message", "id": "1", "role": "assistant", "content": [text]}
+        usage = {"input_tokens": 9, "output_tokens": 1, "total_tokens": 10}
+        usage |= {"input_tokens_details": {"cached_tokens": 0}}
+        usage |= {"output_tokens_details": {"reasoning_tokens": 0}}
+        return 200, {"id": "r", "model": body["model"], "output": [message], "usage": usage}
+
+    return serve(reply)
+
+
+@pytest.mark.parametrize("log_format", ["eval", "json"])
+def test_a_run_whose_temperature_inspect_dropped_is_signed_as_a_sample(
+    api, monkeypatch, log_format
+):
+    monkeypatch.setenv("OPENAI_API_KEY", "k")
+    with responses_api(bodies := []) as url:
+        flags = {"model": "openai/gpt-5.6-luna", "model_base_url": url, "log_format": log_format}
+        for effort, temperature, seed in (("none", 0, None), ("low", None, 1234)):
+            log = run(limit=2, reasoning_effort=effort, **flags)
+            ((logged,), _) = load_runs([log.location])
+            assert (bodies[-1].get("temperature"), logged.signature.seed) == (temperature, seed)
+    assert logged.details.gen_kwargs["temperature"] == "None"
+
+
+def test_top_logprobs_works_on_the_responses_api(api, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "k")
+    with responses_api([]) as url:
+        flags = {"model": "openai/gpt-5.6-luna", "model_base_url": url, "reasoning_effort": "none"}
+        log = run(arguments={"mode": "top_logprobs", "calibration": "contextual"}, limit=2, **flags)
+    assert load_runs([log.location])[0][0].scores[0, [0, 3]] == pytest.approx([-0.1, -3])
+
+
+def test_the_hf_provider_writes_greedily(api, tiny_model):
+    from transformers import pipeline
+
+    flags = {"model": "hf/local", "model_args": {"model_path": str(tiny_model)}, "max_tokens": 6}
+    log = run(limit=1, model_base_url=None, **flags)
+    (sample,) = log.samples
+    chat = [{"role": "user", "content": sample.input[0].text}]
+    greedy = pipeline("text-generation", str(tiny_model))(chat, do_sample=False, max_new_tokens=6)
+    assert sample.output.completion == greedy[0]["generated_text"][-1]["content"]
+    assert load_runs([log.location])[0][0].signature.seed is None
+
+
+def test_cached_samples_are_no_new_seeds(api):
+    api.fault = lambda body, tries: completion(WORDS[(tries + len(prompt_of(body))) % 4])
+    for seed in (1, 2, 3):
+        run(arguments={"seed": seed, "temperature": 0.7}, cache=True)
+    assert len(api.bodies) == 12
+    assert [len(entry.runs) for entry in build_report(["logs"]).boards[0].entries] == [1, 1]
+
+
+def test_an_edited_score_counts_and_is_signed(api, textclf):
+    from inspect_ai.log import edit_score, read_eval_log, write_eval_log
+    from inspect_ai.scorer import ScoreEdit
+
+    def edited(edits, **arguments):
+        log = read_eval_log(run(arguments=arguments, limit=20).location)
+        wrong = [each for each in log.samples if each.scores["textclf_tasks/label"].value == "I"]
+        before = metrics_of(log)["acc"]
+        for sample, edit in zip(wrong, edits, strict=False):
+            edit_score(log, sample.id, "textclf_tasks/label", edit(sample))
+        write_eval_log(log)
+        return log, before
+
+    edits = [
+        lambda _: ScoreEdit(value="C", metadata={}),
+        lambda sample: ScoreEdit(answer=sample.target[0]),
+        lambda _: ScoreEdit(explanation="Checked."),
+    ]
+    log, before = edited(edits)
+    ((logged,), _) = load_runs([log.location])
+    assert logged.headline[0] == metrics_of(log)["acc"] == pytest.approx(before + 2 / 20)
+    assert "edited_scores=2" in textclf("summary", log.location)[1]
+    with pytest.raises(TextclfError, match="undo it"):
+        edited(edits, mode="top_logprobs")
+    with pytest.raises(TextclfError, match="make it C or I"):
+        edited([lambda _: ScoreEdit(value="P")])

@@ -92,7 +92,7 @@ def test_a_groups_error_allows_for_shared_items(tmp_path):
     )
 
 
-def test_an_api_backend_reads_its_answers_through_parse_generations():
+def test_an_api_backend_gets_our_requests_through_generate_until():
     refusal = completion(None, finish="content_filter")
     with Api(lambda *_: None if api.bodies[1:] else refusal).running() as api:
         settings = api.settings("local-chat-completions")
@@ -100,7 +100,7 @@ def test_an_api_backend_reads_its_answers_through_parse_generations():
             **settings, options={"mode": "generate"}, apply_chat_template=True, limit=2
         )
     assert [each["score"]["invalid"] for each in results["samples"]["textclf_demo"]] == [2, 0], (
-        changed("an API backend no longer calls parse_generations", "guard_api_backend")
+        changed("an API backend no longer gets its requests whole", "route_our_requests")
     )
 
 

@@ -39,8 +39,9 @@ class Api:
 
     def __init__(self, fault=lambda body, tries: None, latency=0):
         self.fault, self.latency = fault, latency
+        self.name = "m"  # of the model, in a good response
         self._own = threading.local()
-        self.bodies, self.keys, self.paths = [], [], []
+        self.bodies, self.keys, self.paths, self.headers = [], [], [], []
         self.tries, self.bought = Counter(), Counter()
         self.most_at_once = self._at_once = 0
         self._lock = threading.Lock()
@@ -53,7 +54,7 @@ class Api:
             self.tries[prompt] += 1
             self._at_once += 1
             self.most_at_once = max(self.most_at_once, self._at_once)
-            tries = self.tries[prompt]
+            tries, name = self.tries[prompt], self.name
         time.sleep(self.latency)
         response = self.fault(body, tries)
         with self._lock:
@@ -61,7 +62,9 @@ class Api:
             self.bought[prompt] += response is None
         shares = shares_for(body)
         top, usage = shares if "logprobs" in body else None, vars(self._own).pop("usage", USAGE)
-        return response or completion(next(iter(shares)), top=top, usage=usage)
+        word = next(iter(shares))
+        written = json.dumps({"label": word}) if "response_format" in body else word
+        return response or (200, completion(written, top=top, usage=usage)[1] | {"model": name})
 
     def bill(self, usage):
         """Called by a fault, sets the counts of the good response that follows."""
@@ -73,7 +76,7 @@ class Api:
 
     @contextmanager
     def running(self):
-        with serve(self, self.keys) as url:
+        with serve(self, self.keys, self.headers) as url:
             self.url = f"{url}/v1"
             yield self
 

@@ -1,4 +1,4 @@
-"""Writes gpt2 or a Llama model as GGUF, and serves it with llama.cpp."""
+"""Writes gpt2 or a Llama model as GGUF, and serves it with llama.cpp or Ollama."""
 
 import json
 import os
@@ -60,20 +60,46 @@ def _add_tokenizer(writer, tokenizer, splitter):
         writer.add_chat_template(tokenizer.chat_template)
 
 
-@contextmanager
-def serving(program, path, slots, context=1024):
+def _free_port():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    flags = f"--host 127.0.0.1 --port {port} -np {slots} -c {context * slots} -t {os.cpu_count()}"
-    server = subprocess.Popen([program, "-m", path, *flags.split()], stderr=subprocess.DEVNULL)
+        return free.getsockname()[1]
+
+
+@contextmanager
+def _running(command, health, **others):
+    server = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **others
+    )
     try:
-        for _ in range(120):
+        for _ in range(600):
             with suppress(http.ConnectionError):
-                if http.get(f"http://127.0.0.1:{port}/health", timeout=5).ok:
+                if http.get(health, timeout=5).ok:
                     break
-            time.sleep(0.5)
-        yield f"http://127.0.0.1:{port}/v1"
+            time.sleep(0.1)
+        yield
     finally:
         server.terminate()
         server.wait()
+
+
+@contextmanager
+def serving(program, path, slots, context=1024, port=0):
+    port = port or _free_port()
+    flags = f"--host 127.0.0.1 --port {port} -np {slots} -c {context * slots} -t {os.cpu_count()}"
+    with _running([program, "-m", path, *flags.split()], f"http://127.0.0.1:{port}/health"):
+        yield f"http://127.0.0.1:{port}/v1"
+
+
+@contextmanager
+def serving_by_ollama(program, folder, name, context):
+    """Serves the folder's model.gguf, and keeps all of Ollama's files there."""
+    host = f"127.0.0.1:{_free_port()}"
+    settings = {"OLLAMA_HOST": host, "OLLAMA_CONTEXT_LENGTH": str(context), "OLLAMA_NO_CLOUD": "1"}
+    environment = os.environ | settings | {"HOME": str(folder), "OLLAMA_MODELS": f"{folder}/ollama"}
+    template = "{{ range .Messages }}{{ .Role }}: {{ .Content }} {{ end }}assistant:"
+    (folder / "Modelfile").write_text(f'FROM model.gguf\nTEMPLATE "{template}"\n')
+    with _running([program, "serve"], f"http://{host}/", env=environment):
+        command = [program, "create", name]
+        subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+        yield f"http://{host}/v1"

@@ -7,10 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @contextmanager
-def serve(reply, keys=None):
+def serve(reply, keys=None, heard=None):
     """`reply(path, json_body)` gives a status, a body, and perhaps headers or a claimed length.
 
-    `keys` is a list that gets each request's Authorization header.
+    `keys` is a list that gets each request's Authorization header. `heard` gets all its headers.
     """
 
     class Handler(BaseHTTPRequestHandler):
@@ -18,6 +18,8 @@ def serve(reply, keys=None):
             sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             if keys is not None:
                 keys.append(self.headers.get("Authorization"))
+            if heard is not None:
+                heard.append(str(self.headers))
             status, body, *more = reply(self.path, json.loads(sent or "null"))
             body = body if isinstance(body, bytes) else json.dumps(body).encode()
             headers = {"Content-Length": len(body), "Content-Type": "application/json"}

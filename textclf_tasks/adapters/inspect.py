@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 Arguments = dict[str, Any]  # a task's `-T` arguments, with its name or path under `path`
 _FURTHER = "textclf_further_replies"  # in a sample's store
+_FEWEST_FOR_RESPONSES = 16  # output tokens that OpenAI's Responses API takes
 
 
 def _register(name: str) -> None:
@@ -101,8 +102,8 @@ def _messages(context: Any) -> list[ChatMessage]:
 @solver
 def ask(arguments: Arguments) -> Solver:
     """Asks an item's question, and then any others: one for each label, or a calibration's."""
+    from textclf_tasks.backends.hosted.responses import FailureKind, failure_in
     from textclf_tasks.harness.request_builder import RequestBuilder
-    from textclf_tasks.harness.responses import FailureKind, failure_in
 
     plan = _plan(arguments)
     asked: dict[Any, Reply] = {}  # Items with the same shots share their probes.
@@ -111,11 +112,12 @@ def ask(arguments: Arguments) -> Solver:
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         item = plan.items[state.metadata["position"]]
         (_, settings), *others = RequestBuilder(plan).arguments(item)
-        config: dict[str, Any] = {}
+        config = _for_the_provider(plan)
         if form := settings.get("response_format", {}).get("json_schema"):
             config["response_schema"] = ResponseSchema(json_schema=form["schema"], **form)
         try:
             state = await generate(state, **config)
+            state.output = _read_whole(state.output, state.messages[:-1])
         except RuntimeError as error:  # Inspect knows only some servers' words for an overflow.
             said = getattr(error, "provider_message", None)
             if not said or failure_in(400, said, {}, {}).kind is not FailureKind.TOO_LONG:
@@ -125,19 +127,45 @@ def ask(arguments: Arguments) -> Solver:
         for key in keys:
             async with locks.setdefault(key, anyio.Lock()):
                 if key not in asked:
-                    output = get_model().generate(
-                        _messages(key[2]), config=GenerateConfig(**config)
-                    )
-                    asked[key] = _reply(await output, settings)
+                    messages = _messages(key[2])
+                    output = await get_model().generate(messages, config=GenerateConfig(**config))
+                    asked[key] = _reply(_read_whole(output, messages), settings)
         state.store.set(_FURTHER, [asdict(asked[key]) for key in keys])
         return state
 
     return solve
 
 
+def _for_the_provider(plan: "PromptPlan") -> dict[str, Any]:
+    """Returns other settings with the same effect, where the provider would refuse the run's."""
+    from inspect_ai.model._generate_config import active_generate_config
+
+    model, config = get_model(), {}
+    if plan.options.mode_info.lists_tokens and getattr(model.api, "responses_api", False):
+        config["max_tokens"] = _FEWEST_FOR_RESPONSES  # Only the first is read.
+    if str(model).startswith("hf/") and active_generate_config().temperature == 0:
+        config |= {"temperature": 1, "top_k": 1}  # It samples, and so cannot take 0.
+    return config
+
+
+def _read_whole(output: ModelOutput, messages: list[ChatMessage]) -> ModelOutput:
+    """Returns the output, or an overflow if it is Ollama's and the prompt may have been cut."""
+    from textclf_tasks.backends.hosted import ollama
+    from textclf_tasks.backends.hosted.responses import Failure
+
+    model = get_model()
+    if str(model).startswith("ollama/") and output.usage:
+        sent = {"model": model.name, "messages": [{"content": each.text} for each in messages]}
+        try:
+            ollama.check_read_whole(str(model.api.base_url), sent, _reply(output, {}))
+        except Failure as failure:
+            return ModelOutput.from_content(str(model), str(failure), "model_length")
+    return output
+
+
 def _reply(output: ModelOutput, settings: dict[str, Any]) -> "Reply":
     """Returns an output as a reply. Inspect puts a server's refusal where the answer would be."""
-    from textclf_tasks.harness.responses import Failure, FailureKind, parse_reply
+    from textclf_tasks.backends.hosted.responses import Failure, FailureKind, parse_reply
     from textclf_tasks.prompting.replies import TOO_LONG, Reply
 
     if output.stop_reason == "model_length":
@@ -202,6 +230,7 @@ scorer(metrics=[], name="label")(label)
 @metric(scores="unreduced")  # A reducer would drop the predictions on which epochs differ.
 def classification(arguments: Arguments) -> Metric:
     """The task's metrics, headline first, each with its standard error."""
+    from textclf_tasks.adapters.inspect_scores import as_edited
     from textclf_tasks.grouping import grouped
     from textclf_tasks.scoring.outcomes import LoggedRun, summary_of
 
@@ -209,7 +238,7 @@ def classification(arguments: Arguments) -> Metric:
     description = plan.describe(plan.items)
 
     def compute(scores: list[SampleScore]) -> dict[str, float]:
-        logged = (each.score.metadata or {} for each in scores)
+        logged = (as_edited(each.score, description.labels) for each in scores)
         epochs = grouped(logged, lambda each: each["epoch"]).values()
         return summary_of([LoggedRun(description, [e["outcome"] for e in rows]) for rows in epochs])
 

@@ -1,6 +1,5 @@
 """What each of lm-eval's backends can do, and what a loaded model means for a run's prompts."""
 
-import inspect
 import re
 from collections.abc import Mapping
 from copy import deepcopy
@@ -71,6 +70,30 @@ MODE_CHOSEN = (
     f"probabilities and calibration, {API_BACKEND} also has the mode top_logprobs."
 )
 
+# Arguments that change how fast a score comes, and not what it is.
+SPEED_ARGUMENTS = {
+    *("batch_size", "max_batch_size", "device", "device_map", "parallelize", "token_budget"),
+    *("cache_dir", "local_files_only", "trust_remote_code", "logits_cache", "offload_folder"),
+    *("num_concurrent", "max_retries", "timeout", "verify_certificate", "gpu_memory_utilization"),
+    *("tensor_parallel_size", "data_parallel_size", "max_memory_per_gpu", "max_cpu_memory"),
+    "key_env",
+}
+# So do these, which the key of a stored answer has always held, and so must keep.
+KEYED_SPEED_ARGUMENTS = {
+    *("enforce_eager", "max_num_seqs", "max_num_batched_tokens", "enable_prefix_caching"),
+    *("enable_chunked_prefill", "pipeline_parallel_size", "enable_expert_parallel", "swap_space"),
+    *("cpu_offload_gb", "distributed_executor_backend", "disable_custom_all_reduce", "block_size"),
+    *("download_dir", "disable_log_stats", "max_lora_rank", "tp_size", "dp_size", "pp_size"),
+    *(
+        "ep_size",
+        "mem_fraction_static",
+        "chunked_prefill_size",
+        "max_running_requests",
+        "log_level",
+    ),
+    *("disable_radix_cache", "disable_cuda_graph", "low_cpu_mem_usage", "tp_plan", "ca_cert_path"),
+    "max_transient_retries",
+}
 HF_NAMES = ("hf", "hf-auto", "huggingface")
 # It never feeds a request's last token to the model.
 _HF = Backend(
@@ -108,6 +131,10 @@ _BY_CLASS = {
     "AnthropicChat": "anthropic-chat",
     "LocalChatCompletion": "local-chat-completions",
     "TemplateAPI": "local-completions",
+    "GGUFLM": "gguf",
+    "AnthropicLM": "anthropic-completions",
+    "TextSynthLM": "textsynth",
+    "WatsonxLLM": "watsonx_llm",
     "PackedHFLM": HF_BACKEND,
     "TokenizerOnlyLM": HF_BACKEND,
     "PlainHFLM": PLAIN_BACKEND,
@@ -193,11 +220,6 @@ def check_temperature(lm: Any, plan: PromptPlan) -> None:
             f"name. Use --model {API_BACKEND}, which sends what you ask for, or add --gen_kwargs "
             f"temperature={sent}"
         )
-
-
-def without_progress_bar(method: Any, requests: list[Any]) -> Any:
-    silenced = "disable_tqdm" in inspect.signature(method).parameters
-    return method(requests, disable_tqdm=True) if silenced else method(requests)
 
 
 _NUMBER = re.compile(r"""\b(\w+)(?:=|"\s*:)\s*([-+.\d][-+.\deE_]*)""")

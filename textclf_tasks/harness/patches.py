@@ -176,41 +176,9 @@ def supply_standard_errors() -> None:
     evaluator_utils.stderr_for_metric, Group.aggregate = stderr_with_ours, aggregate_clustered
 
 
-def guard_api_backend(lm: Any) -> None:
-    """Keeps one of lm-eval's API backends from scoring an outage as an answer, or logging a key."""
-    from textclf_tasks.harness.responses import (
-        Failure,
-        FailureKind,
-        has_known_shape,
-        read_generation,
-    )
-    from textclf_tasks.lm_eval_workarounds import ReplyText
-
-    if not hasattr(lm, "parse_generations") or "parse_generations" in vars(lm):
-        return
-    secrets = {"header": lm._header or {}, "base_url": lm.base_url, "token": lm.auth_token or ""}
-    for name in _API_LOGGERS:
-        logging.getLogger(name).addFilter(_credential_filter(secrets))
-    original = lm.parse_generations
-
-    def parse_generations(outputs: Any, **others: Any) -> list[str]:
-        if not isinstance(outputs, dict) or len(outputs.get("choices") or ()) > 1:
-            return original(outputs=outputs, **others)
-        if not has_known_shape(outputs) and all(texts := original(outputs=outputs, **others)):
-            return texts
-        try:
-            return [ReplyText.of(read_generation(lm, outputs, {}))]
-        except Failure as failure:
-            if failure.kind is FailureKind.BLANK or failure.finish:
-                return [ReplyText.of(failure.as_reply())]
-            raise TextclfError(scrubbed(str(failure), secrets)) from None
-
-    lm.parse_generations = parse_generations
-
-
 @contextmanager
 def scrubbed_logs(arguments: Mapping[str, Any]) -> Iterator[None]:
-    """Keeps credentials out of the logs, and the failures that a sweep itself reports."""
+    """Keeps credentials out of the logs, and the failures that we report ourselves."""
     scrub = _credential_filter(arguments)
     filters: dict[str, LogFilter] = {
         **dict.fromkeys(_API_LOGGERS, lambda line: line.funcName != "model_call" and scrub(line)),

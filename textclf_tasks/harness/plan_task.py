@@ -11,10 +11,10 @@ from lm_eval.api.task import ConfigurableTask
 from textclf_tasks.corpora.corpus import Example, Item
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.fit import are_too_long, misfit
-from textclf_tasks.harness.models import CHAT_ONLY, reply_of, without_progress_bar
+from textclf_tasks.harness.models import CHAT_ONLY, backend_of, reply_of
 from textclf_tasks.harness.request_builder import RequestBuilder
 from textclf_tasks.harness.scorer import prepare_model
-from textclf_tasks.lm_eval_workarounds import TaskArguments
+from textclf_tasks.lm_eval_workarounds import TaskArguments, without_progress_bar
 from textclf_tasks.prompting.methods import Request
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.replies import Reply
@@ -98,7 +98,7 @@ class PlanTask(ConfigurableTask):
 
     def _marked(self, requests: Iterable[tuple[Any, Any]]) -> Sequence[tuple[Any, Any]]:
         """Marks requests as ours, if the model has other code for those."""
-        if self._cache_key:
+        if self._cache_key or backend_of(self._lm).remote:
             return TaskArguments.of(requests, self._cache_key)
         return [(context, ending) for context, ending in requests]
 

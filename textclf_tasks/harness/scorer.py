@@ -35,10 +35,12 @@ def prepare_model(lm: Any, options: Options) -> str:
         _check_checkpoint(lm)
     if backend.has_our_scorer:
         return _use_our_scorer(lm)
+    if backend.remote:
+        return _use_our_dispatcher(lm, options)
     if backend.in_process:
         logger.info("%s answers by its own code, and not by the textclf scorer.", backend.name)
     marker = getattr(lm, "think_end_token", None)
-    if not (marker and options.generates) or backend.remote or backend.is_unmended:
+    if not (marker and options.generates) or backend.is_unmended:
         return ""
     if not isinstance(marker, str):
         raise TextclfError(
@@ -79,6 +81,17 @@ def _use_our_scorer(lm: Any) -> str:
             route_our_requests(lm.__class__, kind, _answer_by_our_scorer)
     key_our_requests_apart()
     return HF_BACKEND if lm.cache_hook.dbdict is None else fingerprint(lm)
+
+
+def _use_our_dispatcher(lm: Any, options: Options) -> str:
+    from textclf_tasks.harness.unfinished import answer_by_server
+
+    writes = options.mode_info.model_writes
+    route_our_requests(
+        lm.__class__, "generate_until" if writes else "loglikelihood", answer_by_server
+    )
+    key_our_requests_apart()
+    return "" if writes else "echoed"  # lm-eval's own scores may be sums of nothing.
 
 
 def _answer_by_our_scorer(method: Callable[..., Any], lm: Any, *args: Any, **kwargs: Any) -> Any:

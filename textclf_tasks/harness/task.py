@@ -17,14 +17,14 @@ from textclf_tasks.harness.models import (
     model_fields,
     raw_arguments,
 )
-from textclf_tasks.harness.patches import HEADLINE, guard_api_backend, supply_standard_errors
+from textclf_tasks.harness.patches import HEADLINE, supply_standard_errors
 from textclf_tasks.harness.plan_task import PlanTask
 from textclf_tasks.harness.scorer import check_ties
 from textclf_tasks.lm_eval_workarounds import (
     Hit,
     Outcome,
     command_line,
-    model_argument_names,
+    model_arguments,
     model_being_evaluated,
     task_file_of,
     tasks_being_evaluated,
@@ -162,12 +162,10 @@ class ClassificationTask(PlanTask):
         if (lm := model_being_evaluated()) is None:
             return None  # The requests can be read, but not scored.
         backend = backend_of(lm)
-        ours = self._given.keys() - model_argument_names(lm) - {"model" if backend.remote else ""}
+        ours = self._given.keys() - model_arguments(lm).keys() - {"model" if backend.remote else ""}
         refuse_near_misses({key: self._given[key] for key in ours}, self.spec, self._seed)
         self.config.metadata["textclf_model"]["has_our_scorer"] = backend.has_our_scorer
         backend.check(self.options)
-        if backend.remote:
-            guard_api_backend(lm)
         return lm
 
     def _sign(self, plan: PromptPlan, lm: Any, items: Sequence[Example]) -> None:

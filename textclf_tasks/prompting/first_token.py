@@ -125,7 +125,8 @@ def first_token_warning(task: TaskSpec, options: Options) -> str | None:
     wording, template = Wording(task, options), f"Template {options.template} of {task.name}"
     text = f"{wording.instruction} {wording.lead} {wording.cue}".casefold()
     if not all(word.casefold() in text for word in task.yes_no or wording.words):
-        return f"{template} does not name the labels, so few may be listed; add --ask_for words."
+        fix = "add --ask_for words" if task.generate else "give the task a `generate:` line"
+        return f"{template} does not name the labels, so few may be listed; {fix}."
     if options.ask_for and task.templates[options.template].generate:
         return f"{template} adds its own `generate:` line, but top_logprobs reads only one token."
     return None

@@ -40,6 +40,7 @@ class Reply:
     # Of `tokens_in`: those read from the server's cache of prompts, and those written to it.
     tokens_cached: int | None = None
     tokens_to_cache: int | None = None
+    model: str = ""  # as the server names the one that answered
 
     def without(self, keys: Iterable[str]) -> "Reply":
         """Returns the reply with any of these keys hidden, since a server may echo one."""

@@ -8,7 +8,7 @@ from textclf_tasks.spec.catalog import default_block_size
 from textclf_tasks.spec.labels import LabelSpace
 from textclf_tasks.spec.options import DEFAULT_SEED, DEFAULTS, OPTIONS, UNSET
 from textclf_tasks.spec.plugins import unversioned
-from textclf_tasks.spec.seams import IMPORTED, MARGIN, TRAINED
+from textclf_tasks.spec.seams import IMPORTED, MARGIN, MODES, TRAINED
 from textclf_tasks.spec.task import Limits, TaskSpec
 
 
@@ -57,10 +57,12 @@ class RunConfig:
         return config
 
     def options_for(self, task: TaskSpec | None) -> dict[str, Any]:
-        """Returns the options for `Options.parse`, undoing the task's defaults that it lacked."""
+        """Returns the options for `Options.parse`, undoing the defaults that it lacked."""
+        lists_tokens = MODES[self.options.get("mode", DEFAULTS["mode"])].lists_tokens
+        undone: dict[str, Any] = {"ask_for": UNSET} if lists_tokens else {}
         if task is None:
-            return dict(self.options)
-        undone = {
+            return undone | dict(self.options)
+        undone |= {
             name: UNSET if DEFAULTS[name] is None else DEFAULTS[name]
             for name in task.defaults
             if DEFAULTS.get(name, MISSING) is not MISSING

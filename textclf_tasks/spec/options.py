@@ -346,6 +346,8 @@ class Options:
             values.setdefault("items_per_block", 0)
         template = IN_TURN if values.get("items_per_block") else task.default_template
         options = cls(**{"template": template, **values})
+        if options.mode_info.lists_tokens and merged.get("ask_for") is None and task.generate:
+            options = replace(options, ask_for=WORDS)  # or the list would hold few of the labels
         if conflict := conflict_in(options, task):
             raise OptionConflict(f"{conflict} ({task.name})")
         return options

@@ -7,7 +7,9 @@ from textclf_tasks import sweep
 @pytest.fixture
 def api(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path / ".cache"))
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "TEXTCLF_KEYS"):
+        monkeypatch.delenv(name, raising=False)
     with Api().running() as server:
         yield server
 

@@ -8,6 +8,9 @@ import pytest
 from support.api import completion
 
 from textclf_tasks import read_run
+from textclf_tasks.lab.sweeps.grid import build_grid
+from textclf_tasks.lab.sweeps.runner import run_cells
+from textclf_tasks.lab.sweeps.study import read_study
 
 PRICED = "--prices=1000,5000", "--gen_kwargs=max_tokens=10"
 AN_ITEM = (40 * 1000 + 2 * 5000) / 1e6  # as the mock counts tokens
@@ -129,11 +132,11 @@ def test_a_bound_on_the_cost_is_not_called_the_cost(api, flags, textclf):
 
 def test_a_dry_run_warns_of_what_would_waste_money(flags, textclf):
     grid = flags("--mode=top_logprobs", "--templates=minimal", "--dry_run")
-    output = textclf(*grid, *PRICED, "--max_cost=0.01", "--max_requests=20")[1]
+    output = textclf(*grid, *PRICED, "--ask_for=none", "--max_cost=0.01", "--max_requests=20")[1]
     assert "minimal of textclf_demo does not name the labels" in output
     assert "max_cost is lower" in output
     assert "max_requests is lower" not in output
-    assert "does not name" not in textclf(*grid, "--ask_for=words")[1]
+    assert "does not name" not in textclf(*grid)[1]
 
 
 @pytest.mark.parametrize(
@@ -184,3 +187,30 @@ def test_max_cost_holds_for_hidden_reasoning_and_dear_caching(
     grid = flags(f"--prices={prices}", PRICED[1], "--max_cost=1", arguments="num_concurrent=32")
     assert textclf(*grid)[0] == 1
     assert 0.2 < len(api.bodies) * an_item <= 1
+
+
+@pytest.mark.parametrize("model", ["textclf_api", "local-chat-completions"])
+def test_a_server_that_bills_past_the_limit_gets_one_request_at_a_time(api, flags, textclf, model):
+    def reasons_ever_longer(*_):
+        billed.append(20 if len(api.bodies) == 1 else 2000)
+        return completion("food", usage={"prompt_tokens": 50, "completion_tokens": billed[-1]})
+
+    billed, api.latency, api.fault = [], 0.02, reasons_ever_longer
+    priced = "--prices=0,10", PRICED[1], "--max_cost=0.05", "--limit=60"
+    assert textclf(*flags(*priced, model=model, arguments="num_concurrent=40"))[0] == 1
+    assert (api.most_at_once, sum(billed) * 10 / 1e6 <= 0.05) == (1, True)
+
+
+def test_a_sweep_stops_buying_when_an_answer_cannot_be_stored(api, cells):
+    def lose_the_disk(*_):
+        Path("runs/m/answers.sqlite").mkdir(exist_ok=True)
+
+    def and_find_it_again():
+        if Path("runs/m/answers.sqlite").is_dir():
+            Path("runs/m/answers.sqlite").rmdir()
+
+    api.fault = lose_the_disk
+    study = read_study(**api.settings(more="num_concurrent=1"), tasks="textclf_demo", shots="0,1,2")
+    results = [and_find_it_again() or each for each in run_cells(build_grid(study).cells)]
+    assert [each.status for each in results] == ["failed", "stopped", "stopped"]
+    assert (len(api.bodies), "could not be stored" in results[-1].error) == (1, True)

@@ -12,7 +12,7 @@ from support.api import FILTER, completion, prompt_of
 from support.harness import simple_evaluate
 
 from textclf_tasks import TextclfError, read_run
-from textclf_tasks.harness.responses import failure_in
+from textclf_tasks.backends.hosted.responses import failure_in
 from textclf_tasks.prompting.replies import Reason
 
 BACKENDS = ("textclf_api", "local-chat-completions")
@@ -50,7 +50,7 @@ def test_faults_leave_the_scores_of_a_clean_run(api, cells, model):
     api.fault = stormy
     (rough,) = cells(model, limit=100)
     assert len(api.bodies) > 150
-    assert max(api.bought.values()) == 1
+    assert api.bought.total() == len(api.bought_once()) + 1  # and one to confirm the refusals
     api.fault = filtered
     (clean,) = cells(model, limit=100, output="clean")
     rough, clean = read_run(rough.path), read_run(clean.path)
@@ -81,7 +81,7 @@ def test_ten_kills_in_a_storm_buy_again_only_what_was_in_flight(api, cells, mode
         process.join()
         assert process.exitcode == -signal.SIGKILL
     assert read_run(run().path).pred.tolist() == clean.pred.tolist()
-    assert api.bought.total() - len(api.bought_once()) <= 10 * 3
+    assert api.bought.total() - len(api.bought_once()) <= 10 * 3 + 1
 
 
 @pytest.mark.parametrize("model", BACKENDS)
@@ -116,7 +116,7 @@ def test_a_prompt_that_is_too_long_does_not_halt_the_shorter_ones(api, cells):
 def test_an_item_that_is_always_blank_is_an_empty_answer(api, cells):
     api.fault = lambda body, _: completion(None) if one_in(15, body) else None
     run = read_run(cells(limit=60)[0].path)
-    assert (run.columns["invalid"] == Reason.EMPTY).sum() == 60 - api.bought.total() > 0
+    assert (run.columns["invalid"] == Reason.EMPTY).sum() == 60 - len(api.bought_once()) > 0
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,11 @@ def test_an_item_that_is_always_blank_is_an_empty_answer(api, cells):
         (completion(""), Reason.EMPTY),
         (completion("food", "content_filter"), Reason.REFUSED),
         (completion(None, refusal="I cannot discuss food."), Reason.REFUSED),
-        ((403, {"error": {"message": "This model requires moderation"}}), Reason.REFUSED),
+        ((200, {"choices": [{"finish_reason": "content_filter"}]}), Reason.REFUSED),
+        (
+            (200, {"choices": [{"finish_reason": "content_filter", "message": None}]}),
+            Reason.REFUSED,
+        ),
         (completion("It could be food or travel."), Reason.UNREADABLE),
     ],
 )

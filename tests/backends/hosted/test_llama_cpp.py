@@ -1,17 +1,19 @@
-"""A real server, llama.cpp's, agrees with our scorer, and each route to it with the others."""
+"""Real servers: llama.cpp's agrees with our scorer by every route, and Ollama hides no cut."""
 
 import json
 import shutil
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 import requests
 import torch
-from support.llama_server import serving, write_gguf
+from support.harness import signature, simple_evaluate
+from support.llama_server import serving, serving_by_ollama, write_gguf
 from support.models import random_model, tokenizer
 
-from textclf_tasks import read_run, sweep
+from textclf_tasks import TextclfError, read_run, sweep
 from textclf_tasks.lab.runs.loading import load_runs
 
 pytestmark = pytest.mark.slow
@@ -110,3 +112,69 @@ def test_inspect_gives_the_same_run(served, url, tmp_path, monkeypatch):
     ((logged,), _), live = load_runs([log.location]), read_run(served(mode="top_logprobs").path)
     assert logged.signature == live.signature
     assert_alike(logged, live)
+
+
+def test_top_logprobs_needs_no_other_flag(url, tmp_path):
+    settings = {"model": "textclf_api", "model_args": f"model=m,base_url={url}", "limit": 3}
+    results = simple_evaluate(**settings, options={"mode": "top_logprobs"})
+    assert "ask_for:words" in signature(results)
+    assert results["configs"]["textclf_demo"]["metadata"]["textclf_model"]["served"] == "model.gguf"
+
+
+@pytest.mark.parametrize("model", ["local-completions", "gguf"])
+def test_it_cannot_score_labels_and_the_error_names_a_mode_that_works(
+    url, model_folder, tmp_path, model
+):
+    address = url.removesuffix("/v1") if model == "gguf" else f"{url}/completions"
+    arguments = f"model={model_folder},base_url={address},tokenizer_backend=huggingface"
+    settings = {"model": model, "model_args": arguments, "limit": 2}
+    (cell,) = sweep(**settings, tasks="textclf_demo", output=tmp_path)
+    assert "--model textclf_api --mode top_logprobs" in cell.error
+    with pytest.raises(TextclfError, match="ignores `echo`"):
+        simple_evaluate(**settings)
+
+
+def test_a_restart_with_another_model_stops_the_sweep(url, model_folder, tmp_path):
+    def run(file, limit, port=0, more=""):
+        with serving(shutil.which("llama-server"), file, 1, 512, port) as address:
+            settings = GRID | {"limit": limit, "mode": "top_logprobs", "output": tmp_path}
+            arguments = f"model=m,base_url={address}{more}"
+            return sweep(model="textclf_api", model_args=arguments, **settings)[0], address
+
+    other = shutil.copy(model_folder / "model.gguf", tmp_path / "other.gguf")
+    port = urlsplit(run(model_folder / "model.gguf", 2)[1]).port
+    assert "now answers as 'other.gguf'" in run(other, 4, port)[0].error
+    assert read_run(run(other, 4, port, ",revision=2")[0].path).details.served == "other.gguf"
+
+
+@pytest.fixture(scope="module")
+def ollama(model_folder):
+    if not (program := shutil.which("ollama")):
+        pytest.skip("ollama is not installed")
+    with serving_by_ollama(program, model_folder, "m", context=512) as address:
+        yield address
+
+
+@pytest.mark.parametrize("model", ["textclf_api", "local-chat-completions"])
+def test_a_run_stops_if_ollama_drops_its_first_messages(ollama, tmp_path, model):
+    address = ollama if model == "textclf_api" else f"{ollama}/chat/completions"
+    settings = {"model": model, "model_args": f"model=m,base_url={address}", "limit": 3}
+    grid = {"tasks": "textclf_demo", "mode": "generate", "shots": "1,6", "output": tmp_path}
+    short, long = sweep(**settings, **grid, gen_kwargs="max_tokens=1")
+    assert (short.status, "OLLAMA_CONTEXT_LENGTH" in long.error) == ("ran", True)
+
+
+def test_so_does_inspect(ollama, tmp_path, monkeypatch):
+    inspect_ai = pytest.importorskip("inspect_ai", reason="Inspect needs Python 3.11")
+    for name in ("XDG_DATA_HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / ".home"))
+    flags = {"model": "ollama/m", "model_base_url": ollama, "limit": 2, "max_tokens": 1}
+    for shots, reason in ((1, False), (6, True)):
+        (log,) = inspect_ai.eval(
+            "textclf_tasks/demo",
+            task_args={"shots": shots},
+            display="none",
+            log_dir=str(tmp_path),
+            **flags,
+        )
+        assert {each.output.stop_reason == "model_length" for each in log.samples} == {reason}

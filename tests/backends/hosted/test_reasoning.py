@@ -9,7 +9,7 @@ from support.harness import FakeLM, signature, simple_evaluate
 from support.tasks import extended
 
 from textclf_tasks import TextclfError, read_run, sweep
-from textclf_tasks.harness import responses
+from textclf_tasks.backends.hosted import responses
 from textclf_tasks.lab.runs.naming import system_names
 from textclf_tasks.lab.systems.language_models import hosted, loading
 from textclf_tasks.prompting import first_token

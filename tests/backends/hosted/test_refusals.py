@@ -1,5 +1,6 @@
 """What a server refuses, cuts or delays: an item's own trouble, or the whole run's."""
 
+import json
 import multiprocessing
 import random
 import socket
@@ -16,6 +17,7 @@ from support.api import completion, prompt_of
 from support.harness import simple_evaluate
 
 from textclf_tasks import TextclfError, read_run, sweep
+from textclf_tasks.backends.hosted.responses import failure_in
 from textclf_tasks.prompting.replies import Reason
 
 BACKENDS = ("textclf_api", "local-chat-completions")
@@ -43,7 +45,7 @@ def test_a_request_that_fails_while_others_succeed_is_an_invalid_item(
 ):
     api.fault = lambda body, _: None if number_of(body) % 3 else response
     run = read_run(cells(model, limit=100, prices="1,2")[0].path)
-    failed = 100 - api.bought.total()
+    failed = 100 - len(api.bought_once())
     assert (run.columns["invalid"] == reason).sum() == (run.pred < 0).sum() == failed > 25
     assert f"{failed}% {reason}" in textclf("summary", "runs")[1]
     api.fault, api.bodies = lambda *_: None, []
@@ -55,7 +57,7 @@ def test_a_request_that_fails_while_others_succeed_is_an_invalid_item(
 
 
 def test_the_last_item_may_be_the_refused_one_under_lm_eval_too(api, flags, textclf):
-    api.fault = lambda *_: RISK if len(api.bodies) % 20 == 0 else None
+    api.fault = lambda body, _: RISK if api.bodies[19:20] == [body] else None
     status, output = textclf(*flags(arguments="num_concurrent=1"))
     assert (status, "Content Exists Risk" in output, "--retry_refused" in output) == (0, 1, 1)
     results = simple_evaluate(**api.settings(more="num_concurrent=1"), limit=20)
@@ -73,6 +75,40 @@ def test_an_account_that_refuses_everything_gives_no_score_and_stores_no_refusal
     api.fault = lambda *_: None
     assert read_run(cells(model, limit=limit)[0].path).pred.min() >= 0
     assert api.bought.total() == limit
+
+
+@pytest.mark.parametrize("model", BACKENDS)
+@pytest.mark.parametrize("error", ["Key limit exceeded (total limit).", "Access is denied."])
+@pytest.mark.parametrize("concurrency", [1, 8])
+def test_a_key_that_runs_out_near_the_end_refuses_no_item(api, cells, model, error, concurrency):
+    more = f"num_concurrent={concurrency}"
+    api.fault = lambda *_: (403, {"error": error}) if api.bought.total() >= 21 else None
+    (cell,) = cells(model, more, limit=25)
+    assert (error in cell.error, cell.path.exists()) == (True, False)
+    api.bought.clear()
+    with pytest.raises(TextclfError, match=error[:10]):
+        simple_evaluate(**api.settings(model, more), **CHAT, limit=25)
+    api.fault = lambda *_: None
+    assert read_run(cells(model, limit=25)[0].path).pred.min() >= 0
+
+
+def test_an_error_that_passes_is_no_refusal(api, cells):
+    api.fault = lambda *_: NOT_SET_UP if 5 < len(api.bodies) < 9 else None
+    assert read_run(cells(more="num_concurrent=1")[0].path).pred.min() >= 0
+
+
+@pytest.mark.parametrize("wrap", [json.dumps, dict])
+def test_the_providers_own_words_are_read_inside_openrouters_error(api, cells, wrap):
+    raw = wrap({"error": {"message": "'temperature' does not support 0", "param": "temperature"}})
+    error = {"message": "Provider returned error", "code": 400, "metadata": {"raw": raw}}
+    api.fault = lambda *_: (400, {"error": error})
+    said = cells()[0].error
+    assert ("does not support 0" in said, "temperature=None" in said) == (True, True)
+
+
+def test_geminis_wait_is_read_from_the_body():
+    body = [{"error": {"code": 429, "details": [{"retryDelay": "37s"}]}}]
+    assert failure_in(429, body, {}, {}).wait == 37
 
 
 @pytest.mark.parametrize("model", BACKENDS)
@@ -99,7 +135,7 @@ def test_a_prompt_that_the_server_refuses_or_cuts_for_its_length_stops_the_run(
     count = 20 - api.bought.total()
     said = f"the prompts of {count} of the 20 items are too long for the server"
     assert (said in result.error, result.path.exists()) == (True, False)
-    with pytest.raises(Exception, match=r"too long for the server|400 Client Error"):
+    with pytest.raises(TextclfError, match=r"too long for the server"):
         simple_evaluate(**api.settings(model, "max_retries=1"), **CHAT, limit=20, num_fewshot=32)
     api.fault, api.bodies = lambda *_: None, []
     assert cells(model, shots=32, limit=20, retry_refused=True)[0].status == "ran"
@@ -190,7 +226,7 @@ def test_faults_kills_and_reruns_buy_nothing_twice_and_keep_to_the_budget(api, c
 
     def run(**more):
         settings = {"limit": 60, "gen_kwargs": "max_tokens=200", "prices": "1e6,4e6,1e5,3e6"}
-        return cells(model, "num_concurrent=3", **settings, **more)[0]
+        return cells(model, "num_concurrent=3", **settings | more)[0]
 
     api.fault, api.latency, lost = fault, 0.003, 0
     for step in range(8):
@@ -204,8 +240,59 @@ def test_faults_kills_and_reruns_buy_nothing_twice_and_keep_to_the_budget(api, c
         process.join()
         time.sleep(0.03)
         assert sum(spent) <= most
+    api.fault = lambda *_: (200, completion("food")[1] | {"model": "swapped"})
+    assert "revision=NAME" in run(limit=70).error
+    api.fault = fault
     final = read_run(run().path)
     answered = final.pred >= 0
     assert 35 < answered.sum() == len(api.bought_once()) < 60
     np.testing.assert_array_equal(final.pred[answered], clean.pred[answered])
-    assert api.bought.total() - answered.sum() <= lost
+    assert api.bought.total() - answered.sum() <= lost + 1
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+@pytest.mark.parametrize("seed", range(4))
+def test_lm_eval_goes_on_after_faults_kills_and_a_swap_and_then_starts_anew(api, seed):
+    rng, model = random.Random(seed), BACKENDS[seed % 2]
+    arguments = api.settings(model, "num_concurrent=3,max_retries=4")
+
+    def predictions():
+        results = simple_evaluate(**arguments, **CHAT, limit=80)
+        return np.array([each["score"]["pred"] for each in results["samples"]["textclf_demo"]])
+
+    def fault(body, tries):
+        own = random.Random(number_of(body) + seed)
+        if len(api.bought_once()) >= lasts_until:
+            return ending
+        if tries <= own.randrange(3):
+            return own.choice([(500, {}), (429, {}), (200, {"error": "overloaded"})])
+        return own.choice(OWN_TROUBLES[:4])[0] if own.random() < 0.15 else None
+
+    clean, lost = predictions(), 0
+    api.tries.clear()
+    api.bought.clear()
+    api.fault, api.latency = fault, 0.003
+    swapped = 200, completion("food")[1] | {"model": "swapped"}
+    for step, ending in enumerate(rng.sample([None, None, (503, {}), NOT_SET_UP, swapped], 5), 1):
+        lasts_until = 10 * step if ending else 99
+        if ending:
+            with pytest.raises(
+                TextclfError, match="revision=" if ending is swapped else "are kept"
+            ):
+                predictions()
+            continue
+        process, lost = forked(predictions), lost + 3
+        while process.is_alive() and len(api.bought_once()) < 10 * step:
+            time.sleep(0.002)
+        process.kill()
+        process.join()
+    lasts_until = 99
+    final = predictions()
+    answered = final >= 0
+    assert 55 < answered.sum() == len(api.bought_once()) < 80
+    np.testing.assert_array_equal(final[answered], clean[answered])
+    assert api.bought.total() - answered.sum() <= lost + 1
+    api.fault = lambda *_: swapped
+    assert set(predictions()) == {0}
+    assert not list(Path(".cache").rglob("answers.sqlite"))

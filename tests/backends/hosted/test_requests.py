@@ -2,6 +2,9 @@
 
 import json
 import math
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +13,9 @@ from support.api import WORDS, completion, shares_for
 from support.harness import FakeLM, signature, simple_evaluate
 from support.servers import serve
 
-from textclf_tasks import TextclfError, read_run, sweep
+from textclf_tasks import Options, TextclfError, load_task, read_run, sweep
+from textclf_tasks.lab.runs.record import write_run
+from textclf_tasks.lab.runs.run import decided
 from textclf_tasks.prompting.replies import Reason
 
 KEY = "sk-0123456789abcdef"
@@ -93,6 +98,37 @@ def test_constrain_sends_the_labels_as_a_schema(api, cells):
     schema = api.bodies[0]["response_format"]["json_schema"]
     assert (schema["strict"], schema["schema"]["properties"]["label"]["enum"]) == (True, [*WORDS])
     assert set(run.pred) == {3}
+
+
+@pytest.mark.parametrize("model", ["textclf_api", "local-chat-completions"])
+def test_a_server_that_ignores_the_schema_gives_no_constrained_run(api, cells, model):
+    api.fault = lambda *_: completion("travel")
+    (cell,) = cells(model, constrain=True)
+    assert ("drop --constrain" in cell.error, cell.path.exists()) == (True, False)
+    with pytest.raises(TextclfError, match="ignored the JSON schema"):
+        flags = {"options": {"constrain": True}, "limit": 3, "apply_chat_template": True}
+        simple_evaluate(**api.settings(model), **flags)
+
+
+def test_top_logprobs_names_the_labels_unless_told_not_to(api, cells):
+    task = load_task("textclf_demo")
+
+    def asks_for_them(**settings):
+        api.bodies = []
+        (cell,) = cells(mode="top_logprobs", templates="minimal", limit=2, **settings)
+        assert (
+            Options.parse(task, read_run(cell.path).config.options_for(task)).with_shots(task, 0)
+            == cell.cell.options
+        )
+        return {"food, sports" in body["messages"][0]["content"] for body in api.bodies}
+
+    assert asks_for_them() == {True}
+    with pytest.warns(UserWarning, match="does not name the labels"):
+        assert asks_for_them(ask_for="none") == {False}
+    assert (
+        cells(mode="top_logprobs", templates="minimal", limit=2, ask_for="words")[0].status
+        == "kept"
+    )
 
 
 def test_top_logprobs_gives_the_servers_numbers_for_one_request_an_item(api, cells):
@@ -179,12 +215,47 @@ def test_a_completions_server_scores_each_label_once(tiny_model, tmp_path):
     assert read_run(cell.path).scores.tolist() == scores
 
 
+@pytest.mark.parametrize("model", ["local-completions", "gguf"])
+@pytest.mark.parametrize("listed", [{"content": []}, None, "only what it wrote"])
+def test_a_server_that_ignores_echo_gives_no_score(tiny_model, tmp_path, model, listed):
+    if isinstance(listed, str):
+        listed = {"token_logprobs": [-1.0], "top_logprobs": [{"x": -1.0}], "tokens": ["x"]}
+        listed["text_offset"] = [0]
+    with serve(
+        lambda *_: (200, {"choices": [{"index": 0, "text": "x", "logprobs": listed}]})
+    ) as url:
+        arguments = f"model={tiny_model},base_url={url},tokenizer_backend=huggingface"
+        settings = {"model": model, "model_args": arguments, "limit": 3}
+        (cell,) = sweep(**settings, tasks="textclf_demo", output=tmp_path)
+        assert ("--mode top_logprobs" in cell.error, cell.path.exists()) == (True, False)
+        with pytest.raises(TextclfError, match="ignores `echo`"):
+            simple_evaluate(**settings)
+
+
+def test_scores_of_zero_that_an_earlier_release_stored_are_asked_again(tiny_model, tmp_path):
+    def complete(_, body):
+        logprobs = [-(token % 7) - 1.0 for token in [*body["prompt"][0], 0]]
+        found = {"token_logprobs": logprobs, "top_logprobs": [{"x": 0}] * len(logprobs)}
+        return 200, {"choices": [{"index": 0, "logprobs": found}]}
+
+    with serve(complete) as url:
+        arguments = f"model={tiny_model},base_url={url},tokenizer_backend=huggingface"
+        settings = {"model": "local-completions", "model_args": arguments, "output": tmp_path}
+        good = read_run(sweep(**settings, tasks="textclf_demo", limit=3)[0].path)
+        write_run(decided(replace(good, scores=0 * good.scores)), good.path)
+        with closing(sqlite3.connect(good.path.with_name("answers.sqlite"))) as store, store:
+            store.execute("""UPDATE answers SET reply = '{"score": 0}'""")
+        again = read_run(sweep(**settings, tasks="textclf_demo", limit=3)[0].path)
+    assert again.scores.tolist() == good.scores.tolist()
+
+
 @pytest.mark.parametrize("model", ["textclf_api", "local-chat-completions"])
 @pytest.mark.parametrize("status", [200, 400, 401, 500])
 def test_the_key_is_sent_and_reaches_nothing_else(
     api, flags, textclf, caplog, monkeypatch, model, status
 ):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", api.url)
     caplog.set_level("DEBUG", "lm_eval")
     api.fault = lambda *_: (status, {"error": {"message": f"What is {KEY}?"}})
     code, output = textclf(*flags(model=model))
@@ -194,13 +265,15 @@ def test_the_key_is_sent_and_reaches_nothing_else(
             **arguments, options={"mode": "generate"}, limit=1, apply_chat_template=True
         )
     filtered, api.bodies = (400, {"error": {"code": "content_filter", "message": KEY}}), []
-    api.fault = lambda body, _: filtered if body is api.bodies[0] else None
+    api.fault = lambda body, _: filtered if body == api.bodies[0] else None
     assert (code, textclf(*flags(model=model))[0]) == (1, 0)
     api.fault = lambda *_: completion(f"Bad key: {KEY}")
     assert textclf(*flags("--shots=1", model=model))[0] == 0
     assert set(api.keys) == {f"Bearer {KEY}"}
     assert KEY not in output + caplog.text + str(caught.value)
-    assert not any(KEY.encode() in path.read_bytes() for path in Path().rglob("*.*"))
+    assert not any(
+        KEY.encode() in path.read_bytes() for path in Path().rglob("*") if path.is_file()
+    )
 
 
 @pytest.mark.parametrize(

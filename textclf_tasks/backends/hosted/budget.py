@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from textclf_tasks.errors import LimitReached, TextclfError
 from textclf_tasks.prompting.replies import Reply
@@ -38,10 +38,12 @@ class Call(NamedTuple):
     send: Callable[[], Reply]  # One try. It raises `Failure`.
 
 
+@runtime_checkable
 class Endpoint(Protocol):
     concurrency: int
     retries: int
     timeout: float | None  # seconds for one whole try
+    version_argument: str = "revision"  # of `model_args`, to tell two models of one name apart
 
     def call(self, context: Any, ending: Any, seed: int | None = None) -> Call:
         """Builds the call for one lm-eval request's arguments. `seed` is set when sampling."""
@@ -101,6 +103,7 @@ class Budget:
     on_progress: Callable[[int], object] = lambda items: None
     most_past_limit: int = 0  # the longest answer that passed its limit on tokens
     last_refusal: str = ""  # in the server's words
+    storage_error: str = ""  # An answer could not be stored, so no other is bought.
     _reserved: float = 0.0
 
     def __reduce__(self) -> tuple[type, tuple[int, float]]:
@@ -114,6 +117,8 @@ class Budget:
 
     def refusal(self, worst_cost: float) -> LimitReached | None:
         """Returns the error to raise if one more request could pass a limit."""
+        if self.storage_error:
+            return LimitReached(f"no more answers are bought, since {self.storage_error}")
         if self.max_requests is not None and self.requests >= self.max_requests:
             return LimitReached(f"max_requests is {self.max_requests:,}, and that many were sent")
         if self.max_cost is not None and self.spent + self._reserved + worst_cost > self.max_cost:
@@ -121,6 +126,12 @@ class Budget:
                 f"max_cost is {format_money(self.max_cost)}, and one more request might pass it"
             )
         return None
+
+    def most_in_flight(self, answers: int) -> float:
+        """Returns how many requests may be out, once so many have kept to their limit on tokens."""
+        if self.max_cost is None:
+            return math.inf
+        return 1 if self.most_past_limit else max(answers, 1)
 
     def reserve(self, worst_cost: float) -> None:
         self.requests += 1
@@ -147,7 +158,7 @@ class Budget:
         if self.most_past_limit and self.max_cost is not None:
             sent += (
                 f" The server billed up to {self.most_past_limit:,} tokens for an answer, past "
-                "the limit, so max_cost could only allow for twice that."
+                "the limit, so requests went one at a time, and max_cost allowed for twice that."
             )
         if self.uncounted:
             return (

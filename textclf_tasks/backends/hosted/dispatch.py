@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from queue import Empty, SimpleQueue
@@ -10,14 +10,15 @@ from threading import Thread
 from typing import Protocol
 
 from textclf_tasks.backends.hosted.budget import Budget, Call, Endpoint, Prices
+from textclf_tasks.backends.hosted.responses import Failure, FailureKind
 from textclf_tasks.errors import TextclfError, described
-from textclf_tasks.harness.responses import Failure, FailureKind
-from textclf_tasks.prompting.replies import FILTERED, Reply
+from textclf_tasks.prompting.replies import AT_THE_LIMIT, FILTERED, TOO_LONG, Reply
 
 # In seconds, as in OpenAI's own client.
 FIRST_WAIT, LONGEST_BACKOFF, LONGEST_WAIT = 0.5, 8.0, 120.0
 FAILURES_IN_A_ROW = 5
 REFUSALS_IN_A_ROW = 25  # They can be many by chance, and cost nothing.
+SERVED_KEY = 0  # under which a store keeps the name of the model that answers
 
 
 class ReplyStore(Protocol):
@@ -43,19 +44,19 @@ def timed_out(seconds: float) -> Failure:
 class _Request:
     key: int
     call: Call
-    place: int  # among all that were asked for, from 1
-    answers_before: int  # how many others had been answered when it last failed
+    answers_before: int = 0  # how many others had been answered when it last failed
     tries: int = 0
     due: float = 0.0
     reserved: float | None = None  # of the budget, while it is in flight
     is_last_try: bool = False
+    is_control: bool = False  # It has an answer, and only shows that the server still works.
 
 
 class Dispatcher:
     """Sends calls from one deciding thread, which stores an answer before it sends the next.
 
-    A request that is refused, or stays blank, gets that as its reply once a later request has been
-    answered. Until then the cause may be the account or an outage.
+    A refusal or a blank is a request's reply only if it comes twice, and the server then answers
+    another request. Otherwise its cause may be the account, or an outage.
     """
 
     def __init__(
@@ -67,74 +68,75 @@ class Dispatcher:
         *,
         keeps_refusals: bool = True,
         is_known_to_work: bool = False,
+        served_key: int = SERVED_KEY,
+        on_stored: Callable[[Mapping[int, Reply]], object] = lambda _: None,
     ) -> None:
-        self._endpoint, self._store = endpoint, store
+        self._endpoint, self._store, self._on_stored = endpoint, store, on_stored
         self._budget, self._prices = budget or Budget(), prices
         self._keeps_refusals, self._is_known_to_work = keeps_refusals, is_known_to_work
+        self._served_key, self._served = served_key, store.get(served_key)
         self._open: dict[int, _Request] = {}  # sent, or waiting to be sent again
         self._arrivals: SimpleQueue[tuple[_Request, Reply | Failure]] = SimpleQueue()
         self._given_up: dict[int, tuple[_Request, Failure]] = {}
         self._asked = self._answers = self._streak = 0
-        self._last_answered = 0  # the place of the last request that has an answer
+        self._answered: tuple[int, Call] | None = None  # a call that the model has answered
         self._paused_until = 0.0
         self._stop: Exception | None = None
 
     def run(self, calls: Iterable[tuple[int, Call]]) -> None:
         """Puts a reply to every call in the store, or raises."""
-        self._send_all(iter(calls))
-        after = sum(each.place > self._last_answered for each, _ in self._given_up.values())
-        if self._last_answered and after < FAILURES_IN_A_ROW and not self._stop:
-            self._last_answered = self._asked + 1  # Nothing comes after the last few to clear them.
-        self._store_refusals()
-        self._retry_blanks()
+        self._send_all(self._missing(calls))
+        self._confirm_refusals()
         if isinstance(self._stop, TextclfError):
             raise self._stop
         if self._given_up:
             raise self._unanswered()
 
-    def _send_all(self, calls: Iterator[tuple[int, Call]]) -> None:
-        while True:
-            self._enqueue(calls)
-            next_due = self._send_what_is_due()
-            if not self._is_sending and (self._stop or not self._open):
-                return
-            self._receive(None if next_due is None else max(next_due - time.monotonic(), 0))
-            self._store_refusals()
-
-    @property
-    def _is_sending(self) -> bool:
-        return any(request.reserved is not None for request in self._open.values())
-
-    def _enqueue(self, calls: Iterator[tuple[int, Call]]) -> None:
-        while not self._stop and len(self._open) < self._endpoint.concurrency:
-            key, call = next(calls, (0, None))
-            if call is None:
-                return
+    def _missing(self, calls: Iterable[tuple[int, Call]]) -> Iterator[_Request]:
+        for key, call in calls:
             self._asked += 1
             if stored := self._store.get(key):
                 self._streak = 0  # The failures of an earlier run are all that is left to ask.
-                self._last_answered = self._asked if stored.is_answer else self._last_answered
+                self._answered = (key, call) if stored.is_answer else self._answered
             elif key not in self._open and key not in self._given_up:
-                self._open[key] = _Request(key, call, self._asked, self._answers)
+                yield _Request(key, call, self._answers)
+
+    def _send_all(self, requests: Iterator[_Request]) -> None:
+        while True:
+            while not self._stop and len(self._open) < self._endpoint.concurrency:
+                if not (request := next(requests, None)):
+                    break
+                self._open[request.key] = request
+            next_due = self._send_what_is_due()
+            is_over = not self._in_flight and (self._stop or not self._open)
+            if not is_over:
+                self._receive(None if next_due is None else max(next_due - time.monotonic(), 0))
+            self._store_refusals(self._is_about_length)
+            if is_over:
+                return
+
+    @property
+    def _in_flight(self) -> int:
+        return sum(request.reserved is not None for request in self._open.values())
 
     def _send_what_is_due(self) -> float | None:
         """Sends the requests that are due, and returns when the next one will be."""
-        later, budget = [], self._budget
+        later, budget, in_flight = [], self._budget, self._in_flight
         for request in [] if self._stop else self._open.values():
             if request.reserved is not None:
                 continue
             if (due := max(request.due, self._paused_until)) > time.monotonic():
                 later.append(due)
                 continue
-            if budget.max_cost is not None and not self._answers and self._is_sending:
-                return None  # The first answer shows whether the server keeps to the limit.
+            if in_flight >= budget.most_in_flight(self._answers):
+                return None
             worst_cost = budget.worst_cost(self._prices, request.call.size)
             if refusal := budget.refusal(worst_cost):
                 # Those in flight may cost less than is held for them.
-                self._stop = None if self._is_sending else refusal
+                self._stop = None if in_flight else refusal
                 return None
             budget.reserve(worst_cost)
-            request.reserved = worst_cost
+            request.reserved, in_flight = worst_cost, in_flight + 1
             # A daemon, so that Ctrl-C does not wait for a slow server.
             Thread(target=self._try, args=(request,), daemon=True).start()
         return min(later, default=None)
@@ -155,20 +157,47 @@ class Dispatcher:
             arrived.append(self._arrivals.get(timeout=timeout))
             while True:
                 arrived.append(self._arrivals.get_nowait())
-        self._store.update({sent.key: got for sent, got in arrived if isinstance(got, Reply)})
+        replies = {}
         for request, outcome in arrived:
             billed = outcome if isinstance(outcome, Reply) else outcome.billed
             self._budget.settle(request.reserved or 0, self._prices, request.call.size, billed)
             request.reserved = None
+            if isinstance(outcome, Reply):
+                outcome = self._of_the_same_model(outcome)
             if isinstance(outcome, Failure):
                 self._after_failure(request, outcome)
                 continue
             del self._open[request.key]
             self._answers += 1
             self._streak = 0
-            if outcome.is_answer:
-                self._budget.answers += 1
-                self._last_answered = max(self._last_answered, request.place)
+            if not request.is_control:
+                replies[request.key] = outcome
+                self._budget.answers += outcome.is_answer
+                self._answered = (
+                    (request.key, request.call) if outcome.is_answer else self._answered
+                )
+        self._keep(replies)
+        self._on_stored(replies)
+
+    def _of_the_same_model(self, reply: Reply) -> Reply | Failure:
+        if reply.model and not self._served:
+            self._keep({self._served_key: Reply(model=reply.model)})
+            self._served = self._store.get(self._served_key)  # Another process may have been first.
+        if not (reply.model and self._served) or reply.model == self._served.model:
+            return reply
+        return Failure(
+            FailureKind.EVERY_REQUEST,
+            f"the server now answers as {reply.model!r}, and the earlier answers came from "
+            f"{self._served.model!r}. To score the new model apart from those, add "
+            f"{self._endpoint.version_argument}=NAME to model_args, with any name that you like",
+        )
+
+    def _keep(self, replies: Mapping[int, Reply]) -> None:
+        try:
+            self._store.update(replies)
+        except TextclfError as error:
+            self._budget.storage_error = f"one could not be stored ({error})"
+            raise
 
     def _after_failure(self, request: _Request, failure: Failure) -> None:
         wait, now = failure.wait or 0, time.monotonic()
@@ -187,45 +216,44 @@ class Dispatcher:
                 return
         del self._open[request.key]
         self._given_up[request.key] = request, failure
-        if request.is_last_try or self._is_due_to_the_request(request, failure):
+        if failure.kind is FailureKind.EVERY_REQUEST:
+            self._stop = self._stop or failure
+        if request.is_last_try or self._is_about_length(failure):
             return
         self._streak += 1
-        may_be_its_own = failure.finish or failure.kind is FailureKind.BLANK
-        is_tolerable = may_be_its_own and (self._last_answered or not failure.billed)
-        most = REFUSALS_IN_A_ROW if is_tolerable else FAILURES_IN_A_ROW
-        if failure.kind is FailureKind.EVERY_REQUEST or self._streak >= most:
+        is_tolerable = _may_be_its_own(failure) and (self._answered or not failure.billed)
+        if self._streak >= (REFUSALS_IN_A_ROW if is_tolerable else FAILURES_IN_A_ROW):
             self._stop = self._stop or failure
 
-    def _is_due_to_the_request(self, request: _Request, failure: Failure) -> bool:
-        """Whether a failure is shown to lie in this request, and will not pass."""
-        if not self._keeps_refusals:
-            return False
-        if failure.kind is FailureKind.TOO_LONG:
-            return bool(self._last_answered) or self._is_known_to_work
-        if failure.kind is FailureKind.BLANK:
-            return request.is_last_try
-        return bool(failure.finish) and request.place < self._last_answered
+    def _is_about_length(self, failure: Failure) -> bool:
+        """Whether a prompt or its answer was too long, where others are not."""
+        works = bool(self._answered) or self._is_known_to_work
+        return self._keeps_refusals and works and failure.finish in (TOO_LONG, AT_THE_LIMIT)
 
-    def _store_refusals(self) -> None:
-        refused = {
-            key: each[1]
-            for key, each in self._given_up.items()
-            if self._is_due_to_the_request(*each)
-        }
-        self._store.update({key: failure.as_reply() for key, failure in refused.items()})
-        for key, failure in refused.items():
+    def _store_refusals(self, is_its_own: Callable[[Failure], bool]) -> None:
+        refused = {key: f.as_reply() for key, (_, f) in self._given_up.items() if is_its_own(f)}
+        self._keep(refused)
+        self._on_stored(refused)
+        for key, reply in refused.items():
             del self._given_up[key]
-            if failure.finish == FILTERED:
-                self._budget.last_refusal = failure.as_reply().text
+            if reply.finish == FILTERED:
+                self._budget.last_refusal = reply.text
 
-    def _retry_blanks(self) -> None:
-        """Asks once more, in case of an outage. What is still blank is the model's own answer."""
-        for key, (request, failure) in list(self._given_up.items()):
-            is_blank = failure.kind is FailureKind.BLANK and request.place < self._last_answered
-            if is_blank and not self._stop:
-                del self._given_up[key]
-                self._open[key] = replace(request, is_last_try=True)
-                self._send_all(iter(()))
+    def _confirm_refusals(self) -> None:
+        """Asks for the refused and the blank once more, and then for an answer that it has."""
+
+        def doubtful() -> list[int]:
+            may_stand = self._keeps_refusals and self._answered and not self._stop
+            given_up = self._given_up.items() if may_stand else ()
+            return [key for key, (_, failure) in given_up if _may_be_its_own(failure)]
+
+        again = (self._given_up.pop(key)[0] for key in doubtful())
+        self._send_all(replace(request, is_last_try=True) for request in again)
+        if doubtful() and self._answered:
+            control = _Request(*self._answered, is_last_try=True, is_control=True)
+            self._send_all(iter([control]))
+            if not self._stop and control.key not in self._given_up:
+                self._store_refusals(_may_be_its_own)
 
     def _unanswered(self) -> Unanswered:
         failures = [failure for _, failure in self._given_up.values()]
@@ -239,6 +267,11 @@ class Dispatcher:
             lead = "stopped early, as request after request failed"
         # Another task's prompts may be shorter, or pass a filter.
         return Unanswered(f"{lead}: {cause}", affects_all_tasks and not cause.finish)
+
+
+def _may_be_its_own(failure: Failure) -> bool:
+    """Whether the cause of a failure may lie in its request."""
+    return bool(failure.finish) or failure.kind is FailureKind.BLANK
 
 
 def _outcome(call: Call) -> Reply | Failure:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from textclf_tasks.backends.hosted.keys import Key
 from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.spec.credentials import is_credential
 from textclf_tasks.spec.fields import as_amount, as_integer
@@ -22,7 +23,7 @@ class ServerSettings:
     num_concurrent: int = 4
     max_retries: int = 4
     timeout: float = 600
-    key_env: str = "OPENAI_API_KEY"
+    key_env: str = ""
     revision: str = ""  # Not sent. It tells apart two models that a server gives one name.
 
     @classmethod
@@ -33,16 +34,13 @@ class ServerSettings:
         for name in sorted(given.keys() - names):
             if is_credential(name):
                 raise TextclfError(
-                    f"{name} in model_args would be saved with the results; put the key in the "
-                    "environment variable OPENAI_API_KEY, or name another with key_env=NAME"
+                    f"{name} in model_args would be saved with the results; put the key in an "
+                    "environment variable: OPENAI_API_KEY for OpenAI, or else key_env=NAME"
                 )
             raise unknown("argument", name, names, "of textclf_api (settings go in --gen_kwargs)")
         typed = cls(**given)
         if typed.model in ("", None) or not typed.base_url:
             raise TextclfError(f"textclf_api needs model=NAME and base_url=URL, {_EXAMPLE}")
-        # A key that was given here by mistake must not be printed or stored.
-        if not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,60}", str(typed.key_env)):
-            raise TextclfError("key_env must name an environment variable, in capitals")
         concurrency = as_integer("num_concurrent", typed.num_concurrent, 1)
         if concurrency > MAX_CONCURRENT:
             raise TextclfError(
@@ -51,7 +49,9 @@ class ServerSettings:
         retries = as_integer("max_retries", typed.max_retries)
         timeout = as_amount("timeout", typed.timeout)
         url = _checked(str(typed.base_url))
-        return cls(str(typed.model), url, concurrency, retries, timeout, typed.key_env)
+        return cls(
+            str(typed.model), url, concurrency, retries, timeout, Key.of(url, given).variable
+        )
 
     @property
     def root(self) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from textclf_tasks.backends.hosted.answer_store import AnswerStore
 from textclf_tasks.corpora.splits import COPY_COLUMN
 from textclf_tasks.errors import TextclfError
-from textclf_tasks.lab.runs.answer_store import AnswerStore
 from textclf_tasks.lab.runs.run import COLUMNS, Run, validated
 from textclf_tasks.prompting.blocks import BLOCK_COLUMN
 from textclf_tasks.prompting.replies import USAGE, Reason, Reply

@@ -2,23 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from textclf_tasks.harness.models import BACKENDS, HF_NAMES
+from textclf_tasks.harness.models import BACKENDS, HF_NAMES, KEYED_SPEED_ARGUMENTS, SPEED_ARGUMENTS
 from textclf_tasks.harness.patches import API_BACKEND, PLAIN_BACKEND
 from textclf_tasks.spec.credentials import storable
 from textclf_tasks.spec.seams import IMPORTED
 
-# Arguments that change how fast a score comes, not what it is; the dtype has its own field.
-_SPEED_ARGUMENTS = {
-    "dtype",
-    *("batch_size", "max_batch_size", "device", "device_map", "parallelize", "token_budget"),
-    *("cache_dir", "local_files_only", "trust_remote_code", "logits_cache", "offload_folder"),
-    *("num_concurrent", "max_retries", "timeout", "verify_certificate", "gpu_memory_utilization"),
-    "key_env",
-    *("tensor_parallel_size", "data_parallel_size", "max_memory_per_gpu", "max_cpu_memory"),
-}
 _NAME_KEYS = ("pretrained", "model", "path", "engine")
 BASELINE = "baseline"  # the backend of a system that is trained here
 INSPECT = "inspect"
@@ -55,7 +46,8 @@ def identify(
     backend: str, arguments: Mapping[str, Any], weights: Mapping[str, Weights], dtype: str
 ) -> Model:
     """Returns a model's identity. `weights` holds what is known of each checkpoint argument."""
-    kept = storable({key: value for key, value in arguments.items() if key not in _SPEED_ARGUMENTS})
+    ignored = {"dtype", *SPEED_ARGUMENTS, *KEYED_SPEED_ARGUMENTS}
+    kept = storable({key: value for key, value in arguments.items() if key not in ignored})
     if backend in (API_BACKEND, INSPECT) and "base_url" in kept:
         kept["base_url"] = kept["base_url"].rstrip("/")
     known = {key: each for key, each in weights.items() if each.revision and key in kept}
@@ -67,6 +59,12 @@ def identify(
         revision = known["pretrained"].revision
     revision = "" if revision == "main" else revision
     return Model(name, backend_name(backend), revision, dtype.removeprefix("torch."), kept)
+
+
+def key_of_answers(model: Model, arguments: Mapping[str, Any]) -> tuple[object, ...]:
+    """Returns what stands for a hosted model in the key of a stored answer. It is frozen."""
+    keyed = storable({key: arguments[key] for key in arguments.keys() & KEYED_SPEED_ARGUMENTS})
+    return replace(model, arguments=model.arguments | keyed).key
 
 
 def backend_name(alias: str) -> str:

@@ -50,6 +50,7 @@ def read_results(path: Path, results: Any, notes: list[str]) -> Iterator[Run]:
             "packages": {name: version for name, version in versions.items() if version},
             "details": {
                 "shots_fit": cuts.get("shots_fit") or {},
+                "served": stored.get("textclf_model", {}).get("served", ""),
                 "gen_kwargs": _gen_kwargs(results["config"], stored),
             },
         }

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from textclf_tasks.backends.hosted.answer_store import ANSWERS_FILE
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.runs.answer_store import ANSWERS_FILE
 from textclf_tasks.lab.runs.inspect_logs import read_log
 from textclf_tasks.lab.runs.lm_eval_output import read_results
 from textclf_tasks.lab.runs.lookup import TaskLookup
@@ -42,7 +42,7 @@ def load_runs(
     runs = [_without_bad_date(run, notes) for run in read_all(places, notes, notes)]
     lookup = lookup or TaskLookup()
     runs = [lookup.with_copies(run) for run in check_gold(runs, lookup, notes, check_all)]
-    counted = newest_of_each(runs, notes)
+    counted = newest_of_each(_apart_by_served_name(runs), notes)
     notes += sorted({run.caveat for run in runs if run.caveat})
     codes = {pair for run in counted for pair in run.details.code.items()}
     for plugin, texts in sorted(grouped(codes, lambda pair: pair[0]).items()):
@@ -59,6 +59,16 @@ def load_runs(
         )
         raise TextclfError("\n".join([f"no runs in {looked}; {advice}", *notes]))
     return with_variants(counted), notes
+
+
+def _apart_by_served_name(runs: Sequence[Run]) -> Iterator[Run]:
+    """Keeps apart the models that one server has had under one name."""
+    names = grouped({(run.model.key, run.details.served) for run in runs}, lambda pair: pair[0])
+    for run in runs:
+        served = run.details.served
+        if served and sum(bool(name) for _, name in names[run.model.key]) > 1:
+            run = replace(run, model=replace(run.model, doubt=f"served as {served}"))
+        yield run
 
 
 def newest_of_each(runs: Iterable[Run], notes: list[str] | None = None) -> list[Run]:

@@ -79,6 +79,7 @@ class RunDetails:
     seconds_per_item: float | None = None  # on the `device`
     device: str = ""
     prices: Prices | None = None
+    served: str = ""  # the model's name in a server's replies
     stage: TrainingStage | None = None
     gen_kwargs: Mapping[str, str] = field(default_factory=dict)  # the user's, less any secret
     hub_names: Mapping[str, str] = field(default_factory=dict)  # a baseline's encoders, in full
@@ -111,7 +112,8 @@ class RunDetails:
             stage=TrainingStage(**stored["stage"]) if "stage" in stored else None,
         )
         series, label, step = details.stage or ("", "", None)
-        texts = series, label, details.device, details.renamed, details.was, *details.code.values()
+        names = details.served, details.renamed, details.was
+        texts = series, label, details.device, *names, *details.code.values()
         mappings = details.gen_kwargs, details.hub_names, details.shots_fit
         seconds = details.seconds_per_item or 0
         if not (

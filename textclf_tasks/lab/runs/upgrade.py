@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, fields
 from typing import Any
 
+from textclf_tasks.harness.models import KEYED_SPEED_ARGUMENTS
 from textclf_tasks.lab.runs.identity import BASELINE, backend_name
 from textclf_tasks.lab.runs.run import RunDetails
 from textclf_tasks.spec.config import RunConfig
@@ -41,6 +42,9 @@ def upgraded(header: Header) -> Header:
     elif header["packages"].get("textclf-tasks") == "0.1.0":
         release = _VERSION_0_1
     description = _description(description)
+    if model["backend"] != BASELINE:
+        kept = model["arguments"].keys() - KEYED_SPEED_ARGUMENTS
+        model = model | {"arguments": {k: v for k, v in model["arguments"].items() if k in kept}}
     details = {key: value for key, value in header.get("details", {}).items() if key in _DETAILS}
     header = header | {
         "description": description,

@@ -70,8 +70,8 @@ def model_configs(
     shared = {key: study.get(key) for key in MODEL_KEYS if key in study}
     of_model = Fields(block, (*MODEL_KEYS, "shots"), f"a model of {where}").values
     for key in of_model.keys() & given.keys():
-        names = (parse_arguments(key, each.get(key, "")).keys() for each in (shared, of_model))
-        if key not in _MERGED or next(names) & next(names):
+        both = (parse_arguments(key, each.get(key, "")) for each in (shared, of_model))
+        if key not in _MERGED or _disagree(*both):
             raise TextclfError(f"--{key} would not apply: a model of {where} sets its own")
     if "shots" in of_model:
         shots = shot_counts(of_model.pop("shots"))
@@ -79,6 +79,10 @@ def model_configs(
     own_axes = {**axes, **{name: axis_of(fields, name) for name in _PER_MODEL}}
     for config in language_models(shared, of_model, where, budget):
         yield replace(config, shots=shots, axes=own_axes, resources=resources_of(fields))
+
+
+def _disagree(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    return any(first[name] != second[name] for name in first.keys() & second.keys())
 
 
 def language_models(

@@ -10,10 +10,10 @@ from functools import partial
 from typing import Any
 
 from textclf_tasks.atomic_write import write_atomically
+from textclf_tasks.backends.hosted.answer_store import AnswerStore
 from textclf_tasks.corpora.corpus import Corpus
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.runs.answer_store import AnswerStore
 from textclf_tasks.lab.sweeps.grid import Grid
 from textclf_tasks.lab.sweeps.ray_worker import (
     PluginSources,

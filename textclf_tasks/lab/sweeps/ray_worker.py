@@ -10,9 +10,9 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from textclf_tasks.backends.hosted.answer_store import AnswerStore
 from textclf_tasks.corpora.corpus import Corpus
 from textclf_tasks.errors import described
-from textclf_tasks.lab.runs.answer_store import AnswerStore
 from textclf_tasks.lab.runs.answers import ANSWER_COLUMN
 from textclf_tasks.lab.runs.record import read_run
 from textclf_tasks.lab.runs.store import RecordStore, run_key

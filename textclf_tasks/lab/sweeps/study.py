@@ -13,6 +13,7 @@ from textclf_tasks.lab.sweeps.model_configs import (
     model_configs,
     pattern_beside,
 )
+from textclf_tasks.lab.sweeps.permissions import check_permissions, over_the_files
 from textclf_tasks.lab.sweeps.system_config import AXES, SystemConfig, axis_of, shot_counts
 from textclf_tasks.spec.catalog import YAML_SUFFIXES, load_tasks
 from textclf_tasks.spec.fields import Fields, as_amount, counted, listed, read_yaml
@@ -42,6 +43,9 @@ def read_study(path: str | Path | None = None, **settings: Any) -> Study:
     refuse_table(path, "sweep")
     values = _read_file(Path(path)) if path else {}
     given = {key: value for key, value in settings.items() if value is not None}
+    if "model_args" in given:
+        given["model_args"] = over_the_files(values.get("model_args"), given["model_args"])
+    check_permissions(values, given, str(path))
     fields = Fields(values | given, STUDY_KEYS, str(path or "the sweep"))
     if fields.integer("format", STUDY_FORMAT) > STUDY_FORMAT:
         raise TextclfError(f"{path} is for a newer textclf-tasks; upgrade to run it")

@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
+from textclf_tasks.backends.hosted.answer_store import ANSWERS_FILE, AnswerStore
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.own_data.predict.labeller import Labeller
 from textclf_tasks.lab.own_data.predict.unlabelled import InputFile, InputRow
 from textclf_tasks.lab.own_data.predict.writers import Columns, LabelledTable, Writer
-from textclf_tasks.lab.runs.answer_store import ANSWERS_FILE, AnswerStore
 from textclf_tasks.lab.runs.identity import folder_name
 from textclf_tasks.lab.runs.run import Run, package_versions
 from textclf_tasks.lab.sweeps.runner import Cell

@@ -5,10 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from textclf_tasks.corpora.tables.files import file_digest, open_table, opened_text, table_query
-from textclf_tasks.corpora.tables.table import check_row_count, normalise_name
-from textclf_tasks.errors import TextclfError, unknown
-from textclf_tasks.harness.responses import (
+from textclf_tasks.backends.hosted.responses import (
     ABORTED,
     Failure,
     FailureKind,
@@ -16,6 +13,9 @@ from textclf_tasks.harness.responses import (
     finish_of,
     parse_reply,
 )
+from textclf_tasks.corpora.tables.files import file_digest, open_table, opened_text, table_query
+from textclf_tasks.corpora.tables.table import check_row_count, normalise_name
+from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.lab.systems.language_models.offline import Lines
 from textclf_tasks.prompting.replies import Reply
 from textclf_tasks.spec.credentials import long_keys, scrubbed

@@ -9,8 +9,8 @@ import numpy as np
 from lm_eval.evaluator import evaluate
 
 from textclf_tasks.corpora.corpus import Item
-from textclf_tasks.harness.models import without_progress_bar
 from textclf_tasks.harness.plan_task import PlanTask
+from textclf_tasks.lm_eval_workarounds import without_progress_bar
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.replies import Reply
 from textclf_tasks.spec.options import DEFAULT_SEED

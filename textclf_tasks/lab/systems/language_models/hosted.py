@@ -3,30 +3,29 @@
 from array import array
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from textclf_tasks.backends.hosted.answer_store import AnswerStore, answer_key
 from textclf_tasks.backends.hosted.budget import Call, Endpoint
 from textclf_tasks.backends.hosted.dispatch import Dispatcher, Unanswered
+from textclf_tasks.backends.hosted.responses import objection_to
 from textclf_tasks.backends.hosted.settings import ServerSettings
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.fit import fewest_tokens, find_misfit, was_cut
 from textclf_tasks.harness.request_builder import RequestBuilder
-from textclf_tasks.harness.responses import Failure
-from textclf_tasks.lab.runs.answer_store import AnswerStore, answer_key
-from textclf_tasks.lab.runs.run import Run
-from textclf_tasks.lab.systems.interface import Job, Quote
+from textclf_tasks.lab.runs.identity import key_of_answers
+from textclf_tasks.lab.runs.run import Run, RunDetails
+from textclf_tasks.lab.systems.interface import Job, Predictions, Quote
 from textclf_tasks.lab.systems.language_models.model import LanguageModel, ModelSettings
 from textclf_tasks.lab.systems.predictions import with_answer_keys
-from textclf_tasks.prompting.first_token import begins_reasoning
 from textclf_tasks.prompting.generation import LIMITS, token_limit
 from textclf_tasks.prompting.plan import PromptPlan
 from textclf_tasks.prompting.replies import FINISHED, Reason, Reply
 from textclf_tasks.scoring.diagnostics import check_answers
-from textclf_tasks.spec.credentials import long_keys, scrubbed
 from textclf_tasks.spec.signature import Description
 
 
@@ -42,7 +41,8 @@ class HostedModel(LanguageModel):
                 "out: add --prices 0.15,0.60"
             )
         self._endpoint: Endpoint | None = None
-        self._api_keys = long_keys(settings.arguments)
+        self._answers_key = key_of_answers(self.identity, settings.raw_arguments)
+        self._served_key = answer_key(self._answers_key, "served")
         self._halted: dict[object, str] = {}
         self._quoted: set[int] = set()
         self._asked_again: set[int] = set()
@@ -56,6 +56,12 @@ class HostedModel(LanguageModel):
                 "max_tokens=N, or for OpenAI's reasoning models max_completion_tokens=N"
             )
         return description
+
+    def predict(self, job: Job) -> Predictions:
+        predictions = super().predict(job)
+        with closing(self._store(job)) as store:
+            served = (store.get(self._served_key) or Reply()).model
+        return replace(predictions, details=predictions.details | RunDetails(served=served))
 
     def quote(self, job: Job) -> Quote:
         """Returns the size of the requests that have no stored answer, and were not yet quoted."""
@@ -73,8 +79,8 @@ class HostedModel(LanguageModel):
 
     def would_ask_again(self, run: Run) -> bool:
         reasons = run.reply_column("invalid")
-        if reasons is None:
-            return False
+        if reasons is None:  # A server that ignored `echo` gave every label 0.
+            return run.scores is not None and not run.scores.any()
         if (reasons == Reason.REFUSED).all() or (reasons == Reason.TOO_LONG).any():
             return True
         has_gaps = np.isin(reasons, (Reason.REFUSED, Reason.EMPTY)).any()
@@ -82,7 +88,7 @@ class HostedModel(LanguageModel):
 
     def _usable(self, key: int, call: Call, stored: Reply | None) -> bool:
         """Whether a stored reply stands, or must be asked for again."""
-        if stored is None or begins_reasoning(stored):
+        if stored is None or objection_to(stored, call.body):
             return False
         if not self._budget.retry_refused or key in self._asked_again:
             return True
@@ -142,6 +148,7 @@ class HostedModel(LanguageModel):
                 self.prices,
                 keeps_refusals=plan.options.mode_info.model_writes,  # A score cannot be invalid.
                 is_known_to_work=is_part,
+                served_key=self._served_key,
             ).run(calls)
         except Unanswered as error:
             if error.affects_all_tasks:
@@ -149,9 +156,11 @@ class HostedModel(LanguageModel):
             raise
 
     def _connected(self, lm: Any) -> Endpoint:
-        from textclf_tasks.backends.hosted.endpoints import endpoint_of
+        from textclf_tasks.backends.hosted.endpoints import endpoint_of, restrict_key
 
-        self._endpoint = self._endpoint or endpoint_of(lm)
+        if self._endpoint is None:
+            arguments = self._settings.arguments
+            self._endpoint = endpoint_of(lm, arguments, restrict_key(lm, arguments))
         return self._endpoint
 
     def _calls(
@@ -160,19 +169,11 @@ class HostedModel(LanguageModel):
         seed = plan.seed if plan.is_random else None
         for context, ending in arguments:
             call = self._connected(lm).call(context, ending, seed)
-            key = answer_key(self.identity.key, call.body, seed)
+            key = answer_key(self._answers_key, call.body, seed)
             if call.size.max_answer and not store.get(key):
                 # An answer that came with no limit, and ended within this one, is the same answer.
                 unlimited = {name: each for name, each in call.body.items() if name not in LIMITS}
-                earlier = store.get(other := answer_key(self.identity.key, unlimited, seed))
+                earlier = store.get(other := answer_key(self._answers_key, unlimited, seed))
                 if earlier and earlier.finish == FINISHED:
                     key = other if 0 < (earlier.tokens_out or 0) < call.size.max_answer else key
-            yield key, call._replace(send=partial(self._send_redacted, call))
-
-    def _send_redacted(self, call: Call) -> Reply:
-        """Sends a call, and hides API keys in its reply: a proxy may answer with its error."""
-        try:
-            reply = call.send()
-        except Failure as failure:  # Its message may be stored.
-            raise failure.reworded(scrubbed(str(failure), self._settings.arguments)) from None
-        return reply.without(self._api_keys)
+            yield key, call

@@ -15,7 +15,7 @@ from lm_eval.api.model import LM
 
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.models import BACKENDS, Backend, backend_of
-from textclf_tasks.harness.patches import HF_BACKEND, guard_api_backend
+from textclf_tasks.harness.patches import HF_BACKEND
 from textclf_tasks.lab.runs.identity import Model, Weights, identify
 from textclf_tasks.lab.systems.language_models.model import LocalModel, ModelSettings
 from textclf_tasks.spec.checkpoints import LOCAL, check_is_a_language_model
@@ -204,10 +204,7 @@ class InMemoryModel(LocalModel):
         return identify(settings.backend.name, arguments, weights, dtype)
 
     def _open(self) -> Any:
-        lm = self._given.as_lm(self._settings.arguments, self._settings.batch_size)
-        if self._settings.backend.remote:
-            guard_api_backend(lm)
-        return lm
+        return self._given.as_lm(self._settings.arguments, self._settings.batch_size)
 
     def _load_tokenizer(self) -> None:
         """Returns None, since the whole model is already loaded."""

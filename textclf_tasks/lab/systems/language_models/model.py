@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
+from textclf_tasks.backends.hosted.answer_store import AnswerStore, answer_key
 from textclf_tasks.backends.hosted.budget import Budget, Prices
 from textclf_tasks.corpora.corpus import Item
 from textclf_tasks.errors import LimitReached, ShotsDoNotFit, TextclfError, described
@@ -20,7 +21,6 @@ from textclf_tasks.harness.models import (
 )
 from textclf_tasks.harness.patches import scrubbed_logs
 from textclf_tasks.harness.scorer import check_ties
-from textclf_tasks.lab.runs.answer_store import AnswerStore, answer_key
 from textclf_tasks.lab.runs.identity import Model, Weights, folder_name, identify
 from textclf_tasks.lab.runs.run import RunDetails
 from textclf_tasks.lab.systems.interface import Job, Predictions, System

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from textclf_tasks.backends.hosted.answer_store import AnswerStore, answer_key
 from textclf_tasks.corpora.corpus import Item
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.request_builder import RequestBuilder
-from textclf_tasks.lab.runs.answer_store import AnswerStore, answer_key
 from textclf_tasks.lab.runs.identity import Model, folder_name
 from textclf_tasks.lab.runs.run import RunDetails
 from textclf_tasks.lab.systems.interface import Job, Predictions, System

@@ -17,7 +17,7 @@ from textclf_tasks.prompting.replies import Reply
 from textclf_tasks.spec.digest import digest
 
 ANSWERS_FILE = "answers.sqlite"
-ANSWERS_FORMAT = 2
+ANSWERS_FORMAT = 3
 _KEY_RANGES = 4096  # in which a damaged file is read
 logger = logging.getLogger("textclf_tasks")
 
@@ -100,13 +100,13 @@ class AnswerStore:
         try:
             self._database = self._database or self._connect()
             yield self._database
-        except sqlite3.Error as error:
+        except (sqlite3.Error, OSError) as error:
             # Its subclasses are for a file that is locked or read-only, and for bad text.
             if type(error) is not sqlite3.DatabaseError and "decode" not in str(error):
                 raise TextclfError(f"cannot use the answers in {self.path}: {error}") from error
             raise self._mended(error) from error
 
-    def _mended(self, error: sqlite3.Error) -> TextclfError:
+    def _mended(self, error: Exception) -> TextclfError:
         self.close()
         aside = self.path.rename(self.path.with_name(f"{ANSWERS_FILE}.damaged-{time.time_ns()}"))
         return TextclfError(

@@ -1,5 +1,6 @@
 """Reads a server's response: the reply that it holds, or how the request failed."""
 
+import json
 import re
 import time
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
+from textclf_tasks.prompting.answer_parser import REASONING_START
 from textclf_tasks.prompting.first_token import REASONS_FIRST, begins_reasoning
 from textclf_tasks.prompting.replies import (
     AT_THE_LIMIT,
@@ -19,7 +21,11 @@ from textclf_tasks.prompting.replies import (
     Reply,
 )
 
-UNAUTHORISED = "the server refused the key, with status 401"
+NO_ECHO = (
+    "the server sent no log-probabilities for the prompt, as it ignores `echo`, so it cannot "
+    "score labels. Use --model textclf_api --mode top_logprobs, with a base_url that ends in /v1 "
+    """(under lm_eval: --metadata '{"mode": "top_logprobs"}')"""
+)
 FILTER = re.compile(
     r"content[_ ]?(filter|policy|management)|invalid_prompt|moderation|inspection|safety"
     r"|sensitive|prohibited|guardrail|refusal",
@@ -27,6 +33,8 @@ FILTER = re.compile(
 )
 _SHOWN = 400  # characters of a server's message
 _NO_CREDIT = re.compile(r"insufficient.(quota|balance|credit)|credit balance", re.I)
+_KEY_IS_SPENT = re.compile(r"(key|budget|spend\w*|monthly) limit|quota|credits", re.I)  # under 403
+_RETRY_DELAY = re.compile(r"retryDelay\W+(\d{1,9}(\.\d+)?)s")  # Gemini's, in the body
 _TOO_LONG = re.compile(
     r"context[_ ](length|size|window)|maximum (model )?length|(prompt|input) is too long"
     r"|input tokens? exceed|inputs?\W+tokens.{0,40}must",
@@ -72,6 +80,8 @@ class Failure(Exception):
     `finish` is set where the cause may lie in this one prompt, as other requests must show.
     """
 
+    status: int | None = None  # of the response
+
     def __init__(
         self,
         kind: FailureKind,
@@ -84,7 +94,9 @@ class Failure(Exception):
         self.kind, self.wait, self.billed, self.finish = kind, wait, billed, finish
 
     def reworded(self, message: str) -> "Failure":
-        return Failure(self.kind, message, self.wait, self.billed, self.finish)
+        failure = Failure(self.kind, message, self.wait, self.billed, self.finish)
+        failure.status = self.status
+        return failure
 
     def as_reply(self) -> Reply:
         """Returns what stands for the answer, if the cause did lie in this prompt."""
@@ -97,27 +109,47 @@ def failure_in(
     status: int, body: Any, headers: Mapping[str, str], sent: Mapping[str, Any]
 ) -> Failure:
     """Returns what an error in a response means."""
+    failure = _failure(status, body, sent)
+    failure.status = status
+    if failure.kind.is_worth_retrying:
+        delay = _RETRY_DELAY.search(str(body))
+        failure.wait = float(delay[1]) if delay else _retry_after(headers)
+    return failure
+
+
+def _error_in(body: Any) -> tuple[Mapping[str, Any], str]:
+    """Returns an error's fields and its message."""
     error = body.get("error", body) if isinstance(body, Mapping) else body
     details = error if isinstance(error, Mapping) else {}
-    message = " ".join(str(details.get("message") or error or "").split())
+    return details, " ".join(str(details.get("message") or error or "").split())
+
+
+def _failure(status: int, body: Any, sent: Mapping[str, Any]) -> Failure:
+    details, message = _error_in(body)
+    with suppress(LookupError, TypeError):  # OpenRouter wraps the provider's own error.
+        raw = details["metadata"]["raw"]
+        with suppress(ValueError, TypeError):
+            raw = json.loads(raw)
+        inner, words = _error_in(raw)
+        details, message = {**details, "param": inner.get("param")}, f"{message}: {words}"
     whole = " ".join([*(str(details.get(key) or "") for key in ("code", "type", "param")), message])
     said = f"the server answered with status {status}: {message[:_SHOWN]}".removesuffix(": ")
     if status == 200 and re.fullmatch(r"[45]\d\d", str(details.get("code"))):
         status = int(details["code"])  # as OpenRouter sends it
     if status == 401:  # The message may quote a part of the key.
-        return Failure(FailureKind.EVERY_REQUEST, UNAUTHORISED)
-    if status == 402 or _NO_CREDIT.search(whole):
-        return Failure(FailureKind.EVERY_REQUEST, f"{said}\n  Add credit to the account.")
+        return Failure(FailureKind.EVERY_REQUEST, "the server refused the key, with status 401")
+    if status == 402 or _NO_CREDIT.search(whole) or (status == 403 and _KEY_IS_SPENT.search(whole)):
+        return Failure(FailureKind.EVERY_REQUEST, f"{said}\n  Add credit to the account or key.")
     if status in (408, 409, 429) or status >= 500:
         kind = FailureKind.RATE_LIMITED if status == 429 else FailureKind.TRANSIENT
-        return Failure(kind, said, _retry_after(headers))
+        return Failure(kind, said)
     if status == 413 or _TOO_LONG.search(whole):
         fix = "Use fewer --shots, a lower --max_words, or a server with a longer context."
         return Failure(FailureKind.TOO_LONG, f"{said}\n  {fix}", finish=TOO_LONG)
     if FILTER.search(whole):
         return Failure(FailureKind.THIS_REQUEST, said, finish=FILTERED)
     if status == 200:
-        return Failure(FailureKind.TRANSIENT, said, _retry_after(headers))
+        return Failure(FailureKind.TRANSIENT, said)
     if "output limit was reached" in message:  # OpenAI's words when only reasoning fitted
         said += f"\n  Raise the limit in --gen_kwargs.{reasoning_hint(sent)}"
         return Failure(FailureKind.THIS_REQUEST, said, billed=Reply(), finish=AT_THE_LIMIT)
@@ -174,7 +206,7 @@ def parse_reply(body: Any, sent: Mapping[str, Any]) -> Reply:
         if choice.get("finish_reason") in ABORTED:
             raise Failure(FailureKind.TRANSIENT, "the server broke off its answer", billed=Reply())
         reply, has_text = _openai_reply(choice) if choice else _anthropic_reply(body)
-        reply = replace(reply, **parse_usage(body))
+        reply = replace(reply, **reply_fields(body))
     except _MALFORMED:
         raise Failure(
             FailureKind.TRANSIENT, f"the server sent status 200 and no answer: {str(body)[:200]!r}"
@@ -189,8 +221,8 @@ def parse_reply(body: Any, sent: Mapping[str, Any]) -> Reply:
             + reasoning_hint(sent),
             billed=reply,
         )
-    if begins_reasoning(reply):
-        raise Failure(FailureKind.EVERY_REQUEST, REASONS_FIRST, billed=reply)
+    if objection := objection_to(reply, sent):
+        raise Failure(FailureKind.EVERY_REQUEST, objection, billed=reply)
     if has_output or reply.top:
         return reply
     if has_text and reply.tokens_out:  # The model ended its turn at once.
@@ -198,8 +230,25 @@ def parse_reply(body: Any, sent: Mapping[str, Any]) -> Reply:
     raise Failure(FailureKind.BLANK, "the server sent an answer with nothing in it", billed=reply)
 
 
-def parse_usage(body: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the counts of all the tokens that are billed, under a reply's names."""
+def objection_to(reply: Reply, sent: Mapping[str, Any]) -> str | None:
+    """Returns why a reply shows that the server did not do what it was asked, if it does."""
+    if type(reply.score) is int:  # the sum of no log-probabilities
+        return NO_ECHO
+    if begins_reasoning(reply):
+        return REASONS_FIRST
+    text, form = reply.text.strip(), sent.get("response_format")
+    is_prose = text and "{" not in text and not REASONING_START.match(text)
+    is_whole = reply.finish != AT_THE_LIMIT and not reply.refusal
+    if isinstance(form, Mapping) and "json_schema" in form and is_prose and is_whole:
+        return (
+            "the server ignored the JSON schema, as Anthropic's compatible endpoint does, so its "
+            "answers are not constrained; drop --constrain"
+        )
+    return None
+
+
+def reply_fields(body: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the model's name and the counts of all the billed tokens, as a reply has them."""
     usage = dict(body.get("usage") or {})
     for part in ("prompt_tokens_details", "completion_tokens_details"):
         usage |= usage.get(part) or {}
@@ -218,10 +267,13 @@ def parse_usage(body: Mapping[str, Any]) -> dict[str, Any]:
     if answer is not None and (reasoning := count("reasoning_tokens") or 0) > answer:
         answer += reasoning
     counts = zip(TOKEN_COUNTS, (prompt, answer, read, written), strict=True)
-    return {name: each for name, each in counts if each is not None}
+    model = str(body.get("model") or "").rpartition("/")[2]  # llama.cpp may give a private path.
+    return {name: each for name, each in counts if each is not None} | {"model": model}
 
 
 def _openai_reply(choice: Mapping[str, Any]) -> tuple[Reply, bool]:
+    if finish_of(choice.get("finish_reason")) == FILTERED and not choice.get("message"):
+        return Reply(str(choice.get("text") or ""), FILTERED), True
     message = choice["message"] if "message" in choice else {"content": choice["text"]}
     if message.get("refusal"):
         return Reply(str(message["refusal"]), FILTERED), True
