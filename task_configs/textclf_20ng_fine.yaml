@@ -44,6 +44,7 @@ items_per_shot_set: 20
 max_words: 70
 max_chars: 350
 generate: "Answer with one of these labels and nothing else: {labels}."
+question: What is the topic of this post?
 default_template: cloze
 templates:  # Without its quotation marks a post has no end, and the cue reads as one more header.
   minimal:

@@ -12,6 +12,7 @@ labels:
 max_words: 70
 max_chars: 350
 generate: "Answer with one of these labels and nothing else: {labels}."
+question: What is the topic of this text?
 default_template: instruction
 templates:
   minimal:

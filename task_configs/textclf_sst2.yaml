@@ -11,6 +11,7 @@ items_per_shot_set: 20
 max_words: 70
 max_chars: 350
 generate: "Answer with one of these labels and nothing else: {labels}."
+question: How does this review judge the movie?
 default_template: minimal
 templates:
   minimal:

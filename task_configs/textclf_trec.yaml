@@ -15,6 +15,7 @@ items_per_shot_set: 20
 max_words: 70
 max_chars: 350
 generate: "Answer with one of these labels and nothing else: {labels}."
+question: What type of answer does this question ask for?
 default_template: minimal
 templates:
   minimal:

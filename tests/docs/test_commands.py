@@ -15,6 +15,7 @@ import transformers
 from lm_eval.__main__ import cli_evaluate
 from support.api import Api, completion
 from support.cluster import sandbox
+from support.decisions import decision
 from support.manual import PAGES, blocks_of
 from support.models import save_tiny_model
 
@@ -43,6 +44,8 @@ def hub(tmp_path_factory, encoders):
 
 
 def answer(body, _):
+    if "questions" in body:
+        return decision(body)
     return completion("person", top={"person": 0.6, "number": 0.3} if "logprobs" in body else None)
 
 

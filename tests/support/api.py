@@ -25,7 +25,7 @@ def completion(content, finish="stop", top=None, usage=USAGE, **message):
 
 
 def prompt_of(body):
-    return json.dumps(body["messages"])
+    return json.dumps(body.get("messages", body))
 
 
 def shares_for(body):

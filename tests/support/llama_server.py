@@ -2,13 +2,11 @@
 
 import json
 import os
-import socket
 import subprocess
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import gguf
-import requests as http
+from support.servers import free_port, running
 
 
 def write_gguf(model, tokenizer, path):
@@ -60,46 +58,23 @@ def _add_tokenizer(writer, tokenizer, splitter):
         writer.add_chat_template(tokenizer.chat_template)
 
 
-def _free_port():
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        return free.getsockname()[1]
-
-
-@contextmanager
-def _running(command, health, **others):
-    server = subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **others
-    )
-    try:
-        for _ in range(600):
-            with suppress(http.ConnectionError):
-                if http.get(health, timeout=5).ok:
-                    break
-            time.sleep(0.1)
-        yield
-    finally:
-        server.terminate()
-        server.wait()
-
-
 @contextmanager
 def serving(program, path, slots, context=1024, port=0):
-    port = port or _free_port()
+    port = port or free_port()
     flags = f"--host 127.0.0.1 --port {port} -np {slots} -c {context * slots} -t {os.cpu_count()}"
-    with _running([program, "-m", path, *flags.split()], f"http://127.0.0.1:{port}/health"):
+    with running([program, "-m", path, *flags.split()], f"http://127.0.0.1:{port}/health"):
         yield f"http://127.0.0.1:{port}/v1"
 
 
 @contextmanager
 def serving_by_ollama(program, folder, name, context):
     """Serves the folder's model.gguf, and keeps all of Ollama's files there."""
-    host = f"127.0.0.1:{_free_port()}"
+    host = f"127.0.0.1:{free_port()}"
     settings = {"OLLAMA_HOST": host, "OLLAMA_CONTEXT_LENGTH": str(context), "OLLAMA_NO_CLOUD": "1"}
     environment = os.environ | settings | {"HOME": str(folder), "OLLAMA_MODELS": f"{folder}/ollama"}
     template = "{{ range .Messages }}{{ .Role }}: {{ .Content }} {{ end }}assistant:"
     (folder / "Modelfile").write_text(f'FROM model.gguf\nTEMPLATE "{template}"\n')
-    with _running([program, "serve"], f"http://{host}/", env=environment):
+    with running([program, "serve"], f"http://{host}/", env=environment):
         command = [program, "create", name]
         subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
         yield f"http://{host}/v1"

@@ -1,9 +1,14 @@
-"""An HTTP server on this machine, whose replies a test decides."""
+"""Servers on this machine: one whose replies a test decides, and real ones."""
 
 import json
+import socket
+import subprocess
 import threading
+import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import requests as http
 
 
 @contextmanager
@@ -47,3 +52,26 @@ def serve(reply, keys=None, heard=None):
     finally:
         server.shutdown()
         server.server_close()
+
+
+def free_port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
+
+
+@contextmanager
+def running(command, health, **others):
+    server = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **others
+    )
+    try:
+        for _ in range(600):
+            with suppress(http.ConnectionError):
+                if http.get(health, timeout=5).ok:
+                    break
+            time.sleep(0.1)
+        yield
+    finally:
+        server.terminate()
+        server.wait()

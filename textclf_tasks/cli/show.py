@@ -18,6 +18,7 @@ from textclf_tasks.cli.terminal import echo, print_table, printable, warn
 from textclf_tasks.errors import TextclfError, require_extra
 from textclf_tasks.grouping import grouped
 from textclf_tasks.prompting.chat import with_a_fixed_date
+from textclf_tasks.prompting.decision_questions import QUESTIONS, as_text
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.methods import Request
 from textclf_tasks.prompting.plan import PromptPlan
@@ -49,7 +50,9 @@ def run_show(arguments: argparse.Namespace) -> None:
     if index >= len(plan.items):
         raise TextclfError(f"--item must be from 0 to {len(plan.items) - 1}, not {index}")
     item = plan.items[index]
-    _print_requests("prompt", plan.requests(item))
+    _print_requests("text" if options.mode_info.decides else "prompt", plan.requests(item))
+    if options.mode_info.decides:
+        print(f"--- questions ---\n{printable(as_text(plan.generation_for(item)[QUESTIONS]))}")
     _print_requests(f"{options.calibration} probe", plan.probes(item))
     print("--- label words ---")
     wording = plan.method_for(item).wording

@@ -39,7 +39,7 @@ def chat_plan(arguments: Mapping[str, Any]) -> PromptPlan:
 def written_options(task: TaskSpec, given: Mapping[str, Any]) -> Options:
     """Returns the options of a run whose model is elsewhere, and can only be asked to write."""
     options = Options.parse(task, {**BACKENDS[API_BACKEND].default_options(task), **given})
-    if not options.mode_info.model_writes:
+    if options.mode_info.decides or not options.mode_info.model_writes:
         raise TextclfError(
             f"the mode {options.mode} needs a model under lm_eval or textclf sweep; choose the "
             "mode generate, or top_logprobs for class probabilities"

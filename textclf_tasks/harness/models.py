@@ -40,6 +40,8 @@ class Backend:
 
     def check(self, options: Options) -> None:
         """Refuses the options that this backend cannot run."""
+        if options.mode_info.decides and not self.sends_as_given:
+            raise TextclfError(f"the mode decision needs --model {API_BACKEND}, not {self.name}")
         if options.mode_info.lists_tokens and not self.sends_as_given:
             raise TextclfError(
                 f"--model {self.name} does not pass on a server's top_logprobs; use --model "
@@ -67,7 +69,7 @@ CHAT_ONLY = (
 )
 MODE_CHOSEN = (
     "No mode was given, so the chat API writes its answers (mode generate). For class "
-    f"probabilities and calibration, {API_BACKEND} also has the mode top_logprobs."
+    f"probabilities and calibration, {API_BACKEND} also has the modes top_logprobs and decision."
 )
 
 # Arguments that change how fast a score comes, and not what it is.

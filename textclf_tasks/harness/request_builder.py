@@ -86,9 +86,8 @@ class RequestBuilder:
             return row
         if model_writes:
             fewest = self._fewest_tokens.pop(item.id)
-            row |= method.reader.read(
-                [replace(e, finish=TOO_LONG) if was_cut(e, fewest) else e for e in replies]
-            )
+            whole = [replace(e, finish=TOO_LONG) if was_cut(e, fewest) else e for e in replies]
+            row |= plan.read(item, whole)
         else:
             scores = np.divide(_scores(replies), self._lengths.pop(item.id, 1))
             row["scores"] = self._checked(method.wording.class_scores(scores.tolist()), item.id)

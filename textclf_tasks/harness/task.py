@@ -174,7 +174,7 @@ class ClassificationTask(PlanTask):
         self._description = plan.describe(items, **model_fields(lm, plan))
         self.config.metadata["signature"] = str(self._description.signature)
         self.config.metadata["textclf"] = self._description.to_json()
-        if self.options.mode_info.model_writes:
+        if self.options.mode_info.model_writes and not self.options.mode_info.decides:
             self.config.metadata["generation"] = plan.generation_for(items[0])
         logger.info("Signature: %s", self._description.signature)
 

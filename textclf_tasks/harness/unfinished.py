@@ -19,7 +19,7 @@ from textclf_tasks.corpora.sources import cache_folder
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.harness.models import SPEED_ARGUMENTS
 from textclf_tasks.harness.patches import scrubbed_logs
-from textclf_tasks.lm_eval_workarounds import model_arguments, tasks_being_evaluated
+from textclf_tasks.lm_eval_workarounds import ReplyText, model_arguments, tasks_being_evaluated
 from textclf_tasks.spec.credentials import storable
 from textclf_tasks.spec.digest import digest
 
@@ -45,6 +45,9 @@ def answer_by_server(
     with _store(digest(run, 24)) as store, scrubbed_logs(secrets):
         responses = ask(endpoint_of(lm, secrets), requests, store, lm.cache_hook, disable_tqdm)
         served = store.get(SERVED_KEY)
+    replies = (each.reply for each in responses if isinstance(each, ReplyText))
+    if refusal := next((reply.text for reply in replies if reply.refusal and reply.text), None):
+        logger.warning("Some requests were refused. For one: %s", refusal)
     for metadata in ours if served else ():
         metadata["textclf_model"]["served"] = served and served.model
     return responses
@@ -60,7 +63,9 @@ def _store(run: str) -> Iterator[ReplyStore]:
                 shutil.rmtree(other)
     try:
         lock = FileLock(folder / "lock").acquire(timeout=0)
-    except (Timeout, OSError):  # An equal command is running, or the cache cannot be written.
+    except OSError as error:
+        cause = "an equal command is running" if isinstance(error, Timeout) else error
+        logger.warning("If this run stops early, its answers are lost: %s", cause)
         lock = None
     if lock is None:
         yield {}
@@ -75,6 +80,6 @@ def _store(run: str) -> Iterator[ReplyStore]:
         try:
             yield store
         except Unanswered as error:
-            kept = "\n  The answers that came are kept. Run this again to ask for the rest."
+            kept = "\n  The answers that came are kept. Once that is mended, run this again for the rest."
             raise TextclfError(f"{error}{kept if store.path.exists() else ''}") from None
     shutil.rmtree(folder, ignore_errors=True)

@@ -83,7 +83,7 @@ class Method:
         if (between, is_spaced) != (framing.between_shots, framing.is_spaced):
             self._framing = replace(framing, between_shots=between, is_spaced=is_spaced)
         self._ended = ended
-        if self._writes:
+        if self._writes and not options.mode_info.decides:
             from textclf_tasks.prompting.reply_reader import ReplyReader
 
             self.reader = ReplyReader(task, options, self.wording, framing.is_chat)

@@ -3,17 +3,18 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from textclf_tasks.corpora.corpus import Corpus, Example, Item
 from textclf_tasks.corpora.registry import load_corpus
 from textclf_tasks.corpora.splits import first_copies
+from textclf_tasks.errors import TextclfError
 from textclf_tasks.prompting.blocks import Blocks
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.methods import Method, Request
-from textclf_tasks.prompting.replies import PARSER_VERSION
+from textclf_tasks.prompting.replies import PARSER_VERSION, Reply
 from textclf_tasks.prompting.shots import Shots
 from textclf_tasks.prompting.shuffles import Rng
 from textclf_tasks.prompting.wording import Wording, shorten
@@ -25,6 +26,9 @@ from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options
 from textclf_tasks.spec.seams import CALIBRATIONS, SCORINGS, as_probes
 from textclf_tasks.spec.signature import Description, Signature
 from textclf_tasks.spec.task import TaskSpec
+
+if TYPE_CHECKING:
+    from textclf_tasks.prompting.decision_questions import DecisionQuestions
 
 
 class PromptPlan:
@@ -45,6 +49,13 @@ class PromptPlan:
         )
         self.options = (options or Options.parse(task)).with_shots(task, count)
         self.framing = framing or Framing()
+        if self.options.mode_info.decides:
+            if self.framing.system or generation:
+                raise TextclfError(
+                    "a decision API takes no system_instruction and no gen_kwargs; drop them, and "
+                    "say what it should know in the task's `question:` and `descriptions:`"
+                )
+            self.framing = Framing()  # It is no chat.
         if not isinstance(shots, Shots):
             shots = Shots(task, load_corpus(task), self.options, shots, seed)
         self.shots, self.corpus = shots, shots.corpus
@@ -56,10 +67,22 @@ class PromptPlan:
         self.seed = seed
         self.generation: dict[str, Any] = {}  # the settings that the model writes with
         self._schemas: dict[Method, dict[str, Any]] = {}
+        self._signed_settings: dict[str, Any] = {}
         self._sends_seeds = False
         self.is_random = False  # The model samples its answers.
-        if self.options.mode_info.model_writes:
+        self._questions: dict[Method, DecisionQuestions] = {}
+        if self.options.mode_info.decides:
+            self._set_questions()
+        elif self.options.mode_info.model_writes:
             self._set_generation(generation or {})
+
+    def _set_questions(self) -> None:
+        from textclf_tasks.prompting.decision_questions import QUESTIONS, DecisionQuestions
+
+        self.generation = {QUESTIONS: []}  # Each item has its own.
+        for method in self.methods:
+            texts = (item.text for item in self.items if self.method_for(item) is method)
+            self._questions[method] = DecisionQuestions(self.task, method.wording, texts)
 
     def _set_generation(self, given: Mapping[str, Any]) -> None:
         from textclf_tasks.prompting import generation
@@ -89,6 +112,10 @@ class PromptPlan:
 
     def generation_for(self, item: Example | Item) -> dict[str, Any]:
         """Returns the settings that the model writes with, and any schema of the item's words."""
+        if questions := self._questions.get(self.method_for(item)):
+            return dict.fromkeys(
+                self.generation, questions.about(item.text, self.shots.for_item(item))
+            )
         # One seed for all the items would give them all the same random numbers.
         seed = {"seed": int(digest([self.seed, item.id], 7), 16)} if self._sends_seeds else {}
         return self._schemas.get(self.method_for(item), {}) | seed | self.generation
@@ -114,7 +141,14 @@ class PromptPlan:
         self.shots.bind_model(lambda item: partial(score, self.method_for(item)))
 
     def requests(self, item: Example | Item) -> list[Request]:
+        if self._questions:
+            return [Request(str(shorten(item.text, self.options.limits(self.task))), None)]
         return self.method_for(item).requests(item.text, self.shots.for_item(item))
+
+    def read(self, item: Example | Item, replies: Sequence[Reply]) -> dict[str, Any]:
+        """Returns an item's `pred` or `scores` from a model's answers, and why it is `invalid`."""
+        method = self.method_for(item)
+        return (self._questions.get(method) or method.reader).read(replies)
 
     def class_scores(self, item: Example | Item, logprobs: Sequence[float]) -> list[float]:
         """Returns the item's score for each class, from the log-probability of each request."""
@@ -159,7 +193,8 @@ class PromptPlan:
         return fields | {"prompt": self.wording_digest()}
 
     def wording_digest(self) -> str:
-        digests = [self._digest_of(method.wording) for method in self.methods]
+        digests = [each.digest for each in self._questions.values()]
+        digests = digests or [self._digest_of(method.wording) for method in self.methods]
         return digest(digests) if self.options.takes_turns else digests[0]
 
     def _digest_of(self, wording: Wording) -> str:

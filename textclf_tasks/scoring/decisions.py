@@ -44,7 +44,7 @@ class Decision:
             signature.calibration,
             signature.decoding,
             signature.thresholds,
-            signature.mode_info.lists_tokens,
+            signature.mode_info.model_writes,
             blocks=blocks,
             lacks_blocks=description.varies_by_block and not blocks,
         )

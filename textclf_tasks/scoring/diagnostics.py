@@ -142,17 +142,22 @@ def _reply_warnings(
 ) -> list[str]:
     found = []
     share = (pred < 0).reshape(len(pred), -1).any(axis=1).mean()
-    cut_off = 0 if reasons is None else (reasons == Reason.CUT_OFF).mean()
+    cut_off, refused = (
+        0 if reasons is None else (reasons == each).mean()
+        for each in (Reason.CUT_OFF, Reason.REFUSED)
+    )
+    if refused:
+        found.append(f"the server refused {refused:.1%} of the items, which count as wrong.")
     if cut_off > CUT_OFF_ABOVE:
         found.append(
             f"{cut_off:.0%} of the answers were cut off before a label, and count as wrong. Raise "
             "the limit with --gen_kwargs max_tokens=N."
         )
-    if share - cut_off > INVALID_ABOVE:
+    if (unread := share - cut_off - refused) > INVALID_ABOVE:
         signature = description.signature
         can_ask = signature.mode_info.lists_tokens and "ask_for" not in signature.as_dict()
         found.append(
-            f"{share - cut_off:.0%} of the answers name no label or several, and count as wrong. "
+            f"{unread:.0%} of the answers name no label or several, and count as wrong. "
             + ("Try more shots, or the option ask_for." if can_ask else "Try more shots.")
         )
     if unlisted is not None and unlisted.any():

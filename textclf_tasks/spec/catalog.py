@@ -88,6 +88,7 @@ def _extended(config: Mapping[str, Any], path: Path | None) -> dict[str, Any]:
     base.pop("items_per_shot_set", None)  # `predict` needs the one set that a run has scored.
     if "labels" in fields or "dataset" in fields:  # These speak of the base's classes.
         base |= {"about": "", "rivals": {}}
+        base.pop("question", None)
     joined = {
         key: base.get(key, {}) | fields.block(key, {})
         for key in ("templates", "rivals", "metadata")

@@ -28,7 +28,7 @@ _SAFE = {
     *("softmax_dtype", "mixed_precision_dtype", "kv_cache_dtype", "attn_implementation"),
     *("quantization", "autogptq", "bnb_4bit_compute_dtype", "bnb_4bit_quant_type", "load_format"),
     *("tokenizer_mode", "truncation_side", "think_end_token", "eos_string", "tp_plan"),
-    *("chat_template_args", "reasoning_effort", "max_length", "max_model_len"),
+    *("decision_api", "chat_template_args", "reasoning_effort", "max_length", "max_model_len"),
 }
 _SAFE_VALUE = re.compile(r"True|False|None|-?\d{1,6}(\.\d{1,6})?")
 _SAFE_SEGMENT = re.compile(

@@ -476,9 +476,22 @@ def conflict_in(options: Options, task: TaskSpec) -> str | None:
         return f"the templates take turns by block, so {IN_TURN} needs items_per_block"
     if lacks_split(task, [options.split]):
         return "a cross-validated task has no training split to score"
-    checks = _in_scoring, _in_asking, _in_shots, _in_wording
+    checks = _in_deciding, _in_scoring, _in_asking, _in_shots, _in_wording
     found = (check(turn, task) for turn in options.turns(task) for check in checks)
     return next(filter(None, found), None)
+
+
+def _in_deciding(options: Options, _: TaskSpec) -> str | None:
+    if not options.mode_info.decides:
+        return None
+    for name in filter(options.is_set, ("scoring", "ask_for", "prompt_format")):
+        return f"a decision API gets no prompt, so it takes no {name}"
+    if CALIBRATIONS.get(options.calibration).is_probed:
+        return (
+            f"the options' order changes with the text, so the probes of {options.calibration} "
+            "would not show its bias; use batch or log_batch"
+        )
+    return None
 
 
 def _in_scoring(options: Options, task: TaskSpec) -> str | None:

@@ -103,11 +103,12 @@ class Mode(NamedTuple):
     prompted: bool = True
     generates: bool = False  # The model writes an answer, so there are no scores.
     lists_tokens: bool = False  # Scores come from a server's list of likely first tokens.
+    decides: bool = False  # A decision API gives each option a probability.
 
     @property
     def model_writes(self) -> bool:
-        """Whether the model is asked to write, and so may give no label."""
-        return self.generates or self.lists_tokens
+        """Whether the model is asked for an answer, and so may give no label."""
+        return self.generates or self.lists_tokens or self.decides
 
 
 class Scoring(NamedTuple):
@@ -143,6 +144,10 @@ MODES = {
     "top_logprobs": Mode(
         "The labels were read from a server's list of its likeliest first tokens.",
         lists_tokens=True,
+    ),
+    "decision": Mode(
+        "A decision API gave each label a probability, with the labels in changing order.",
+        decides=True,
     ),
 }
 SCORINGS = {

@@ -24,7 +24,7 @@ HARNESS_KEYS = ("task", "class", "task_alias", "tag", "num_fewshot", "metadata")
 OWN_KEYS = (
     *("extends", "title", "about", "dataset", "metric", "labels", "descriptions", "tree"),
     *("answers", "max_words", "max_chars", "generate", "default_template", "templates", "rivals"),
-    "items_per_shot_set",
+    *("items_per_shot_set", "question"),
 )
 
 ALL = "all"
@@ -66,6 +66,7 @@ class TaskSpec:
     about: str = ""  # a sentence for a report's reader
     encoder_prompts: Mapping[str, tuple[EncoderPrompt, ...]] = field(default_factory=dict)
     items_per_shot_set: int = 0  # the blocks of a few-shot run that asks for none; 0 for one set
+    question: str = ""  # what a decision API is asked
 
     def wordings(self, encoder: str, has_blocks: bool) -> tuple[EncoderPrompt, ...]:
         """Returns the wordings that take turns for a baseline. Without blocks it gets the first."""
@@ -127,6 +128,7 @@ def parse_task(config: Mapping[str, Any], path: Path | None) -> TaskSpec:
         items_per_shot_set=as_integer(
             f"'items_per_shot_set' in {where}", fields.get("items_per_shot_set", 0)
         ),
+        question=_question(fields, multilabel),
     )
 
 
@@ -157,6 +159,18 @@ def _descriptions(fields: Fields, names: tuple[str, ...]) -> tuple[str, ...]:
             raise TextclfError(f"{name!r} {where} must be text; put it in quotes")
         texts[choose("label", name, names, where)] = " ".join(text.split())
     return tuple(texts.values()) if any(texts.values()) else ()
+
+
+def _question(fields: Fields, multilabel: bool) -> str:
+    default = "Is this text about {label}?" if multilabel else "Which label fits this text best?"
+    question = fields.text("question", default).strip()
+    if ("{label}" in question) != multilabel or "{text}" in question or "{labels}" in question:
+        needs = "{label}, and no other" if multilabel else "no"
+        raise TextclfError(
+            f"'question' in {fields.where} must hold {needs} placeholder, since the text and the "
+            "options are sent apart from it"
+        )
+    return question
 
 
 def _yes_no(fields: Fields) -> tuple[str, ...]:

@@ -56,12 +56,13 @@ def test_a_request_that_fails_while_others_succeed_is_an_invalid_item(
         assert mended.details.prices.stored == [1, 2]
 
 
-def test_the_last_item_may_be_the_refused_one_under_lm_eval_too(api, flags, textclf):
+def test_the_last_item_may_be_the_refused_one_under_lm_eval_too(api, flags, textclf, caplog):
     api.fault = lambda body, _: RISK if api.bodies[19:20] == [body] else None
     status, output = textclf(*flags(arguments="num_concurrent=1"))
     assert (status, "Content Exists Risk" in output, "--retry_refused" in output) == (0, 1, 1)
     results = simple_evaluate(**api.settings(more="num_concurrent=1"), limit=20)
     assert results["results"]["textclf_demo"]["invalid_rate,none"] == 0.05
+    assert ("refused 5.0%" in caplog.text, "Content Exists Risk" in caplog.text) == (True, True)
 
 
 @pytest.mark.parametrize("model", BACKENDS)
@@ -104,6 +105,14 @@ def test_the_providers_own_words_are_read_inside_openrouters_error(api, cells, w
     api.fault = lambda *_: (400, {"error": error})
     said = cells()[0].error
     assert ("does not support 0" in said, "temperature=None" in said) == (True, True)
+
+
+@pytest.mark.parametrize("inner", [{"type": "overloaded_error"}, {"code": 503, "message": "Down."}])
+def test_a_providers_outage_inside_that_error_is_no_refusal(api, cells, inner):
+    raw = json.dumps({"error": inner})
+    error = {"message": "Provider returned error", "code": 400, "metadata": {"raw": raw}}
+    api.fault = lambda body, _: None if number_of(body) % 4 else (400, {"error": error})
+    assert "requests got no answer" in cells()[0].error
 
 
 def test_geminis_wait_is_read_from_the_body():

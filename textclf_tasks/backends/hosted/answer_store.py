@@ -103,7 +103,10 @@ class AnswerStore:
         except (sqlite3.Error, OSError) as error:
             # Its subclasses are for a file that is locked or read-only, and for bad text.
             if type(error) is not sqlite3.DatabaseError and "decode" not in str(error):
-                raise TextclfError(f"cannot use the answers in {self.path}: {error}") from error
+                said = f"cannot use the answers in {self.path}: {error}"
+                raise TextclfError(
+                    f"{said}; check that its disk has room, and may be written"
+                ) from error
             raise self._mended(error) from error
 
     def _mended(self, error: Exception) -> TextclfError:

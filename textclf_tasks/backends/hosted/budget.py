@@ -122,9 +122,10 @@ class Budget:
         if self.max_requests is not None and self.requests >= self.max_requests:
             return LimitReached(f"max_requests is {self.max_requests:,}, and that many were sent")
         if self.max_cost is not None and self.spent + self._reserved + worst_cost > self.max_cost:
-            return LimitReached(
-                f"max_cost is {format_money(self.max_cost)}, and one more request might pass it"
-            )
+            why = "one more request might pass it"
+            if self.spent > self.max_cost:
+                why = "the server passed it, by billing more tokens than it was allowed"
+            return LimitReached(f"max_cost is {format_money(self.max_cost)}, and {why}")
         return None
 
     def most_in_flight(self, answers: int) -> float:

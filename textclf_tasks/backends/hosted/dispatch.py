@@ -80,7 +80,7 @@ class Dispatcher:
         self._given_up: dict[int, tuple[_Request, Failure]] = {}
         self._asked = self._answers = self._streak = 0
         self._answered: tuple[int, Call] | None = None  # a call that the model has answered
-        self._paused_until = 0.0
+        self._paused_until, self._has_heard = 0.0, False
         self._stop: Exception | None = None
 
     def run(self, calls: Iterable[tuple[int, Call]]) -> None:
@@ -128,7 +128,8 @@ class Dispatcher:
             if (due := max(request.due, self._paused_until)) > time.monotonic():
                 later.append(due)
                 continue
-            if in_flight >= budget.most_in_flight(self._answers):
+            # The first goes alone: it may show that no request of the run can work.
+            if in_flight >= (budget.most_in_flight(self._answers) if self._has_heard else 1):
                 return None
             worst_cost = budget.worst_cost(self._prices, request.call.size)
             if refusal := budget.refusal(worst_cost):
@@ -161,7 +162,7 @@ class Dispatcher:
         for request, outcome in arrived:
             billed = outcome if isinstance(outcome, Reply) else outcome.billed
             self._budget.settle(request.reserved or 0, self._prices, request.call.size, billed)
-            request.reserved = None
+            request.reserved, self._has_heard = None, True
             if isinstance(outcome, Reply):
                 outcome = self._of_the_same_model(outcome)
             if isinstance(outcome, Failure):
@@ -216,7 +217,7 @@ class Dispatcher:
                 return
         del self._open[request.key]
         self._given_up[request.key] = request, failure
-        if failure.kind is FailureKind.EVERY_REQUEST:
+        if failure.kind in (FailureKind.EVERY_ITEM, FailureKind.EVERY_REQUEST):
             self._stop = self._stop or failure
         if request.is_last_try or self._is_about_length(failure):
             return
@@ -260,8 +261,9 @@ class Dispatcher:
         cause = self._stop if isinstance(self._stop, Failure) else failures[-1]
         attempted = len(failures) + len(self._open)
         affects_all_tasks = bool(self._stop) and not self._answers and self._asked <= attempted
-        if cause.kind is FailureKind.EVERY_REQUEST:
-            return Unanswered(str(cause), affects_all_tasks)
+        if cause.kind in (FailureKind.EVERY_ITEM, FailureKind.EVERY_REQUEST):
+            is_common = cause.kind is FailureKind.EVERY_REQUEST
+            return Unanswered(str(cause), affects_all_tasks and is_common)
         lead = f"{len(failures):,} of {self._asked:,} requests got no answer"
         if self._stop:
             lead = "stopped early, as request after request failed"

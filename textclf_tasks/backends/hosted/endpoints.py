@@ -104,7 +104,7 @@ class TemplateEndpoint(Endpoint):
         if lm.tokenizer is None:
             raise TextclfError(
                 "scoring labels on a server needs its tokenizer; add tokenizer=NAME to "
-                "model_args, or use --mode generate"
+                "model_args. On llama.cpp or Ollama, use --model textclf_api --mode top_logprobs"
             )
         request = (context, ending), *lm._encode_pair(context, ending)
         tokens, starts, _ = lm.batch_loglikelihood_requests([[request]])

@@ -34,6 +34,7 @@ FILTER = re.compile(
 _SHOWN = 400  # characters of a server's message
 _NO_CREDIT = re.compile(r"insufficient.(quota|balance|credit)|credit balance", re.I)
 _KEY_IS_SPENT = re.compile(r"(key|budget|spend\w*|monthly) limit|quota|credits", re.I)  # under 403
+_BUSY = re.compile(r"overloaded|rate.limit|temporarily|timed out|(internal|server).error", re.I)
 _RETRY_DELAY = re.compile(r"retryDelay\W+(\d{1,9}(\.\d+)?)s")  # Gemini's, in the body
 _TOO_LONG = re.compile(
     r"context[_ ](length|size|window)|maximum (model )?length|(prompt|input) is too long"
@@ -58,7 +59,7 @@ _FINISH_REASONS = {
 }
 ABORTED = ("error", "abort", "insufficient_system_resource")
 _UNLISTED = -9999  # OpenAI's log-probability for a token that it did not rank
-_MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
+MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
 
 
 class FailureKind(Enum):
@@ -67,6 +68,7 @@ class FailureKind(Enum):
     BLANK = auto()  # No text and no reason: an outage, or a model that says nothing.
     THIS_REQUEST = auto()
     TOO_LONG = auto()  # It says nothing of the next task, whose prompts may be shorter.
+    EVERY_ITEM = auto()  # of this task
     EVERY_REQUEST = auto()
 
     @property
@@ -121,7 +123,10 @@ def _error_in(body: Any) -> tuple[Mapping[str, Any], str]:
     """Returns an error's fields and its message."""
     error = body.get("error", body) if isinstance(body, Mapping) else body
     details = error if isinstance(error, Mapping) else {}
-    return details, " ".join(str(details.get("message") or error or "").split())
+    message = details.get("message") or details.get("detail") or error or ""
+    if isinstance(message, list) and "detail" in details:  # FastAPI's, which repeat the request
+        message = "; ".join(f"{each.get('loc')}: {each.get('msg')}" for each in map(dict, message))
+    return details, " ".join(str(message).split())
 
 
 def _failure(status: int, body: Any, sent: Mapping[str, Any]) -> Failure:
@@ -131,10 +136,10 @@ def _failure(status: int, body: Any, sent: Mapping[str, Any]) -> Failure:
         with suppress(ValueError, TypeError):
             raw = json.loads(raw)
         inner, words = _error_in(raw)
-        details, message = {**details, "param": inner.get("param")}, f"{message}: {words}"
+        details, message = {**details, **inner}, f"{message}: {words}"
     whole = " ".join([*(str(details.get(key) or "") for key in ("code", "type", "param")), message])
     said = f"the server answered with status {status}: {message[:_SHOWN]}".removesuffix(": ")
-    if status == 200 and re.fullmatch(r"[45]\d\d", str(details.get("code"))):
+    if status in (200, 400) and re.fullmatch(r"[45]\d\d", str(details.get("code"))):
         status = int(details["code"])  # as OpenRouter sends it
     if status == 401:  # The message may quote a part of the key.
         return Failure(FailureKind.EVERY_REQUEST, "the server refused the key, with status 401")
@@ -146,6 +151,8 @@ def _failure(status: int, body: Any, sent: Mapping[str, Any]) -> Failure:
     if status == 413 or _TOO_LONG.search(whole):
         fix = "Use fewer --shots, a lower --max_words, or a server with a longer context."
         return Failure(FailureKind.TOO_LONG, f"{said}\n  {fix}", finish=TOO_LONG)
+    if _BUSY.search(whole):
+        return Failure(FailureKind.TRANSIENT, said)
     if FILTER.search(whole):
         return Failure(FailureKind.THIS_REQUEST, said, finish=FILTERED)
     if status == 200:
@@ -160,7 +167,7 @@ def _failure(status: int, body: Any, sent: Mapping[str, Any]) -> Failure:
             FailureKind.EVERY_REQUEST, f"{said}\n  If it refuses {setting}, {fix}.{hint}"
         )
     if status in (403, 404, 405):
-        said += "\n  Check model, the key and base_url, which for textclf_api mostly ends in /v1."
+        said += "\n  Check model, the key and its credit, and base_url, which for textclf_api mostly ends in /v1."
     if status in (404, 405):
         return Failure(FailureKind.EVERY_REQUEST, said)
     # Each provider words its filter in its own way, and some send it with 403.
@@ -176,7 +183,15 @@ def reasoning_hint(sent: Mapping[str, Any]) -> str:
 def _setting_in(message: str, sent: Mapping[str, Any]) -> str | None:
     """Returns the setting that the message names first, or None."""
     found = {}
-    for name in sent.keys() - {"model", "messages", "prompt", "system"}:
+    for name in sent.keys() - {
+        "model",
+        "messages",
+        "prompt",
+        "system",
+        "input",
+        "state",
+        "questions",
+    }:
         if match := re.search(rf"\b({re.escape(name)}|{_ALIASES.get(name, '(?!)')})\b", message):
             found[match.start()] = name
     return found[min(found)] if found else None
@@ -207,7 +222,7 @@ def parse_reply(body: Any, sent: Mapping[str, Any]) -> Reply:
             raise Failure(FailureKind.TRANSIENT, "the server broke off its answer", billed=Reply())
         reply, has_text = _openai_reply(choice) if choice else _anthropic_reply(body)
         reply = replace(reply, **reply_fields(body))
-    except _MALFORMED:
+    except MALFORMED:
         raise Failure(
             FailureKind.TRANSIENT, f"the server sent status 200 and no answer: {str(body)[:200]!r}"
         ) from None
@@ -250,8 +265,8 @@ def objection_to(reply: Reply, sent: Mapping[str, Any]) -> str | None:
 def reply_fields(body: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the model's name and the counts of all the billed tokens, as a reply has them."""
     usage = dict(body.get("usage") or {})
-    for part in ("prompt_tokens_details", "completion_tokens_details"):
-        usage |= usage.get(part) or {}
+    for part in ("prompt", "completion", "input", "output"):
+        usage |= usage.get(f"{part}_tokens_details") or {}
 
     def count(*names: str) -> Any:
         return next((usage[name] for name in names if isinstance(usage.get(name), int)), None)
@@ -259,8 +274,9 @@ def reply_fields(body: Mapping[str, Any]) -> dict[str, Any]:
     read = count("cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
     written = count("cache_write_tokens", "cache_creation_input_tokens")
     prompt, answer = count("prompt_tokens"), count("completion_tokens", "output_tokens")
-    if prompt is None and (uncached := count("input_tokens")) is not None:  # as Anthropic counts
-        prompt = uncached + (read or 0) + (written or 0)
+    if prompt is None and (given := count("input_tokens")) is not None:
+        # Anthropic's count leaves out its cache, and OpenAI's does not.
+        prompt = given if "input_tokens_details" in usage else given + (read or 0) + (written or 0)
     # Some servers leave reasoning out of the answer's count, but not out of the total.
     if None not in (prompt, total := count("total_tokens")):
         answer = max(answer or 0, total - prompt)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, fields
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from textclf_tasks.backends.hosted.keys import Key
-from textclf_tasks.errors import TextclfError, unknown
+from textclf_tasks.backends.hosted.decision_apis import DECISION_APIS, OPENAI, SYSTEM_ONE
+from textclf_tasks.backends.hosted.keys import Key, is_own_server
+from textclf_tasks.errors import TextclfError, choose, unknown
 from textclf_tasks.spec.credentials import is_credential
 from textclf_tasks.spec.fields import as_amount, as_integer
 
@@ -25,6 +26,7 @@ class ServerSettings:
     timeout: float = 600
     key_env: str = ""
     revision: str = ""  # Not sent. It tells apart two models that a server gives one name.
+    decision_api: str = ""
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "ServerSettings":
@@ -49,9 +51,9 @@ class ServerSettings:
         retries = as_integer("max_retries", typed.max_retries)
         timeout = as_amount("timeout", typed.timeout)
         url = _checked(str(typed.base_url))
-        return cls(
-            str(typed.model), url, concurrency, retries, timeout, Key.of(url, given).variable
-        )
+        api = typed.decision_api or (OPENAI if is_own_server(url) else SYSTEM_ONE)
+        key_env, api = Key.of(url, given).variable, choose("decision_api", api, DECISION_APIS)
+        return cls(str(typed.model), url, concurrency, retries, timeout, key_env, decision_api=api)
 
     @property
     def root(self) -> str:

@@ -6,6 +6,7 @@ from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.runs.lookup import TaskLookup, has_users_sampler, plan_of
 from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.prompting.chat import Messages
+from textclf_tasks.prompting.decision_questions import QUESTIONS, as_text
 from textclf_tasks.prompting.framing import Framing
 from textclf_tasks.prompting.shots import ORDER_COLUMN
 
@@ -52,6 +53,8 @@ class PromptCache:
         requests = plan.requests(item)
         text = requests[0].context
         endings = [repr(ending) for context, ending in requests if context == text and ending]
+        if run.signature.mode_info.decides:
+            text += f"\n\n{as_text(plan.generation_for(item)[QUESTIONS])}"
         notes = [f"For item {run.ids[0]}."]
         if endings:
             notes.append(f"Scored after it: {', '.join(endings[:_MOST_ENDINGS])}.")

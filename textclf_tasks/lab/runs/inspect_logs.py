@@ -65,6 +65,14 @@ def read_log(path: Path, notes: list[str]) -> Iterator[Run]:
     fields = fields_of(header | {"packages": log.eval.packages, "details": {}})
     whole: Description = fields["description"]  # of all the split, before Inspect's flags
     signed, given = _signed(log, whole.signature, _sent_temperature(log, path))
+    if (
+        "temperature" in given
+        and given["temperature"] is None
+        and whole.signature.mode_info.generates
+    ):
+        notes.append(
+            f"{path} shows no temperature sent, so it is a sample; each needs its -T seed."
+        )
     fields["details"] = RunDetails(gen_kwargs=storable(given))
     logged.sort(key=lambda each: each["position"])
     if logged[-1]["position"] >= len(log.eval.dataset.sample_ids or ()):

@@ -159,7 +159,9 @@ def with_answer_keys(row: dict[str, Any], keys: Sequence[int], plan: PromptPlan)
     """Returns the row with the keys of the item's stored answers. Those of probes come last."""
     if "invalid" not in row:
         return row
-    return row | {ANSWER_COLUMN: keys if plan.task.labels.multilabel else keys[0]}
+    if not plan.task.labels.multilabel:
+        return row | {ANSWER_COLUMN: keys[0]}
+    return row | {ANSWER_COLUMN: np.broadcast_to(keys, len(plan.task.labels))}  # or one for all
 
 
 def predictions_from(rows: Sequence[dict[str, Any]], **others: Any) -> Predictions:

@@ -49,7 +49,8 @@ class HostedModel(LanguageModel):
 
     def describe(self, job: Job) -> Description:
         description = super().describe(job)
-        is_capped = self._budget.max_cost is not None and job.options.mode_info.model_writes
+        mode = job.options.mode_info
+        is_capped = self._budget.max_cost is not None and mode.model_writes and not mode.decides
         if is_capped and not token_limit(self._plan(job, self._framing_before_loading).generation):
             raise TextclfError(
                 "max_cost needs a limit on each answer's length: add --gen_kwargs "
