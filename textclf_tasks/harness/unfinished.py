@@ -80,6 +80,6 @@ def _store(run: str) -> Iterator[ReplyStore]:
         try:
             yield store
         except Unanswered as error:
-            kept = "\n  The answers that came are kept. Once that is mended, run this again for the rest."
+            kept = "\n  The answers that came are kept. Mend that, and run this again."
             raise TextclfError(f"{error}{kept if store.path.exists() else ''}") from None
     shutil.rmtree(folder, ignore_errors=True)

@@ -167,7 +167,7 @@ def _failure(status: int, body: Any, sent: Mapping[str, Any]) -> Failure:
             FailureKind.EVERY_REQUEST, f"{said}\n  If it refuses {setting}, {fix}.{hint}"
         )
     if status in (403, 404, 405):
-        said += "\n  Check model, the key and its credit, and base_url, which for textclf_api mostly ends in /v1."
+        said += "\n  Check model, the key and its credit, and base_url, which mostly ends in /v1."
     if status in (404, 405):
         return Failure(FailureKind.EVERY_REQUEST, said)
     # Each provider words its filter in its own way, and some send it with 403.
