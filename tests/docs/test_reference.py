@@ -24,7 +24,7 @@ from textclf_tasks.spec.task import HARNESS_KEYS, OWN_KEYS
 OTHER_PROGRAMS_FLAGS = {
     *("--log_samples", "--use_cache", "--cache_requests"),
     *("--reasoning-effort", "--temperature", "--sample-id", "--sample-shuffle", "--solver"),
-    *("--epochs-reducer", "--system-message", "--model-base-url"),
+    *("--epochs-reducer", "--system-message", "--model-base-url", "--cache"),
     *("--array", "--port", "--llama", "--forked", "--chat"),
 }
 

@@ -40,6 +40,12 @@ OPTIONS = [
 
 def plans(name):
     task = load_task(name)
+    if Options.parse(task).hides_classes:
+        yield "by default", PromptPlan(task)
+        for key, value in (("sampler", "per_item"), ("mode", "generate")):
+            yield f"{key} {value}", PromptPlan(task, Options.parse(task, {key: value}), 1, 7)
+        yield "chat", PromptPlan(task, shots=1, framing=FRAMINGS["chat"])
+        return
     yield "0 shots", PromptPlan(task)
     yield "seed 7", PromptPlan(task, shots=3, seed=7)
     yield "per class", PromptPlan(task, Options.parse(task, {"per_class": True}), 1)

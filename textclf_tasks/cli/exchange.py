@@ -52,7 +52,9 @@ _FLAGS = ("model", "gen_kwargs", "system_instruction", "fewshot_as_multiturn")
 
 def declare_items(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", help="a task's name or YAML file")
-    add_flag(parser, "shots", "num_fewshot", default="0", metavar="K", help="default: 0")
+    add_flag(
+        parser, "shots", "num_fewshot", metavar="K", help="default: 0, or 4 on a learning task"
+    )
     add_flag(parser, "limit", metavar="N", help="only the first N items, a fair sample")
     add_flag(parser, "output", metavar="FILE", help="JSON lines, or .csv; default: print them")
     _declare_shared(parser)
@@ -137,7 +139,7 @@ def run_import(arguments: argparse.Namespace) -> int:
     every = corpus.items(options.split)
     file.match(every, options.split)
     count = len(file.rows)
-    shots, seed = parse_shots(arguments.shots or 0), last_seed(arguments.seed)
+    shots, seed = parse_shots(arguments.shots or options.default_shots), last_seed(arguments.seed)
     store = RecordStore(Path(arguments.output), system.identity)
     cell = Cell(system, store, task, corpus, options, shots, seed, count)
     is_perfect = all(file.rows[item.id].value == item.label for item in every[:count])
@@ -236,8 +238,9 @@ def _cell(arguments: argparse.Namespace, name: str) -> tuple[OfflineModel, Cell]
     system = OfflineModel(form, arguments.model or name, multiturn, instruction, generation)
     task = load_task(arguments.task, arguments.include_path)
     limit = _limit(arguments)
-    job = as_integer("--shots", arguments.shots or 0), last_seed(arguments.seed), limit
     options, prices = written_options(task, given_options(arguments)), vars(arguments).get("prices")
+    shots = as_integer("--shots", arguments.shots or options.default_shots)
+    job = shots, last_seed(arguments.seed), limit
     details = RunDetails(prices=Prices.parse(prices) if prices else None)
     store = RecordStore(Path(arguments.output or ""), system.identity)
     return system, Cell(system, store, task, load_corpus(task), options, *job, name, details)

@@ -71,7 +71,7 @@ def declare_new(parser: argparse.ArgumentParser) -> None:
 def declare_check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", metavar="TASK_OR_FILE")
     add_flag(parser, "tokenizer", metavar="NAME", help="also audit prompt lengths and label words")
-    add_flag(parser, "num_fewshot", "shots", default="0", metavar="K")
+    add_flag(parser, "num_fewshot", "shots", metavar="K")
     add_flag(parser, "max_length", metavar="TOKENS", help="default: the tokenizer's own limit")
     add_extension_flags(parser)
 
@@ -154,9 +154,10 @@ def _print_classes(task: TaskSpec) -> None:
 
 def run_check(arguments: argparse.Namespace) -> int:
     task = load_task(arguments.task, arguments.include_path)
+    templates = [None] if Options.parse(task).hides_classes else list(task.templates)
     plans = [
         PromptPlan(task, Options.parse(task, {"template": template}), arguments.num_fewshot)
-        for template in task.templates
+        for template in templates
     ]
     from textclf_tasks.harness.task_file import check_loadable
 

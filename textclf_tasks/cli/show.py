@@ -30,7 +30,7 @@ from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options
 
 def declare_show(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", help="a task's name or YAML file")
-    add_flag(parser, "num_fewshot", "shots", default="0", metavar="K")
+    add_flag(parser, "num_fewshot", "shots", metavar="K")
     add_flag(parser, "seed", default=str(DEFAULT_SEED))
     add_flag(parser, "item", default="0", metavar="N", help="the item's doc_id (default: 0)")
     add_flag(parser, "metadata", metavar="JSON", help="options, as lm_eval takes them")
@@ -55,11 +55,8 @@ def run_show(arguments: argparse.Namespace) -> None:
         print(f"--- questions ---\n{printable(as_text(plan.generation_for(item)[QUESTIONS]))}")
     _print_requests(f"{options.calibration} probe", plan.probes(item))
     print("--- label words ---")
-    wording = plan.method_for(item).wording
-    pairs = sorted(
-        zip(wording.classes, wording.scored_words, strict=True), key=lambda pair: pair[0]
-    )
-    print_table(("Class", "Word"), [(task.labels.names[number], word) for number, word in pairs])
+    pairs = [(name, word) for word, name in plan.words(item).items()]
+    print_table(("Class", "Word"), sorted(pairs, key=lambda pair: task.labels.names.index(pair[0])))
     if plan.shots.needs_model:
         warn(f"These shots are as sampled. A model will reorder them by {options.chosen_by_model}.")
     echo(f"\nItem {item.id} is labelled {', '.join(item.labels) or 'with nothing'}.")

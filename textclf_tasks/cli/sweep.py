@@ -56,7 +56,9 @@ def declare_sweep(parser: argparse.ArgumentParser) -> None:
     add_flag(model, "step", metavar="N", help="the training step of this one model")
     add_spending_flags(parser)
     grid = _add_run_flags(parser, *Affects)
-    add_flag(grid, "shots", "num_fewshot", metavar="K,...", help="default: 0")
+    add_flag(
+        grid, "shots", "num_fewshot", metavar="K,...", help="default: 0, or 4 on a learning task"
+    )
     add_flag(grid, "baselines", metavar="NAME,...", help="also train these, on the same shots")
     add_flag(grid, "metadata", metavar="JSON", help="single options, as lm_eval takes them")
 
@@ -64,7 +66,7 @@ def declare_sweep(parser: argparse.ArgumentParser) -> None:
 def _add_run_flags(parser: argparse.ArgumentParser, *affects: Affects) -> Any:
     """Adds the flags that `sweep` and `baseline` share, and returns the group of the axes."""
     grid = parser.add_argument_group("the grid; separate values with commas")
-    add_flag(grid, "tasks", help="names, YAML files, or the groups textclf and textclf_robust")
+    add_flag(grid, "tasks", help="names, YAML files, or a group such as textclf_robust")
     add_count_or_one(grid, "seed", "seeds", help="how many, counted from 1234; or a list: 1,2,3")
     add_option_flags(grid, *affects, as_axes=True)
     add_flag(grid, "limit", metavar="N", help="score the first N items, a fair sample")

@@ -7,6 +7,7 @@ from textclf_tasks.corpora.registry import builtin_dataset, load_corpus
 from textclf_tasks.corpora.sources import cache_folder
 from textclf_tasks.spec.catalog import (
     GROUP,
+    LEARNING_GROUP,
     ROBUST,
     ROBUST_GROUP,
     TASK_CONFIGS,
@@ -22,9 +23,9 @@ def declare_fetch(parser: argparse.ArgumentParser) -> None:
 
 
 def run_list(_: argparse.Namespace) -> None:
-    members = suite()
+    members, learning = suite(), suite(LEARNING_GROUP)
     rows = []
-    plain = (name for name in builtin_paths() if not name.endswith(ROBUST))
+    plain = (name for name in builtin_paths() if not name.endswith(ROBUST) and name not in learning)
     for task in load_tasks(dict.fromkeys([*members, *plain])):
         sizes = builtin_dataset(str(task.dataset)).sizes
         train, dev = (
@@ -40,6 +41,10 @@ def run_list(_: argparse.Namespace) -> None:
         f"Each of those also has a robust task, such as {members[0]}{ROBUST}, whose template "
         f"changes\nevery 20 items, as the shots do. The group `{ROBUST_GROUP}` runs them, and is "
         "the one to rank by."
+    )
+    print(
+        f"The group `{LEARNING_GROUP}` has tasks whose labels are shuffled numbers, which a model "
+        f"must learn\nfrom its shots: {', '.join(learning)}."
     )
 
 

@@ -29,7 +29,7 @@ def chat_plan(arguments: Mapping[str, Any]) -> PromptPlan:
     return PromptPlan(
         task,
         written_options(task, arguments),
-        arguments.get("shots", 0),
+        arguments.get("shots"),
         as_integer("seed", arguments.get("seed", DEFAULT_SEED)),
         chat_api_framing(multiturn),
         {"temperature": arguments.get("temperature", 0)},

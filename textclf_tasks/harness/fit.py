@@ -100,7 +100,7 @@ def misfit(lm: Any, plans: Sequence[PromptPlan], items: Items) -> TextclfError:
     """
     plan = plans[0]
     task, options = plan.task, plan.options
-    count = plan.shots.count // (len(task.labels) if options.per_class else 1)
+    count, least = plan.shots.asked, int(options.hides_classes)
     shots = f"{count:,} {'shot' if count == 1 else 'shots'}"
     shots += " of each class" if options.per_class else ""
     context = f"the model's context of {lm.max_length:,} tokens"
@@ -110,7 +110,7 @@ def misfit(lm: Any, plans: Sequence[PromptPlan], items: Items) -> TextclfError:
         context += " (if the server takes more, set max_length in --model_args)"
 
     def fit(count: int, **limits: Any) -> bool:
-        return _all_fit(lm, [_varied(each, count, limits) for each in plans], items)
+        return _all_fit(lm, [_varied(each, max(count, least), limits) for each in plans], items)
 
     def cut_for(count: int) -> str:
         """Says how to cut the texts so that this many shots fit, if any cut does."""
@@ -135,14 +135,15 @@ def misfit(lm: Any, plans: Sequence[PromptPlan], items: Items) -> TextclfError:
         )
         error.most = most
         return error
-    lead = f"even with no shots, a prompt of {task.name} does not fit {context}"
+    fewest = "one shot of each class" if least else "no shots"
+    lead = f"even with {fewest}, a prompt of {task.name} does not fit {context}"
     if count and can_count and (cut := cut_for(count)):
         return TextclfError(f"{lead}. To fit {shots}, cut the texts with {cut}")
     if cut := cut_for(0):
-        return TextclfError(
-            f"{lead}. Cut the texts with {cut}" + (", and use no shots" if count else "")
-        )
-    return TextclfError(f"{lead}, however short its text. Choose a shorter template")
+        fewer = f", and use {fewest}" if count > least else ""
+        return TextclfError(f"{lead}. Cut the texts with {cut}{fewer}")
+    fix = "a model with a longer context" if least else "a shorter template"
+    return TextclfError(f"{lead}, however short its text. Choose {fix}")
 
 
 def _largest(fits: Callable[..., bool], top: int, least: int = 0) -> int:

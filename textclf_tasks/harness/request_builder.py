@@ -81,7 +81,7 @@ class RequestBuilder:
             if self._probes_only:
                 count = 0
             replies, probes = replies[:count], replies[count:]
-            row["prior"] = self._prior(item.id, method, probes)
+            row["prior"] = self._prior(item, method, probes)
         if self._probes_only:
             return row
         if model_writes:
@@ -90,7 +90,7 @@ class RequestBuilder:
             row |= plan.read(item, whole)
         else:
             scores = np.divide(_scores(replies), self._lengths.pop(item.id, 1))
-            row["scores"] = self._checked(method.wording.class_scores(scores.tolist()), item.id)
+            row["scores"] = self._checked(plan.class_scores(item, scores.tolist()), item.id)
         row |= plan.shots.columns(item)
         if "scores" in row:  # As records keep them, so that deciding again gives the same answer.
             row["scores"] = np.asarray(row["scores"], dtype=np.float32).tolist()
@@ -99,16 +99,19 @@ class RequestBuilder:
                 row[name] = sum(values)
         return row
 
-    def _prior(self, item: str, method: Method, replies: Sequence[Reply]) -> list[float] | None:
-        plan, key = self._plan, self._probe_keys[item]
+    def _prior(
+        self, item: Example | Item, method: Method, replies: Sequence[Reply]
+    ) -> list[float] | None:
+        plan, key = self._plan, self._probe_keys[item.id]
         if replies:
             if plan.options.mode_info.model_writes:
-                probes = np.array([method.reader.probe_scores(reply) for reply in replies])
+                rows = [plan.by_class(item, method.reader.probe_scores(each)) for each in replies]
             else:
                 by_word = np.reshape(_scores(replies), (-1, len(method.wording.scored_words)))
-                probes = np.array(list(map(method.wording.class_scores, by_word.tolist())))
-            self._checked(probes, item)
-            self._priors[key] = self._checked(prior_from_probes(plan.calibration, probes), item)
+                rows = [plan.class_scores(item, row) for row in by_word.tolist()]
+            self._checked(rows, item.id)
+            prior = prior_from_probes(plan.calibration, np.array(rows))
+            self._priors[key] = self._checked(prior, item.id)
         return self._priors[key]
 
     def _checked(self, scores: Any, item: str) -> list[float]:

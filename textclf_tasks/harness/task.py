@@ -78,7 +78,7 @@ class ClassificationTask(PlanTask):
             self._corpus.digest,
             self._corpus.items(options.split),
             task_alias=config.get("task_alias"),
-            num_fewshot=config.get("num_fewshot"),
+            num_fewshot=config.get("num_fewshot", options.default_shots or None),
             metric_list=metric_list(spec, options),
             metadata=_storable_metadata(metadata) | {"textclf_model": _loaded_model_info(metadata)},
         )
@@ -92,7 +92,8 @@ class ClassificationTask(PlanTask):
         config, options = super().dump_config(), self.options
         if not options.mode_info.model_writes:
             has_synonyms = any(turn.synonyms(self.spec) for turn in options.turns(self.spec))
-            is_plain = not (has_synonyms or options.is_rescored or self.spec.labels.multilabel)
+            is_reordered = has_synonyms or options.hides_classes
+            is_plain = not (is_reordered or options.is_rescored or self.spec.labels.multilabel)
             config["output_type"] = "multiple_choice" if is_plain else "classification"
         return config
 

@@ -127,6 +127,6 @@ def first_token_warning(task: TaskSpec, options: Options) -> str | None:
     if not all(word.casefold() in text for word in task.yes_no or wording.words):
         fix = "add --ask_for words" if task.generate else "give the task a `generate:` line"
         return f"{template} does not name the labels, so few may be listed; {fix}."
-    if options.ask_for and task.templates[options.template].generate:
+    if options.ask_for and not options.hides_classes and wording.template.generate:
         return f"{template} adds its own `generate:` line, but top_logprobs reads only one token."
     return None

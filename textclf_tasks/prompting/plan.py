@@ -25,7 +25,7 @@ from textclf_tasks.spec.fields import as_integer
 from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options
 from textclf_tasks.spec.seams import CALIBRATIONS, SCORINGS, as_probes
 from textclf_tasks.spec.signature import Description, Signature
-from textclf_tasks.spec.task import TaskSpec
+from textclf_tasks.spec.task import ANY_QUESTION, TaskSpec
 
 if TYPE_CHECKING:
     from textclf_tasks.prompting.decision_questions import DecisionQuestions
@@ -38,16 +38,18 @@ class PromptPlan:
         self,
         task: TaskSpec,
         options: Options | None = None,
-        shots: int | Shots = 0,
+        shots: int | Shots | None = None,
         seed: int = DEFAULT_SEED,
         framing: Framing | None = None,
         generation: Mapping[str, Any] | None = None,
     ) -> None:
         self.task = task
+        options = options or Options.parse(task)
+        shots = options.default_shots if shots is None else shots
         count = (
             shots.count if isinstance(shots, Shots) else as_integer("the number of shots", shots)
         )
-        self.options = (options or Options.parse(task)).with_shots(task, count)
+        self.options = options.with_shots(task, count)
         self.framing = framing or Framing()
         if self.options.mode_info.decides:
             if self.framing.system or generation:
@@ -57,7 +59,7 @@ class PromptPlan:
                 )
             self.framing = Framing()  # It is no chat.
         if not isinstance(shots, Shots):
-            shots = Shots(task, load_corpus(task), self.options, shots, seed)
+            shots = Shots(task, load_corpus(task), self.options, count, seed)
         self.shots, self.corpus = shots, shots.corpus
         self.items = self.corpus.items(self.options.split)
         ended, turns = self.options.ends_labels(task), self.options.turns(task)
@@ -80,9 +82,12 @@ class PromptPlan:
         from textclf_tasks.prompting.decision_questions import QUESTIONS, DecisionQuestions
 
         self.generation = {QUESTIONS: []}  # Each item has its own.
+        task = (
+            replace(self.task, question=ANY_QUESTION) if self.options.hides_classes else self.task
+        )
         for method in self.methods:
             texts = (item.text for item in self.items if self.method_for(item) is method)
-            self._questions[method] = DecisionQuestions(self.task, method.wording, texts)
+            self._questions[method] = DecisionQuestions(task, method.wording, texts)
 
     def _set_generation(self, given: Mapping[str, Any]) -> None:
         from textclf_tasks.prompting import generation
@@ -108,14 +113,28 @@ class PromptPlan:
     def words(self, item: Example | Item) -> dict[str, str]:
         """Returns the label words of the item's prompt, each with its class, for `parse_answer`."""
         wording, names = self.method_for(item).wording, self.task.labels.names
-        return dict(zip(wording.scored_words, (names[n] for n in wording.classes), strict=True))
+        classes = np.argsort(self.shots.numbering(item))[list(wording.classes)]
+        return dict(zip(wording.scored_words, (names[n] for n in classes), strict=True))
+
+    def _shown(self, item: Example | Item, shots: Sequence[Example]) -> Sequence[Example]:
+        """Returns the shots, each labelled with the class whose word it shows."""
+        if not self.options.hides_classes:
+            return shots
+        names = self.task.labels.names
+        shown = dict(zip(names, (names[n] for n in self.shots.numbering(item)), strict=True))
+        return [shot._replace(label=shown[shot.labels[0]]) for shot in shots]
+
+    def _shots_for(self, item: Example | Item) -> Sequence[Example]:
+        return self._shown(item, self.shots.for_item(item))
+
+    def by_class(self, item: Example | Item, by_word: Sequence[float]) -> list[float]:
+        """Returns scores in the order of the classes, given them in that of the words."""
+        return [by_word[place] for place in self.shots.numbering(item)]
 
     def generation_for(self, item: Example | Item) -> dict[str, Any]:
         """Returns the settings that the model writes with, and any schema of the item's words."""
         if questions := self._questions.get(self.method_for(item)):
-            return dict.fromkeys(
-                self.generation, questions.about(item.text, self.shots.for_item(item))
-            )
+            return dict.fromkeys(self.generation, questions.about(item.text, self._shots_for(item)))
         # One seed for all the items would give them all the same random numbers.
         seed = {"seed": int(digest([self.seed, item.id], 7), 16)} if self._sends_seeds else {}
         return self._schemas.get(self.method_for(item), {}) | seed | self.generation
@@ -133,38 +152,45 @@ class PromptPlan:
     def bind_model(self, loglikelihood: Callable[[list[Request]], Sequence[float]]) -> None:
         """Lets a sampler that needs the model have requests scored, before any item's are built."""
 
-        def score(method: Method, shots: Sequence[Example], texts: Sequence[str]) -> np.ndarray:
-            requests = [each for text in texts for each in method.requests(text, shots)]
+        def score(item: Item, shots: Sequence[Example], texts: Sequence[str]) -> np.ndarray:
+            method, shown = self.method_for(item), self._shown(item, shots)
+            requests = [each for text in texts for each in method.requests(text, shown)]
             rows = np.reshape(loglikelihood(requests), (len(texts), -1))
-            return np.array([method.wording.class_scores(row) for row in rows.tolist()])
+            return np.array([self.class_scores(item, row) for row in rows.tolist()])
 
-        self.shots.bind_model(lambda item: partial(score, self.method_for(item)))
+        self.shots.bind_model(lambda item: partial(score, item))
 
     def requests(self, item: Example | Item) -> list[Request]:
         if self._questions:
             return [Request(str(shorten(item.text, self.options.limits(self.task))), None)]
-        return self.method_for(item).requests(item.text, self.shots.for_item(item))
+        return self.method_for(item).requests(item.text, self._shots_for(item))
 
     def read(self, item: Example | Item, replies: Sequence[Reply]) -> dict[str, Any]:
         """Returns an item's `pred` or `scores` from a model's answers, and why it is `invalid`."""
         method = self.method_for(item)
-        return (self._questions.get(method) or method.reader).read(replies)
+        row = (self._questions.get(method) or method.reader).read(replies)
+        if "scores" in row:
+            row["scores"] = self.by_class(item, row["scores"])
+        elif self.options.hides_classes and not row["invalid"]:
+            row["pred"] = self.shots.numbering(item).index(row["pred"])
+        return row
 
     def class_scores(self, item: Example | Item, logprobs: Sequence[float]) -> list[float]:
         """Returns the item's score for each class, from the log-probability of each request."""
-        return self.method_for(item).wording.class_scores(logprobs)
+        return self.by_class(item, self.method_for(item).wording.class_scores(logprobs))
 
     def probe_key(self, item: Example | Item) -> str:
         """Returns a key that is equal for items whose calibration probes are equal."""
         shots = self.shots.for_item(item) if self.calibration.probes else ()
         fold = item.fold if callable(self.calibration.probes) else None
-        return digest([self.method_for(item).options.template, fold, *(s.id for s in shots)], 32)
+        wording = self.method_for(item).options.template, self.shots.numbering(item)
+        return digest([*wording, fold, *(shot.id for shot in shots)], 32)
 
     def probes(self, item: Example | Item) -> list[Request]:
         """Returns the requests that measure the model's bias: one per label word and probe."""
         method, requests = self.method_for(item), []
         for text in self._probe_texts(item.fold):
-            requests += method.requests(text, self.shots.for_item(item))
+            requests += method.requests(text, self._shots_for(item))
         if self.calibration.probes_cue:
             requests += method.cue_requests()
         return requests
@@ -183,7 +209,7 @@ class PromptPlan:
     def _signed(self) -> dict[str, Any]:
         """Returns the signature's fields, but for those of the task and the items."""
         count, writes = self.shots.count, self.options.mode_info.model_writes
-        affected = Affects.TEXTS, Affects.PROMPT, Affects.DECISION
+        affected = Affects.TEXTS, Affects.LABELS, Affects.PROMPT, Affects.DECISION
         fields = self.options.signed(self.task, *affected, shots=count)
         fields |= self.shots.signed() | self.framing.signed(count, writes)
         if writes:

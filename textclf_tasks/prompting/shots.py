@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import islice
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -19,7 +20,7 @@ from textclf_tasks.prompting.pool import (
     copy_keys,
     training_set,
 )
-from textclf_tasks.prompting.shuffles import Rng, in_order
+from textclf_tasks.prompting.shuffles import Rng, in_order, shuffled
 from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.fields import as_integer
 from textclf_tasks.spec.options import DEFAULT_SEED, Affects, Options
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from textclf_tasks.prompting.embeddings import SentenceEncoder
 
 ORDER_COLUMN = "shot_order"  # of a run record
+NOTHING_TO_LEARN = "with 0 shots, shuffled numbers cannot be learnt; give 1 or more of each class"
 
 _Item = TypeVar("_Item", Example, Item)
 
@@ -61,11 +63,14 @@ class Shots:
         self._chosen: dict[Item, tuple[Example, ...]] = {}
         self._score_for: Callable[[Item], Score] | None = None
         self._is_repeatable = self.sampler.is_builtin
-        self.count = as_integer("the number of shots", k)
-        if self.count:
+        self.asked = self.count = as_integer("the number of shots", k)  # in all, or of each class
+        if options.hides_classes:
+            if not self.asked:
+                raise TextclfError(f"{NOTHING_TO_LEARN} ({task.name})")
+            self.count = self._count_in(self._pool_of(0 if corpus.cross_validated else None))
+        elif self.count:
             self._check_count()
-        if options.per_class:
-            self.count *= len(task.labels)
+            self.count *= len(task.labels) if options.per_class else 1
         # k shots have k! orders, after which the numbers start again.
         self._order = (options.order or 0) % math.factorial(min(self.count, 10))
         self._ordering = None
@@ -102,6 +107,16 @@ class Shots:
             self._chosen[item] = self._choose(item)
         return self._chosen[item]
 
+    def numbering(self, item: Example | Item) -> list[int]:
+        """Returns the place of each class's word. Under shuffled numbers, a set has its own."""
+        names = self._task.labels.names
+        if not self._options.hides_classes:
+            return list(range(len(names)))
+        scope = self._scope(item) if self.sampler.shared else item.id
+        order = shuffled(sorted(names), f"numbers/{self.seed}/{scope}")
+        places = {name: place for place, name in enumerate(order)}
+        return [places[name] for name in names]
+
     def columns(self, item: Example | Item) -> dict[str, int]:
         """Returns what a record keeps of the model's choice for an item."""
         return {ORDER_COLUMN: self._ordering.choice_for(item)} if self._ordering else {}
@@ -123,7 +138,8 @@ class Shots:
         if self.blocks:
             fields["shots_per"] = self._per
         seed = self.seed if self._is_seeded else None
-        return fields | {"shots": self.count, "seed": seed, "order": self._order or None}
+        count = self.asked if self._options.hides_classes else self.count
+        return fields | {"shots": count, "seed": seed, "order": self._order or None}
 
     @property
     def are_uneven_by_chance(self) -> bool:
@@ -132,7 +148,8 @@ class Shots:
         A class that runs out of examples is rare, so its smaller share is no chance.
         """
         labels = self._task.labels
-        if not self.sampler.balanced or labels.multilabel or self.count <= len(labels):
+        is_even = self._options.per_class or self.count <= len(labels)
+        if not self.sampler.balanced or labels.multilabel or is_even:
             return False
         by_class = self._training(0 if self.corpus.cross_validated else None).by_class
         each, spare = divmod(self.count, len(labels))
@@ -152,7 +169,10 @@ class Shots:
     @property
     def _is_seeded(self) -> bool:
         labels = SHOT_LABELS[self._options.shot_labels]
-        return self.sampler.seeded or labels.drawn or self._options.percent_correct < 100
+        is_drawn = (
+            labels.drawn or self._options.hides_classes or self._options.percent_correct < 100
+        )
+        return self.sampler.seeded or is_drawn
 
     @cached_property
     def _encoder(self) -> "SentenceEncoder":
@@ -161,17 +181,26 @@ class Shots:
         return sentence_encoder(self._options.shot_encoder)
 
     def _choose(self, item: Item) -> tuple[Example, ...]:
-        item_keys, training = copy_keys(item, self._limits), self._training(item.fold)
-        classes = self._task.labels.names
-        encoder = self._encoder if self.sampler.embeds else None
+        item_keys = copy_keys(item, self._limits)
         if self.sampler.shared:
             if (scope := self._scope(item)) not in self._shared:
-                shots = self._draw(Pool(training, classes, frozenset(), encoder), item)
+                shots = self._draw(self._pool_of(item.fold), item)
                 copies = frozenset().union(*(copy_keys(shot, self._limits) for shot in shots))
                 self._shared[scope] = _SharedSet(shots, copies)
             if item_keys.isdisjoint(self._shared[scope].copy_keys):
                 return self._shared[scope].shots
-        return self._draw(Pool(training, classes, item_keys, encoder), item)
+        return self._draw(self._pool_of(item.fold, item_keys), item)
+
+    def _pool_of(self, fold: int | None, excluded: frozenset[str] = frozenset()) -> Pool:
+        encoder = self._encoder if self.sampler.embeds else None
+        return Pool(self._training(fold), self._task.labels.names, excluded, encoder)
+
+    def _count_in(self, pool: Pool) -> int:
+        """Returns the number to draw. Under shuffled numbers, a small class gives all it has."""
+        if not self._options.hides_classes:
+            return self.count
+        classes = pool.training.by_class.values()
+        return sum(len(list(islice(pool.allowed(members), self.asked))) for members in classes)
 
     def _scope(self, item: Example | Item) -> object:
         """Returns what is equal for the items that a shared sampler gives the same shots."""
@@ -229,11 +258,13 @@ class Shots:
             )
         seed = self.seed if sampler.seeded else DEFAULT_SEED  # Another would go unsigned.
 
+        count = self._count_in(pool)
+
         def sampled() -> list[Example]:
             rng = Rng(seed, self._scope(item))
-            given = pool, None if sampler.shared else item, self.count, rng
+            given = pool, None if sampler.shared else item, count, rng
             shots = sampler(*given, score) if sampler.needs_model else sampler(*given)
-            return self._checked(shots, pool, item)
+            return self._checked(shots, count, pool, item)
 
         shots = sampled()
         if not self._is_repeatable and sampled() != shots:
@@ -244,17 +275,17 @@ class Shots:
         self._is_repeatable = True
         return shots
 
-    def _checked(self, returned: object, pool: Pool, item: Item) -> list[Example]:
+    def _checked(self, returned: object, count: int, pool: Pool, item: Item) -> list[Example]:
         def fault(what: str) -> TextclfError:
             return TextclfError(f"{self.sampler} returned {what} for item {item.id}")
 
         if not isinstance(returned, Iterable):
             raise fault(f"{type(returned).__name__}, not a list of examples,")
         shots = list(returned)
-        if len(shots) != self.count:
-            if len(pool) < self.count:
-                raise self._too_many(self.count, len(pool))
-            raise fault(f"{len(shots)} shots, not {self.count},")
+        if len(shots) != count:
+            if len(pool) < count:
+                raise self._too_many(count, len(pool))
+            raise fault(f"{len(shots)} shots, not {count},")
         for shot in shots:
             if not isinstance(shot, Example | Item):
                 raise fault(f"{type(shot).__name__}, not an example of the pool,")
@@ -267,7 +298,7 @@ class Shots:
         labels = self._task.labels
         if self._options.per_class and not self.sampler.is_builtin and not labels.multilabel:
             sizes = Counter(shot.label for shot in shots)
-            if set(sizes.values()) != {self.count // len(labels)}:
+            if max(sizes.values()) > self.asked:
                 raise fault(f"classes of unequal size under per_class, {dict(sizes)},")
         return shots
 

@@ -10,7 +10,7 @@ from textclf_tasks.spec.fields import Fields, read_yaml
 from textclf_tasks.spec.task import HARNESS_KEYS, OWN_KEYS, TASK_CLASS, TaskSpec, parse_task
 from textclf_tasks.spec.template import TEMPLATE_KEYS
 
-GROUP, ROBUST_GROUP = GROUPS = "textclf", "textclf_robust"
+GROUP, ROBUST_GROUP, LEARNING_GROUP = GROUPS = "textclf", "textclf_robust", "textclf_learning"
 ROBUST = "_robust"  # ends the name of a plain task's robust version
 YAML_SUFFIXES = (".yaml", ".yml")
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -36,7 +36,7 @@ def default_block_size(name: str) -> int:
 
 
 def suite(group: str = GROUP) -> list[str]:
-    """Returns the names of the six tasks in a group."""
+    """Returns the names of the tasks in a group."""
     return list(read_yaml(TASK_CONFIGS / f"{group}.yaml")["task"])
 
 
@@ -62,7 +62,7 @@ def load_task(name_or_path: str | Path, include_path: str | Path | None = None) 
 
 
 def load_tasks(names: Iterable[str], include_path: str | Path | None = None) -> list[TaskSpec]:
-    """Loads several tasks, each once. A group's name stands for its six."""
+    """Loads several tasks, each once. A group's name stands for its tasks."""
     tasks: dict[str, TaskSpec] = {}
     for name in names:
         for member in suite(name.casefold()) if name.casefold() in GROUPS else [name]:

@@ -18,7 +18,7 @@ class RunConfig:
 
     task: str
     options: Mapping[str, Any] = field(hash=False)  # those that can change its result
-    shots: int | None  # in all; None for all the training data
+    shots: int | None  # as in the signature
     seed: int
     limit: int
     chat: bool = False
@@ -34,7 +34,8 @@ class RunConfig:
             options["thresholds"] = dict(zip(labels.names, options["thresholds"], strict=False))
         if "shot_encoder" in options:
             options["shot_encoder"] = unversioned(options["shot_encoder"])
-        if settings.get("shots") and default_block_size(settings["task"]):
+        has_blocks = default_block_size(settings["task"]) or settings.get("per_class")
+        if settings.get("shots") and has_blocks:
             options.setdefault("items_per_block", 0)
         return cls(
             settings["task"],

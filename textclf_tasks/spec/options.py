@@ -16,20 +16,28 @@ from textclf_tasks.spec.seams import (
     IN_TURN,
     LETTERS,
     MODES,
+    NUMBERED,
     OWN_WORDS,
     SAMPLERS,
     SCORINGS,
     SENTENCE_ENCODER,
     SHOT_LABELS,
+    SHUFFLED,
     UNRELATED,
     WORDS,
     Mode,
 )
 from textclf_tasks.spec.task import ALL, NO_CUT, Limits, TaskSpec, as_limit
-from textclf_tasks.spec.template import Template, formats_of, with_unrelated_words
+from textclf_tasks.spec.template import (
+    Template,
+    formats_of,
+    numbered_template,
+    with_unrelated_words,
+)
 
 DEFAULT_SEED = 1234  # lm-eval's own few-shot seed
 MAX_ORDER = 10_000
+SHOTS_TO_LEARN, BLOCK_TO_LEARN = 4, 20  # the defaults under shuffled numbers
 PLUGIN_KEY = "plugin"  # in lm-eval's --metadata
 UNSET = "none"  # undoes a task file's value, for an option that has no value by default
 _CROSS_VALIDATED = ("mr", "subj")
@@ -41,6 +49,7 @@ class Affects(Enum):
     ITEMS = auto()
     SHOTS = auto()
     TEXTS = auto()  # A baseline that learns from shots reads them as the prompt cuts them.
+    LABELS = auto()  # A baseline follows it only in so far as it hides the classes' names.
     PROMPT = auto()
     DECISION = auto()  # Saved scores serve every value.
 
@@ -107,8 +116,8 @@ class OptionConflict(TextclfError):
 
 
 def _template(task: TaskSpec, given: Any) -> str:
-    if given == IN_TURN:
-        return IN_TURN
+    if given == IN_TURN or (given == NUMBERED and given not in task.templates):
+        return str(given)
     return choose("template", given, task.templates, f"for {task.name}")
 
 
@@ -131,7 +140,7 @@ def _format_number(options: "Options", task: TaskSpec) -> int | None:
     number = options.prompt_format
     if options.takes_turns:  # Each template counts its own.
         return number or None
-    return (number and number % len(formats_of(task.templates[options.template]))) or None
+    return (number and number % len(formats_of(options.written_template(task)))) or None
 
 
 def _thresholds(task: TaskSpec, given: Any) -> tuple[float, ...] | None:
@@ -194,7 +203,7 @@ class Options:
         "count the shots of each class",
         lambda _, given: as_flag("per_class", given),
         form=Form.SWITCH,
-        applies=lambda *_: False,  # The signature has the total.
+        applies=lambda options, _: options.hides_classes,  # Otherwise the signature has the total.
     )
     order: int | None = declare(
         None, Affects.SHOTS, "orders of the same shots", _order, axis="orders", form=Form.COUNT
@@ -306,9 +315,13 @@ class Options:
     )
     label_words: str = declare(
         OWN_WORDS,
-        Affects.PROMPT,
-        "the template's words, or unrelated ones such as foo and bar",
-        {OWN_WORDS: "", UNRELATED: "Words such as foo and bar stood for the classes."},
+        Affects.LABELS,
+        "the template's words, unrelated ones such as foo, or numbers that each block shuffles",
+        {
+            OWN_WORDS: "",
+            UNRELATED: "Words such as foo and bar stood for the classes.",
+            SHUFFLED: "Numbers stood for the classes, which had to be learnt from the examples.",
+        },
         rewords=True,
         row="{} words",
         signs_default=False,
@@ -346,7 +359,13 @@ class Options:
             values.setdefault("items_per_block", 0)
         template = IN_TURN if values.get("items_per_block") else task.default_template
         options = cls(**{"template": template, **values})
-        if options.mode_info.lists_tokens and merged.get("ask_for") is None and task.generate:
+        if options.hides_classes:
+            chosen = (metadata or {}).get("template")
+            options = replace(
+                options, template=values["template"] if chosen else NUMBERED, per_class=True
+            )
+        can_ask = task.generate or options.hides_classes
+        if options.mode_info.lists_tokens and merged.get("ask_for") is None and can_ask:
             options = replace(options, ask_for=WORDS)  # or the list would hold few of the labels
         if conflict := conflict_in(options, task):
             raise OptionConflict(f"{conflict} ({task.name})")
@@ -357,7 +376,17 @@ class Options:
         if self.items_per_block is not None:
             return self
         has_sets = count and SAMPLERS.get(self.sampler).shared
-        return replace(self, items_per_block=task.items_per_shot_set if has_sets else 0)
+        size = task.items_per_shot_set or (BLOCK_TO_LEARN if self.hides_classes else 0)
+        return replace(self, items_per_block=size if has_sets else 0)
+
+    @property
+    def hides_classes(self) -> bool:
+        """Whether shuffled numbers stand for the classes, which only the shots can teach."""
+        return self.label_words == SHUFFLED
+
+    @property
+    def default_shots(self) -> int:
+        return SHOTS_TO_LEARN if self.hides_classes else 0
 
     @property
     def takes_turns(self) -> bool:
@@ -395,16 +424,21 @@ class Options:
         """Whether an option is not at its default."""
         return bool(getattr(self, name) != DEFAULTS[name])
 
+    def written_template(self, task: TaskSpec) -> Template:
+        if self.hides_classes:
+            return numbered_template(len(task.labels))
+        return task.templates[self.template]
+
     def resolved_template(self, task: TaskSpec) -> Template:
         """Returns the template, in the format and with the words that these options ask for."""
-        template = task.templates[self.template]
+        template = self.written_template(task)
         if number := _format_number(self, task):
             template = formats_of(template)[number]
         return with_unrelated_words(template) if self.label_words == UNRELATED else template
 
     def generate_line(self, task: TaskSpec) -> str:
         """Returns the line that asks for a label, or "" if the prompt has none."""
-        line = task.templates[self.template].generate or task.generate
+        line = self.written_template(task).generate or task.generate
         return line if self.generates or self.ask_for else ""
 
     def words(self, task: TaskSpec) -> tuple[str, ...]:
@@ -472,13 +506,28 @@ def lacks_split(task: TaskSpec, splits: Iterable[str]) -> bool:
 
 def conflict_in(options: Options, task: TaskSpec) -> str | None:
     """Returns a message on the first conflict among the options, or None."""
-    if not options.takes_turns and options.template not in task.templates:
+    if options.hides_classes:
+        if conflict := _in_learning(options, task):
+            return conflict
+    elif options.template == NUMBERED and NUMBERED not in task.templates:
+        return f"the template {NUMBERED} needs label_words {SHUFFLED}"
+    elif not options.takes_turns and options.template not in task.templates:
         return f"the templates take turns by block, so {IN_TURN} needs items_per_block"
     if lacks_split(task, [options.split]):
         return "a cross-validated task has no training split to score"
     checks = _in_deciding, _in_scoring, _in_asking, _in_shots, _in_wording
     found = (check(turn, task) for turn in options.turns(task) for check in checks)
     return next(filter(None, found), None)
+
+
+def _in_learning(options: Options, task: TaskSpec) -> str | None:
+    if options.template != NUMBERED:
+        return "shuffled numbers take no template, since its wording might name a class"
+    if task.labels.multilabel:
+        return "shuffled numbers need a single-label task"
+    if options.mode_info.lists_tokens and len(options.words(task)[0]) > 1:
+        return "top_logprobs reads one token, so it takes 10 numbered classes; use --mode generate"
+    return None
 
 
 def _in_deciding(options: Options, _: TaskSpec) -> str | None:
@@ -506,7 +555,8 @@ def _in_scoring(options: Options, task: TaskSpec) -> str | None:
         return f"{options.decoding} decoding needs a task with a class tree"
     if options.per_class and not SAMPLERS.get(options.sampler).balanced:
         ours = " or ".join(name for name, each in SAMPLERS.builtins().items() if each.balanced)
-        return f"per_class needs a balanced sampler, such as {ours}, not {options.sampler}"
+        needing = "a task with shuffled numbers" if options.hides_classes else "per_class"
+        return f"{needing} needs a balanced sampler, such as {ours}, not {options.sampler}"
     template = options.resolved_template(task)
     needs_cue = scoring.label_first or (calibration.probes_cue and not template.probe)
     if needs_cue and not template.split_prompt(template.prompt)[-1]:
@@ -548,7 +598,7 @@ def _in_shots(options: Options, task: TaskSpec) -> str | None:
 def _in_wording(options: Options, task: TaskSpec) -> str | None:
     scoring = SCORINGS[options.scoring]
     if options.is_set("label_words") and options.ask_for == LETTERS:
-        return "letters would stand for unrelated words; keep one of the two"
+        return f"letters would stand for {options.label_words} words; keep one of the two"
     if options.prompt_format and scoring.label_first:
         return f"{options.scoring} scoring lays the prompt out itself, so it takes no format"
     return None

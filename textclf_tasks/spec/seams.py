@@ -171,7 +171,8 @@ SHOT_LABELS = {
 }
 WORDS, LETTERS = "words", "letters"
 IN_TURN = "in_turn"  # in place of a template's name, where they take turns by block
-OWN_WORDS, UNRELATED = "own", "unrelated"
+OWN_WORDS, UNRELATED, SHUFFLED = "own", "unrelated", "shuffled"
+NUMBERED = "numbered"  # in place of a template's name, where shuffled numbers are the labels
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 # What a system that reads no prompt signs. No option can ask for these.

@@ -47,7 +47,7 @@ class Signature:
     n: int
     items: str
     mode: str
-    shots: int | None = None  # in all; None for a baseline trained on all the data
+    shots: int | None = None  # in all, unless `per_class`; None for all the training data
     sampler: str | None = None
     seed: int | None = None
     order: int | None = None
@@ -86,6 +86,11 @@ class Signature:
     @property
     def items_per_block(self) -> int:
         return dict(self.more).get("items_per_block", 0)
+
+    @property
+    def per_class(self) -> bool:
+        """Whether `shots` counts those of each class, as it does under shuffled numbers."""
+        return bool(dict(self.more).get("per_class"))
 
     @property
     def shots_per(self) -> str | None:

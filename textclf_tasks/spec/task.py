@@ -27,6 +27,7 @@ OWN_KEYS = (
     *("items_per_shot_set", "question"),
 )
 
+ANY_QUESTION = "Which label fits this text best?"
 ALL = "all"
 NO_CUT = 10**9  # more than any text holds
 
@@ -162,7 +163,7 @@ def _descriptions(fields: Fields, names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _question(fields: Fields, multilabel: bool) -> str:
-    default = "Is this text about {label}?" if multilabel else "Which label fits this text best?"
+    default = "Is this text about {label}?" if multilabel else ANY_QUESTION
     question = fields.text("question", default).strip()
     if ("{label}" in question) != multilabel or "{text}" in question or "{labels}" in question:
         needs = "{label}, and no other" if multilabel else "no"

@@ -173,6 +173,22 @@ def with_unrelated_words(template: Template) -> Template:
     )
 
 
+@lru_cache(maxsize=64)
+def numbered_template(classes: int) -> Template:
+    """Returns HELMET's form (Yen et al. 2024). A task's own wording might name a class.
+
+    All numbers have as many digits, so that none starts another.
+    """
+    first = next(start for start in (0, 10, 100, 1000) if classes <= max(9 * start, 10))
+    return Template(
+        "",
+        "{text}\nlabel:",
+        tuple(str(first + number) for number in range(classes)),
+        "Label the last text as the examples are labelled. Answer with one of these numbers and "
+        "nothing else: {labels}.",
+    )
+
+
 DEFAULT_PROMPTS = {
     "nli": "This text is about {label}.",
     "embedding": "This text is about {label}.",

@@ -30,12 +30,14 @@ class BoardKey(NamedTuple):
     chosen_on_dev: bool = False  # Then each row has its own shots and mode.
     items_per_block: int = 0
     older_data: bool = False  # than the task has today
+    per_class: bool = False
 
     @classmethod
     def of(cls, run: Run) -> "BoardKey":
         signed = run.signature
+        mode, blocks = signed.mode_info, asked_block_size(run)
         return cls(
-            signed.split, signed.shots, signed.mode_info.generates, False, asked_block_size(run)
+            signed.split, signed.shots, mode.generates, False, blocks, False, signed.per_class
         )
 
     @classmethod
@@ -44,6 +46,8 @@ class BoardKey(NamedTuple):
 
     def __str__(self) -> str:
         parts = ["Trained on all the data" if self.shots is None else f"{self.shots}-shot"]
+        if self.per_class:
+            parts = [f"{self.shots}-shot for each class"]
         if self.chosen_on_dev:
             parts = ["Each model at its best"]
         if self.items_per_block:
@@ -127,6 +131,7 @@ def _position(key: BoardKey) -> tuple[object, ...]:
         key.older_data,
         key.split != "test",
         key.generated,
+        key.per_class,
         -key.items_per_block,
         shots_order(key.shots),
     )

@@ -10,7 +10,14 @@ from textclf_tasks.lab.analysis.leaderboard import BoardKey
 from textclf_tasks.lab.runs.lookup import TaskLookup, plan_of
 from textclf_tasks.lab.runs.naming import asked_block_size, system_key, wording_key
 from textclf_tasks.lab.runs.run import Run
-from textclf_tasks.spec.catalog import GROUPS, ROBUST, builtin_paths, load_task, suite
+from textclf_tasks.spec.catalog import (
+    GROUPS,
+    LEARNING_GROUP,
+    ROBUST,
+    builtin_paths,
+    load_task,
+    suite,
+)
 from textclf_tasks.spec.task import TaskSpec
 from textclf_tasks.spec.template import digest_of_wordings
 
@@ -82,7 +89,8 @@ def _base_of(
     with_its_data = {r.signature.task for r in runs if r.signature.data == run.signature.data}
     for task in ours:
         traits = run.description.labels, run.description.metric, bool(asked_block_size(run))
-        if traits == (task.labels, task.metric, task.name.endswith(ROBUST)):
+        is_alike = run.signature.per_class == (task.name in suite(LEARNING_GROUP))
+        if is_alike and traits == (task.labels, task.metric, task.name.endswith(ROBUST)):
             data = None if task.name in with_its_data else lookup.of(run)
             if task.name in with_its_data or (data and data.task.dataset == task.dataset):
                 return task

@@ -8,16 +8,17 @@ from typing import NamedTuple
 
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.runs.run import RELEASES, Run
-from textclf_tasks.spec.catalog import default_block_size
+from textclf_tasks.spec.catalog import LEARNING_GROUP, default_block_size, suite
 from textclf_tasks.spec.checkpoints import LOCAL
 from textclf_tasks.spec.labels import LabelSpace, one_starts_another
 from textclf_tasks.spec.options import DEFAULTS, OPTIONS
 from textclf_tasks.spec.plugins import unversioned
-from textclf_tasks.spec.seams import MARGIN, SAMPLERS, TRAINED
+from textclf_tasks.spec.seams import MARGIN, SAMPLERS, SHUFFLED, TRAINED
 from textclf_tasks.spec.signature import DERIVED_FIELDS, FIELDS, PER_BLOCK
 
 # Tags of a row.
 FIXED_TEMPLATE, ONE_SHOT_SET = "fixed template", "one shot set"
+_LEARNING_TASKS = suite(LEARNING_GROUP)
 Names = dict[Hashable, str]  # by system
 # Signed fields that no option sets, and that differ from task to task within one row.
 _METHOD_FIELDS = ("shots_per", "reads", "classes", "parser")
@@ -75,6 +76,8 @@ def non_default_options(run: Run) -> dict[str, object]:
     words = run.description.words_by_template
     if signed.get("label_end") and any(map(one_starts_another, words)):
         del signed["label_end"]  # It is this task's default.
+    if run.signature.task in _LEARNING_TASKS and signed.get("label_words") == SHUFFLED:
+        del signed["label_words"]
     known = {*FIELDS, *OPTIONS, *DERIVED_FIELDS}
     names = [*_IN_ROWS, *(key for key in signed if key not in known)]
     return {

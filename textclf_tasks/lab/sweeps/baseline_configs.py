@@ -19,7 +19,7 @@ from textclf_tasks.spec.fields import Fields, as_integer, listed
 from textclf_tasks.spec.options import OPTIONS, Affects
 from textclf_tasks.spec.task import ALL, TaskSpec
 
-FOR_BASELINES = Affects.ITEMS, Affects.SHOTS, Affects.TEXTS  # They read no prompt.
+FOR_BASELINES = Affects.ITEMS, Affects.SHOTS, Affects.TEXTS, Affects.LABELS  # They read no prompt.
 
 
 def baseline_blocks(fields: Fields) -> list[Mapping[str, Any]]:

@@ -17,6 +17,7 @@ from textclf_tasks.lab.sweeps.study import Study
 from textclf_tasks.lab.sweeps.system_config import SystemConfig
 from textclf_tasks.lab.systems.interface import Prompted, System
 from textclf_tasks.prompting.first_token import first_token_warning
+from textclf_tasks.prompting.shots import NOTHING_TO_LEARN
 from textclf_tasks.spec.near_misses import refuse_near_misses
 from textclf_tasks.spec.options import OptionConflict, Options, lacks_split
 from textclf_tasks.spec.seams import SAMPLERS
@@ -106,6 +107,9 @@ def build_grid(study: Study) -> Grid:
                 sampler = SAMPLERS.get(chosen.sampler)
                 if shots and sampler.needs_model and not isinstance(system, Prompted):
                     left_out[f"{sampler} needs a language model, and so serves no baseline"] = None
+                    continue
+                if shots == 0 and chosen.hides_classes:
+                    left_out[f"{NOTHING_TO_LEARN} ({task.name})"] = None
                     continue
                 cell = Cell(
                     system,

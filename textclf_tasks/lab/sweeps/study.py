@@ -1,5 +1,6 @@
 """What a sweep is asked to run, from flags, a Python call or a YAML file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,11 @@ from textclf_tasks.lab.sweeps.model_configs import (
     pattern_beside,
 )
 from textclf_tasks.lab.sweeps.permissions import check_permissions, over_the_files
-from textclf_tasks.lab.sweeps.system_config import AXES, SystemConfig, axis_of, shot_counts
+from textclf_tasks.lab.sweeps.system_config import AXES, Axes, SystemConfig, axis_of, shot_counts
 from textclf_tasks.spec.catalog import YAML_SUFFIXES, load_tasks
 from textclf_tasks.spec.fields import Fields, as_amount, counted, listed, read_yaml
-from textclf_tasks.spec.options import DEFAULT_SEED, PLUGIN_KEY
+from textclf_tasks.spec.options import DEFAULT_SEED, PLUGIN_KEY, SHOTS_TO_LEARN
+from textclf_tasks.spec.seams import SHUFFLED
 from textclf_tasks.spec.task import TaskSpec
 
 STUDY_FORMAT = 1
@@ -50,8 +52,8 @@ def read_study(path: str | Path | None = None, **settings: Any) -> Study:
     if fields.integer("format", STUDY_FORMAT) > STUDY_FORMAT:
         raise TextclfError(f"{path} is for a newer textclf-tasks; upgrade to run it")
     tasks = tuple(load_tasks(listed(fields.get("tasks")), fields.get("include_path", "")))
-    shots = shot_counts(fields.get("shots", 0))
     axes = {name: axis_of(fields, axis) for axis, name in AXES.items()}
+    shots = shot_counts(fields.get("shots") if "shots" in fields else _default_shots(tasks, axes))
     output, budget = Path(str(fields.get("output", "runs"))), parse_budget(fields)
     configs: list[SystemConfig] = []
     for block in model_blocks(fields):
@@ -65,6 +67,19 @@ def read_study(path: str | Path | None = None, **settings: Any) -> Study:
     seeds = counted("seeds", fields.get("seeds", 1), first=DEFAULT_SEED)
     limit = fields.integer("limit", minimum=1) if "limit" in fields else None
     return Study(tuple(configs), tasks, seeds, limit, output, budget)
+
+
+def _default_shots(tasks: Sequence[TaskSpec], axes: Axes) -> int:
+    words = (
+        each or task.defaults.get("label_words") for task in tasks for each in axes["label_words"]
+    )
+    hidden = {str(each).strip().casefold() == SHUFFLED for each in words}
+    if len(hidden) > 1:
+        raise TextclfError(
+            f"a learning task has {SHOTS_TO_LEARN} shots of each class by default, and any other "
+            "has none; give --shots, or run them apart"
+        )
+    return SHOTS_TO_LEARN if all(hidden) else 0
 
 
 def parse_budget(fields: Fields) -> Budget:

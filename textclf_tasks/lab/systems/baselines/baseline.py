@@ -40,7 +40,7 @@ from textclf_tasks.spec.digest import digest
 from textclf_tasks.spec.options import DEFAULT_SEED, Affects
 from textclf_tasks.spec.seams import MARGIN, TRAINED
 from textclf_tasks.spec.signature import Description
-from textclf_tasks.spec.task import ALL
+from textclf_tasks.spec.task import ALL, TaskSpec
 from textclf_tasks.spec.template import ANSWER_EACH_LABEL, EncoderPrompt, digest_of_wordings
 
 _MODELS_KEPT = 12  # trained ones, for the next part of the items
@@ -77,6 +77,8 @@ class Baseline(System):
             fields["seed"] = job.seed
         if wordings:
             fields["prompt"] = digest_of_wordings(wordings)
+        if job.options.hides_classes and (job.shots or plugin.name in job.task.encoder_prompts):
+            fields |= job.options.signed(job.task, Affects.LABELS)
         if self._evens_classes(job):
             fields["classes"] = "even"
         if plugin.counts_words and has_unspaced_script(job.corpus):
@@ -87,7 +89,7 @@ class Baseline(System):
 
     def _wordings(self, job: Job) -> tuple[EncoderPrompt, ...]:
         """Returns an encoder's wordings, which take turns by block. Other baselines have none."""
-        return job.task.wordings(self._plugin.name, bool(job.shots and job.shots.blocks))
+        return _as_shown(job).wordings(self._plugin.name, bool(job.shots and job.shots.blocks))
 
     def _evens_classes(self, job: Job) -> bool:
         """Whether it weighs the classes alike, because a balanced sampler could not draw them so.
@@ -170,7 +172,7 @@ class Baseline(System):
 
     def _train(self, job: Job, fold: _Fold, texts: list[str], meter: Meter) -> Any:
         """Returns what the function gives for a fold: predictions, or if it `fits` a classifier."""
-        plugin, task, options = self._plugin, job.task, job.options
+        plugin, task, options = self._plugin, _as_shown(job), job.options
         if fold.shots is None:
             examples = training_and_dev(
                 task, job.corpus, fold.number, options.split, plugin.needs_dev
@@ -211,6 +213,11 @@ class Baseline(System):
             )
             details |= RunDetails(seconds_per_item=float(seconds), device=costs[0].device)
         return _from_arrays(whole, details)
+
+
+def _as_shown(job: Job) -> TaskSpec:
+    """Returns the job's task. Under shuffled numbers it has no wording that names a class."""
+    return replace(job.task, encoder_prompts={}) if job.options.hides_classes else job.task
 
 
 def _as_arrays(predictions: Predictions) -> Arrays:

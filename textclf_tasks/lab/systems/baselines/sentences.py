@@ -30,6 +30,8 @@ def embedding(job: TrainingJob) -> Classify:
         job.meter.seconds += saved
         return vectors
 
+    if not job.task.encoder_prompts:
+        return _regression(job, embed)
     sentences = job.task.encoder_prompts["embedding"][job.turn].sentences()
     if len(job.train):  # Each class's sentence is one more example of it.
         gold = np.eye(len(sentences), dtype=int) if job.labels.multilabel else range(len(sentences))
