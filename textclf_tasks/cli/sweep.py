@@ -146,7 +146,7 @@ def _run_study(study: Study, arguments: argparse.Namespace) -> int:
         more = f" and {len(others)} more" if others else ""
         warn(f"{first.status.capitalize()}: {first.cell}{more}\n  {error}")
     if failures and budget.answers and counts[SKIPPED] < len(results) - len(runs):
-        warn("The answers that came are kept. Mend that, and run this again.")
+        warn("The answers that came are kept, so another run asks only for the rest.")
     has_failed = any(result.error and result.status != SKIPPED for result in results)
     return 1 if has_failed or (failures and not runs) else 0
 

@@ -80,6 +80,6 @@ def _store(run: str) -> Iterator[ReplyStore]:
         try:
             yield store
         except Unanswered as error:
-            kept = "\n  The answers that came are kept. Mend that, and run this again."
+            kept = "\n  The answers that came are kept, so another run asks only for the rest."
             raise TextclfError(f"{error}{kept if store.path.exists() else ''}") from None
     shutil.rmtree(folder, ignore_errors=True)

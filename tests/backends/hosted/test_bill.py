@@ -177,6 +177,7 @@ def test_every_billed_token_is_counted_at_its_own_price(api, flags, textclf, usa
     [
         ({"total_tokens": 551}, "1000,100", 0.1001),  # reasoning that the limit does not hold
         ({"prompt_tokens_details": {"cache_write_tokens": 50}}, "10,0,1,2000", 0.1),
+        ({"prompt_tokens": 9000}, "10,0", 0.09),  # a prompt of the server's own
     ],
 )
 def test_max_cost_holds_for_hidden_reasoning_and_dear_caching(

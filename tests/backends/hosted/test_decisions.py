@@ -216,6 +216,12 @@ def test_too_many_options_are_an_error_at_the_first_request(api, decide, how):
     assert ("fewer classes" in many.error, few.status, len(api.bodies)) == (True, "ran", 1 + 10)
 
 
+@pytest.mark.parametrize("share", [0, 25, float("nan")])
+def test_numbers_that_are_no_probabilities_give_no_score(api, decide, share):
+    api.fault = lambda body, _: decision(body, lambda _, __, options: dict.fromkeys(options, share))
+    assert ("no probabilities" in decide()[0].error, set(api.tries.values())) == (True, {1})
+
+
 def test_limits_on_spending_retries_and_stored_answers_work(api, flags, textclf):
     api.fault = lambda body, tries: (429, {}) if tries == 1 else decision(body)
     grid = flags("--mode=decision", "--prices=1000,0")
@@ -240,7 +246,7 @@ def test_thresholds_and_predict_work(api, decide, textclf, multilabel):
     if multilabel:
         thresholds = json.loads(textclf("thresholds", "runs")[1].splitlines()[0])["thresholds"]
         assert decide(tasks=task, split="dev", thresholds=thresholds)[0].status == "derived"
-        assert textclf("answers", cell.path)[0] == 0
+        assert textclf("answers", cell.path)[1].count("'yes' ") == 3 * 20
     Path("new.csv").write_text("text\nSomething new\n")
     server = (
         f"--{key}={value}" for key, value in api.settings(more="decision_api=systemone").items()

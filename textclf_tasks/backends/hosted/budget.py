@@ -102,6 +102,7 @@ class Budget:
     uncounted: int = 0  # requests in `spent` at their most, for want of the server's counts
     on_progress: Callable[[int], object] = lambda items: None
     most_past_limit: int = 0  # the longest answer that passed its limit on tokens
+    most_added: int = 0  # tokens in, beyond all that a prompt could have: a server's own prompt
     last_refusal: str = ""  # in the server's words
     storage_error: str = ""  # An answer could not be stored, so no other is bought.
     _reserved: float = 0.0
@@ -113,7 +114,7 @@ class Budget:
     def worst_cost(self, prices: Prices | None, size: TokenCounts) -> float:
         """Returns what to hold back for a request. Some servers do not limit reasoning."""
         longest = max(size.max_answer or 0, 2 * self.most_past_limit)
-        return prices.most(size.max_prompt, longest) if prices else 0.0
+        return prices.most(size.max_prompt + 2 * self.most_added, longest) if prices else 0.0
 
     def refusal(self, worst_cost: float) -> LimitReached | None:
         """Returns the error to raise if one more request could pass a limit."""
@@ -151,6 +152,7 @@ class Budget:
             return
         cached = billed.tokens_cached or 0, billed.tokens_to_cache or 0
         self.spent += prices.of(billed.tokens_in, billed.tokens_out, *cached)
+        self.most_added = max(self.most_added, billed.tokens_in - size.max_prompt)
         if billed.tokens_out > (size.max_answer or math.inf):
             self.most_past_limit = max(self.most_past_limit, billed.tokens_out)
 

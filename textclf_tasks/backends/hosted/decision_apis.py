@@ -107,10 +107,15 @@ def parse_decision(response: Any, questions: Sequence[Question]) -> Reply:
                 shares = {each["value"]: each["probability"] for each in shares}
             if shares.keys() != dict(question["options"]).keys() or choice not in shares:
                 counts = f"{len(shares):,} options, which are not the {len(question['options']):,}"
-                said = f"the server scored {counts} that it was sent. {_FEWER}"
+                said = (
+                    f"the server scored {counts} that it was sent. If these are too many: {_FEWER}"
+                )
                 raise Failure(FailureKind.EVERY_ITEM, said, billed=Reply(**fields))
-        if not all(0 <= share <= 1.01 for share in shares.values()):
-            raise ValueError
+        # Each may be rounded to two places.
+        adds_up = not choice or abs(sum(shares.values()) - 1) < 0.01 + 0.005 * len(shares)
+        if not (adds_up and all(0 <= share <= 1.01 for share in shares.values())):
+            said = f"the server sent numbers that are no probabilities: {str(shares)[:200]}"
+            raise Failure(FailureKind.THIS_REQUEST, said, billed=Reply(**fields))
     except MALFORMED:
         said = f"the server sent status 200 and no decision: {str(response)[:200]!r}"
         raise Failure(FailureKind.TRANSIENT, said, billed=Reply()) from None

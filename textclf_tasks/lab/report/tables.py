@@ -279,5 +279,7 @@ def _and_more(count: int) -> str:
 def _wording_of(run: Run) -> str:
     if run.wording:
         return f"the {run.wording}"
+    if run.signature.mode_info.decides:
+        return "the task's question"
     words = run.signature.as_dict().get("label_words")
     return run.template_name + (f" with {words} words" if words else "")

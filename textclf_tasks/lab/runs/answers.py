@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -83,12 +84,16 @@ def _rows(run: Run, store: AnswerStore) -> Iterator[dict[str, Any]]:
         reason = _REASONS.get(int(run.columns["invalid"][row]), "invalid")
         questions = zip(*(column[row].reshape(-1).tolist() for column in columns), strict=True)
         for index, (gold, pred, key) in enumerate(questions):
+            reply = store.get(key) or Reply("(not in the file)")
+            if labels.multilabel and run.signature.mode_info.decides:  # One reply has them all.
+                words = {each[index] for each in run.description.words_by_template}
+                reply = replace(reply, top=tuple(("yes", p) for w, p in reply.top if w in words))
             yield {
                 "id": f"{item} {labels.names[index]}" if labels.multilabel else item,
                 "gold": names[gold],
                 "predicted": names[pred] if pred >= 0 else "",
                 "invalid": reason if pred < 0 else "",
-                **_answer_fields(store.get(key) or Reply("(not in the file)")),
+                **_answer_fields(reply),
             }
 
 
