@@ -35,7 +35,7 @@ def with_peak(work, process="self"):
     return result, int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1000
 
 
-def on_llama(url, lm, requests):
+def on_llama(url, lm, requests, slots=SLOTS):
     """Seconds an item. To score, the server writes one token and lists the 20 likeliest."""
 
     def ask(request):
@@ -49,7 +49,7 @@ def on_llama(url, lm, requests):
 
     items = {each.doc_id: each for each in requests if each.doc_id < ITEMS_FOR_LLAMA}
     start = time.perf_counter()
-    with ThreadPoolExecutor(SLOTS) as pool:
+    with ThreadPoolExecutor(slots) as pool:
         list(pool.map(ask, items.values()))
     return (time.perf_counter() - start) / len(items)
 

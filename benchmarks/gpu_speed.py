@@ -25,9 +25,10 @@ LLAMA_8B = {
     "max_position_embeddings": 131_072,
 }
 TINY = {"vocab_size": 50_257, "hidden_size": 128, "intermediate_size": 128, "num_hidden_layers": 1}
-ITEMS_FOR_HF = {0: 512, 8: 256, 32: 64, 512: 4}  # by shots
+ITEMS_FOR_HF = {0: 512, 8: 256, 18: 8, 32: 64, 64: 4, 512: 4}  # by shots
 CASES = [
-    *product(["trec"], ["logprob", "generate"], ITEMS_FOR_HF),
+    *product(["trec"], ["logprob", "generate"], [0, 8, 32, 512]),
+    *product(["trec_learning"], ["logprob"], [18, 64]),  # about 2,000 and 7,000 tokens
     *product(["trec_robust"], ["logprob", "generate"], [8]),
     *product(["sst2"], ["logprob"], [0, 8]),
 ]
@@ -45,7 +46,7 @@ def measure(arguments):
     requests = requests_for(task, shots, "balanced", items, mode)
     (first, rate, seconds, *_), (second, *_) = (share_of_the_limit(fast, requests) for _ in "12")
     sampled = requests_for(task, shots, "balanced", sample, mode)
-    sizes = (1, 2) if shots > 32 else (8, 32)
+    sizes = (1, 2) if sample <= 8 else (8, 32)
     peer, _, _ = best_of_hf(HFLM(model, tokenizer=tokenizer), sampled, sizes)
     gain = peer / sample / (seconds / (requests[-1].doc_id + 1))
     print(

@@ -11,6 +11,7 @@ from lm_eval.api.instance import Instance
 from textclf_tasks import Options, PromptPlan, load_task
 from textclf_tasks.backends.local.decoding import Decoding
 from textclf_tasks.backends.local.encoding import encode_pairs
+from textclf_tasks.backends.local.kernels import onednn_linear, prefers_onednn
 from textclf_tasks.backends.local.trie import build_trie
 
 
@@ -23,7 +24,7 @@ class Work(NamedTuple):
 def requests_for(name, shots, sampler, items, mode="logprob"):
     task = load_task(f"textclf_{name}")
     options = {"sampler": sampler, "mode": mode}
-    one_set = {} if name.endswith("_robust") else {"items_per_block": 0}
+    one_set = {} if name.endswith(("_robust", "_learning")) else {"items_per_block": 0}
     plan = PromptPlan(task, Options.parse(task, options | one_set), shots)
     kind = "loglikelihood" if mode == "logprob" else "generate_until"
     return [
@@ -41,13 +42,15 @@ def timed(lm, requests):
     return seconds, np.array([each if isinstance(each, str) else each[0] for each in answers])
 
 
-def matrix_multiply_rate(model):
+def matrix_multiply_rate(model, multiply=None):
+    """Operations a second, by default with the kernel that our scorer uses."""
     size = 8192 if model.device.type == "cuda" else 2048
     matrix = torch.randn(size, size, device=model.device, dtype=model.dtype)
-    seconds = []
+    is_quicker = matrix.is_cpu and matrix.dtype == torch.float32 and prefers_onednn()
+    seconds, multiply = [], multiply or (onednn_linear if is_quicker else torch.matmul)
     for _ in range(12):
         start = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
+        multiply(matrix, matrix)[0, 0].item()
         seconds.append(time.perf_counter() - start)
     return 2 * size**3 / np.median(seconds[2:])
 

@@ -15,7 +15,7 @@ from support.harness import signature, simple_evaluate
 from support.models import plain_logprob, random_model, save_tiny_model, shared_start, tokenizer
 
 from textclf_tasks import Options, PromptPlan, load_task
-from textclf_tasks.backends.local import families, forks, packs, sharing
+from textclf_tasks.backends.local import attention, families, forks, kernels, packs, sharing
 from textclf_tasks.backends.local.encoding import encode_pairs
 from textclf_tasks.backends.local.model import PackedHFLM, PlainHFLM
 from textclf_tasks.backends.local.runner import InexactPath
@@ -31,6 +31,7 @@ PAIRS = [tuple(request) for item in PLAN.items[:5] for request in PLAN.requests(
 def several_blocks_in_a_pack():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(packs, "BLOCK", 20)
+        patch.setattr(attention, "SHORTEST_RUN", 8)
         yield
 
 
@@ -402,3 +403,31 @@ def test_the_check_allows_for_the_rounding_of_large_logits(llama):
     for offset, error in ((0, 0.001), (1000, 0.01)):
         with pytest.raises(InexactPath):
             sharing._compare(lm, logits + offset + error * noise, logits + offset)
+
+
+@pytest.mark.parametrize("onednn", [False, True])
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_a_long_prefix_gets_no_mask_and_the_scores_of_a_plain_pass(monkeypatch, family, onednn):
+    masked, flash = [], attention._flash
+
+    def noting(query, keys, values, attn_mask=None, **others):
+        masked.append(0 if attn_mask is None else keys.shape[2])
+        return flash(query, keys, values, attn_mask=attn_mask, **others)
+
+    monkeypatch.setattr(attention, "_flash", noting)
+    monkeypatch.setattr(kernels, "prefers_onednn", lambda: onednn)
+    task = load_task("textclf_demo")
+    plan = PromptPlan(
+        task, Options.parse(task, {"label_words": "shuffled", "items_per_block": 3}), 3
+    )
+    pairs = [tuple(request) for item in plan.items[:9] for request in plan.requests(item)]
+    settings = dict(PACKED)[family] | {"max_position_embeddings": 2048}
+    fast, plain = backends(random_model(family, **settings))
+    fast.token_budget = 64
+    found, expected = (np.array(lm.loglikelihood(requests(pairs)))[:, 0] for lm in (fast, plain))
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+    assert (fast.path, len(fast.tok_encode(pairs[0][0])) > 4 * 64) == ("packed", True)
+    # Only a block of queries that spans two prefixes gathers one of them.
+    assert sum(keys > 2 * 64 for keys in masked) <= 3 * fast.config.num_hidden_layers
+    assert not any("forward" in vars(layer) for layer in fast.model.modules())
+    assert attention.ALL_ATTENTION_FUNCTIONS["sdpa"].__name__ == "sdpa_attention_forward"

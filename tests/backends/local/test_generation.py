@@ -15,7 +15,7 @@ from support.families import FORKED, LLAMA, LONGROPE, PACKED, T5, UNSHARED
 from support.models import random_model, tokenizer
 
 from textclf_tasks import Options, PromptPlan, load_task
-from textclf_tasks.backends.local import families, packs, writers
+from textclf_tasks.backends.local import attention, families, packs, writers
 from textclf_tasks.backends.local.model import PackedHFLM
 from textclf_tasks.lm_eval_workarounds import TaskArguments
 
@@ -31,6 +31,7 @@ PATHS = pytest.mark.parametrize("path", ["packed", "forked"], indirect=True)
 @pytest.fixture(autouse=True)
 def several_blocks_in_a_step(monkeypatch):
     monkeypatch.setattr(packs, "BLOCK", 20)
+    monkeypatch.setattr(attention, "SHORTEST_RUN", 8)
     monkeypatch.setattr(writers, "ROWS_IN_A_BLOCK", 3)
 
 

@@ -1,58 +1,19 @@
 """The packed path: runs a trie through a model, one run of its nodes at a time."""
 
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.functional import scaled_dot_product_attention
-from torch.overrides import TorchFunctionMode
 from transformers import DynamicCache
 
+from textclf_tasks.backends.local.attention import pack_attention
 from textclf_tasks.backends.local.families import AttentionSpan, attention_spans
 from textclf_tasks.backends.local.runner import PathRunner
 from textclf_tasks.backends.local.trie import Trie
 
-BLOCK = 96
+BLOCK = 96  # queries that attend together
 _ALIGNMENT = 16  # Attention kernels copy a mask whose rows are not so aligned.
-Blocks = Iterable[tuple[slice, torch.Tensor]]  # some queries, and the keys that any of them sees
 Spans = dict[str | None, AttentionSpan | None]
-
-
-class BlockAttention(TorchFunctionMode):
-    """Attention over a pack, a block of queries at a time.
-
-    Most of a pack's mask hides one item from another, yet a CPU kernel computes those pairs too.
-    """
-
-    def __init__(self, shape: torch.Size, blocks: Blocks) -> None:
-        super().__init__()
-        self._shape, self._blocks = shape, list(blocks)
-
-    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        mask = kwargs.get("attn_mask") if func is scaled_dot_product_attention else None
-        if mask is None or len(args) != 3 or mask.shape[-2:] != self._shape:
-            return func(*args, **kwargs)
-        query, keys, values = args
-        if query.shape[2] != self._shape[0]:  # A lone query's heads may be laid out as queries.
-            return func(*args, **kwargs)
-        outputs = [
-            func(
-                query[:, :, rows],
-                keys.index_select(2, seen),
-                values.index_select(2, seen),
-                **kwargs | {"attn_mask": mask[:, :, rows].index_select(3, seen)},
-            ).transpose(1, 2)
-            for rows, seen in self._blocks
-        ]
-        # Laid out token by token, which spares the model a copy.
-        return torch.cat(outputs, dim=1).transpose(1, 2)
-
-
-def attention_by_block(mask: torch.Tensor, blocks: Blocks) -> AbstractContextManager[Any]:
-    return BlockAttention(mask.shape, blocks) if mask.device.type == "cpu" else nullcontext()
 
 
 def spans_within(model: Any, longest: int) -> Spans:
@@ -132,7 +93,8 @@ class PackRunner(PathRunner):
         reads = np.arange(*np.searchsorted(trie.read_node, [start, stop]))
         tree = self._tree_mask(visible, ends, stop - start)
         position = self._tensor(trie.position[visible])
-        with attention_by_block(tree, _blocks(visible, ends, start, stop)):
+        chain = tree if ends.min() >= stop else None
+        with pack_attention(range(0, stop - start, BLOCK), chain):
             self._read(
                 trie.token[None, start:stop],
                 reads,
@@ -163,10 +125,3 @@ class PackRunner(PathRunner):
         unrelated = (query < node) | (query >= end)
         self._mask[:pack_size, self._written].masked_fill_(unrelated, torch.finfo(dtype).min)
         return self._mask[:pack_size, : len(visible)]
-
-
-def _blocks(visible: np.ndarray, ends: np.ndarray, start: int, stop: int) -> Blocks:
-    """Yields a pack's blocks, each of which sees only itself and its first node's ancestors."""
-    for first in range(start, stop, BLOCK):
-        seen = np.flatnonzero((visible < first + BLOCK) & (ends > first))
-        yield slice(first - start, first - start + BLOCK), torch.from_numpy(seen)

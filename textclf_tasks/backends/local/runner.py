@@ -6,17 +6,17 @@ device works on the one before.
 
 import inspect
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers.activations import NewGELUActivation
 
 from textclf_tasks.backends.local.families import base_model
 from textclf_tasks.backends.local.head import float32_head
+from textclf_tasks.backends.local.kernels import quicker_forwards, using
 from textclf_tasks.backends.local.trie import Trie
 from textclf_tasks.errors import TextclfError
 
@@ -37,12 +37,7 @@ class PathRunner:
         self._lm, self._model, self._trie = lm, lm.model, trie
         parameters = inspect.signature(base_model(self._model).forward).parameters
         self._cache_argument = "cache" if "cache" in parameters else "past_key_values"
-        self._slow_gelus = [
-            (parent, name, child)
-            for parent in self._model.modules()
-            for name, child in parent.named_children()
-            if type(child) is NewGELUActivation
-        ]
+        self._forwards = quicker_forwards(lm)
         self.done = 0
         self._reads: list[np.ndarray] = []
         self._found: list[tuple[torch.Tensor, torch.Tensor]] = []
@@ -114,7 +109,7 @@ class PathRunner:
             torch.autocast(device.type, precision, enabled=precision is not None),
             sdpa_kernel(_ATTENTION) if device.type == "cuda" else nullcontext(),
             float32_head(self._model, (rows, columns), upcast),
-            self._fused_gelu(),
+            using(self._forwards),
         ):
             output = self._model(input_ids=self._tensor(tokens), **inputs)
         if output.logits.shape[:2] != (1, len(places)):
@@ -126,15 +121,3 @@ class PathRunner:
         if self._lm.device.type == "cuda":  # A copy from unpinned memory waits for the device.
             return tensor.pin_memory().to(self._lm.device, non_blocking=True)
         return tensor.to(self._lm.device)
-
-    @contextmanager
-    def _fused_gelu(self) -> Iterator[None]:
-        """Swaps GPT-2's activation, which takes eight passes over memory, for torch's one pass."""
-        fused = torch.nn.GELU(approximate="tanh")
-        for parent, name, _ in self._slow_gelus:
-            setattr(parent, name, fused)
-        try:
-            yield
-        finally:
-            for parent, name, original in self._slow_gelus:
-                setattr(parent, name, original)

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from textclf_tasks.backends.local import forks, packs
+from textclf_tasks.backends.local.attention import pack_attention
 from textclf_tasks.backends.local.decoding import Decoding, overflowed
 from textclf_tasks.backends.local.encoding import Encoded
 from textclf_tasks.backends.local.runner import CACHE_BUDGETS, PathRunner
@@ -143,11 +144,8 @@ class PackWriter(Writer):
         is_seen = (first <= row[:, None]) & (row[:, None] < end) & (position <= place[:, None])
         tree = torch.zeros(is_seen.shape, dtype=self._model.dtype, device=is_seen.device)
         tree.masked_fill_(~is_seen, torch.finfo(tree.dtype).min)
-        starts = [*range(0, nodes, packs.BLOCK), *range(nodes, len(row), ROWS_IN_A_BLOCK), len(row)]
-        parts = map(slice, starts, starts[1:])
-        blocks = ((rows, is_seen[rows].any(dim=0).nonzero()[:, 0]) for rows in parts)
-        masks = packs.masks_by_layer(self._spans, tree, place, position)
-        return masks, packs.attention_by_block(tree, blocks)
+        starts = [*range(0, nodes, packs.BLOCK), *range(nodes, len(row), ROWS_IN_A_BLOCK)]
+        return packs.masks_by_layer(self._spans, tree, place, position), pack_attention(starts)
 
 
 class ForkWriter(Writer):
