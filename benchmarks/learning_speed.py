@@ -5,6 +5,7 @@ Run it on an idle Linux machine.
 """
 
 import argparse
+import ctypes
 import sys
 import tempfile
 from pathlib import Path
@@ -17,7 +18,7 @@ from scoring import matrix_multiply_rate, requests_for, share_of_the_limit, time
 
 from textclf_tasks.backends.local.model import PackedHFLM
 
-BLOCK = 20
+BLOCK, M_MMAP_THRESHOLD = 20, -3
 BLOCKS = {18: 2, 64: 1}  # by shots of each class: about 2,000 and 7,000 tokens
 SMALL = {"hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 2}
 
@@ -42,6 +43,7 @@ def speed(plain, shots, url):
 
 
 def memory(tokenizer):
+    ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 200_000)  # or freed tensors blur the peak
     sizes = {"vocab_size": len(tokenizer), "max_position_embeddings": 2**17}
     config = transformers.LlamaConfig(**SMALL, **sizes, num_attention_heads=2)
     lm = PackedHFLM(transformers.LlamaForCausalLM(config).eval(), tokenizer=tokenizer)

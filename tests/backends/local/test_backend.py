@@ -309,7 +309,10 @@ def test_half_precision_makes_no_ties(family):
     assert "forward" not in vars(head)
 
 
-def test_the_host_reads_nothing_back_until_the_last_pack(llama):
+def test_the_host_reads_nothing_back_until_the_last_pack(llama, monkeypatch):
+    # Only on a CPU is a pack's mask read, to plan its attention.
+    monkeypatch.setattr(packs, "pack_attention", lambda *_: nullcontext())
+
     class Reads(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, func, _, args=(), kwargs=None):
             if func.__name__ in (
