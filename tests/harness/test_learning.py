@@ -282,3 +282,12 @@ def test_the_group_has_a_mean_under_lm_eval_and_in_a_report():
     sweep(baselines=[{"baseline": "naive_bayes", "shots": 1}], tasks="textclf_learning", limit=8)
     (board,) = build_report(["runs"]).boards
     assert (board.title, board.mean.group) == ("1-shot for each class", "textclf_learning")
+    assert build_report(["runs"]).tables[0].verdict.startswith("Over the four tasks with 1 shot of")
+
+
+def test_a_curve_counts_shots_by_class_and_has_the_plain_tasks_trained_baseline(textclf):
+    sweep(baselines=[{"baseline": "naive_bayes", "shots": [1, 2]}], tasks=TREC, limit=20)
+    sweep(baselines="tfidf_logreg", tasks="textclf_trec", limit=20)
+    (chart,) = [c for plot in build_report(["runs"]).plots for c in plot.charts if c.is_over_shots]
+    assert (chart.axis, "tfidf_logreg (all data)" in chart.levels) == ("Shots of each class", True)
+    assert "2 a class" in textclf("summary", "runs")[1]

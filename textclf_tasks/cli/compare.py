@@ -64,7 +64,7 @@ def run_compare(arguments: argparse.Namespace) -> int:
         for result in results:
             _print(str(result.items), result, among_several=len(results) > 1)
         for suite in suites:
-            _print(f"{suite.group}: the mean of the six tasks", suite, among_several=False)
+            _print(f"{suite.group}: the mean of its tasks", suite, among_several=False)
     warn(*notes)
     for result in worse:
         least = points(-result.comparison.gap.high)

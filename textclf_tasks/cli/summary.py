@@ -57,7 +57,8 @@ def _print_means(task: TaskSummary) -> None:
     rows = []
     for (template, entry), spent in zip(task.rows, spending, strict=True):
         scores, errors = zip(*(run.headline for run in entry.runs), strict=True)
-        row = [entry.system, _shots(entry.runs[0].config.shots), template]
+        signed = entry.runs[0].signature
+        row = [entry.system, _shots(signed.shots) + " a class" * signed.per_class, template]
         row += *_spread(scores, entry.value), points(fmean(errors))
         row.append(points(entry.auc.value) if entry.auc else "")
         rows.append([*row, *(spent.worded()[index] for index in headings), worded(entry.flags)])

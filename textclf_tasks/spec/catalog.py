@@ -11,7 +11,7 @@ from textclf_tasks.spec.task import HARNESS_KEYS, OWN_KEYS, TASK_CLASS, TaskSpec
 from textclf_tasks.spec.template import TEMPLATE_KEYS
 
 GROUP, ROBUST_GROUP, LEARNING_GROUP = GROUPS = "textclf", "textclf_robust", "textclf_learning"
-ROBUST = "_robust"  # ends the name of a plain task's robust version
+ROBUST, LEARNING = "_robust", "_learning"  # These end the names of a plain task's other versions.
 YAML_SUFFIXES = (".yaml", ".yml")
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the folder inside the package, a checkout beside it.

@@ -50,9 +50,9 @@ def note_bias(boards: Sequence[Board]) -> None:
     for board in boards:  # They come in the order of their shots.
         found: dict[str, list[tuple[bool, float, str]]] = {}
         for column in board.columns if board.setting.shots is not None else ():
-            items = column.items or tuple(board.tasks[task].items for task in column.members)
             for name, entry in column.entries.items():
-                shots, before = first.setdefault((items, name), (board.setting.shots or 0, entry))
+                key = board.items_of(column), name, board.setting.per_class
+                shots, before = first.setdefault(key, (board.setting.shots or 0, entry))
                 if entry.is_ranked and (change := bias_change(before, entry)):
                     where = column.title if column.items else "the suite"
                     said = f"{name} on {where}, against {shots} shots ({change})"

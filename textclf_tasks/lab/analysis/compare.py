@@ -50,7 +50,7 @@ class SuiteComparison:
 
 
 def compare_suites(results: Sequence[TaskComparison], lookup: TaskLookup) -> list[SuiteComparison]:
-    """Tests the mean of each suite whose six tasks were compared between the same two systems."""
+    """Tests the mean of each suite whose tasks were all compared between the same two systems."""
     found = []
     alike = grouped(results, lambda each: (each.items.split, each.first.system, each.second.system))
     for ((split, *_), of_two_systems), group in product(alike.items(), GROUPS):

@@ -78,6 +78,11 @@ class Board:
         """The entries of every task, without the suite mean and the fully trained baselines."""
         return [entry for column in self.tasks.values() for entry in column.entries.values()]
 
+    def items_of(self, column: Ranking) -> tuple[ItemSet | None, ...]:
+        """Returns the item sets behind a column, which are several for the suite mean."""
+        tasks = [column.task] if column.items else column.members
+        return tuple(self.tasks[task].items for task in tasks)
+
     def systems(self, supervised: bool = False) -> list[str]:
         """Returns the systems' names: those with the most ranked tasks first, then the best."""
         columns = [each.supervised if supervised else each.entries for each in self.tasks.values()]

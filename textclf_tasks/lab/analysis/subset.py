@@ -6,7 +6,7 @@ from dataclasses import replace
 from textclf_tasks.lab.runs.loading import newest_of_each
 from textclf_tasks.lab.runs.naming import ItemSet, system_key
 from textclf_tasks.lab.runs.run import Run, decided
-from textclf_tasks.spec.catalog import ROBUST
+from textclf_tasks.spec.catalog import LEARNING, ROBUST
 from textclf_tasks.spec.digest import digest
 
 
@@ -75,7 +75,7 @@ def baselines_on_items(runs: Sequence[Run], trained: Sequence[Run]) -> list[Run]
         return []
     wanted, ids = ItemSet.of(target), set(target.ids)
     covering = [r for r in trained if _data_of(r) == _data_of(target) and ids.issubset(r.ids)]
-    # A run on the plain task serves the robust one too, unless the baseline has both.
+    # A run on the plain task serves its other versions too, unless the baseline has both.
     on_this_task = {system_key(run) for run in covering if run.signature.task == wanted.task}
     chosen = (
         r for r in covering if r.signature.task == wanted.task or system_key(r) not in on_this_task
@@ -84,5 +84,5 @@ def baselines_on_items(runs: Sequence[Run], trained: Sequence[Run]) -> list[Run]
 
 
 def _data_of(run: Run) -> ItemSet:
-    plain = run.signature.task.removesuffix(ROBUST)
+    plain = run.signature.task.removesuffix(ROBUST).removesuffix(LEARNING)
     return ItemSet.of(run)._replace(task=plain, n=0, items="", items_per_block=0)

@@ -31,6 +31,10 @@ class Chart:
     lines: Lines  # the most telling first
     levels: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def is_over_shots(self) -> bool:
+        return self.axis.startswith(SHOTS)
+
     @cached_property
     def named(self) -> list[str]:
         """The lines that have a colour. The others are grey."""
@@ -47,7 +51,7 @@ class Chart:
         rounds = [digit * 10.0**power for power in range(-9, 17) for digit in (1, 2, 5)]
         place: Callable[[float], float] = values.index
         ticks, low, high = values, values[0], values[-1]
-        if self.axis not in (SHOTS, STEP):  # a cost
+        if not self.is_over_shots and self.axis != STEP:  # a cost
             spans = (
                 e[bisect_right(e, low) - 1 : bisect_left(e, high) + 1] for e in _thinner(rounds)
             )
@@ -56,13 +60,13 @@ class Chart:
             gap = int(next(each for each in rounds if each >= 1 and 5 * each >= high - low))
             place, ticks = float, list(range(int(low) // gap * gap, int(high) + gap, gap))
         return place, [
-            (place(each), compact(each) if self.axis != SHOTS else str(each)) for each in ticks
+            (place(each), str(each) if self.is_over_shots else compact(each)) for each in ticks
         ]
 
     def points(self) -> Iterator[tuple[str, list[float], list[Entry]]]:
         """Yields each line's name, places and entries. Over shots, lines stand a little apart."""
         (place, ticks), named = self.scale(), self.named
-        step = (ticks[-1][0] - ticks[0][0]) / 100 if self.axis == SHOTS else 0
+        step = (ticks[-1][0] - ticks[0][0]) / 100 if self.is_over_shots else 0
         others = [name for name in self.lines if name not in named]
         for name in (*others, *named):
             shift = step * (named.index(name) - (len(named) - 1) / 2) if name in named else 0
@@ -105,12 +109,12 @@ def _levels(column: Ranking) -> dict[str, float]:
 
 def _over_shots(boards: Sequence[Board]) -> Iterator[Chart]:
     found = [
-        (column.items or tuple(board.tasks[t].items for t in column.members), shots, column)
+        ((board.items_of(column), board.setting.per_class), shots, column)
         for board in boards
         if (shots := board.setting.shots) is not None
         for column in board.columns
     ]
-    for points in grouped(sorted(found, key=itemgetter(1)), itemgetter(0)).values():
+    for (_, per_class), points in grouped(sorted(found, key=itemgetter(1)), itemgetter(0)).items():
         lines: Lines = {}
         for _, shots, column in points:
             for system, entry in column.entries.items():
@@ -122,7 +126,8 @@ def _over_shots(boards: Sequence[Board]) -> Iterator[Chart]:
         trained = {e.name: e.value for e in list(first.supervised.values())[:1]}
         title = first.title + (f", {i.n:,} {i.split} items" if (i := first.items) else "")
         longest = sorted(lines.items(), key=lambda pair: (-len(pair[1]), -pair[1][-1][1].value))
-        yield Chart(SHOTS, title, [c for *_, c in points], dict(longest), _levels(first) | trained)
+        axis = SHOTS + " of each class" * per_class
+        yield Chart(axis, title, [c for *_, c in points], dict(longest), _levels(first) | trained)
 
 
 def _of_column(column: Ranking, notes: list[str]) -> Iterator[Chart]:

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import numpy as np
 
 from textclf_tasks.lab.analysis.ranking import Ranking
-from textclf_tasks.lab.report.charts import SHOTS, Chart, styles_of
+from textclf_tasks.lab.report.charts import Chart, styles_of
 from textclf_tasks.lab.report.contents import Report
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Black follows the page's ink.
@@ -53,7 +53,7 @@ def figures_of(report: Report) -> dict[str, Figure]:
     }
     styles, counts = styles_of(report.plots), Counter[str]()
     for plot in report.plots:
-        counts[stem := "shots" if plot.charts[0].axis == SHOTS else "growth"] += 1
+        counts[stem := "shots" if plot.charts[0].is_over_shots else "growth"] += 1
         drawn = [lines_panel(chart, styles) for chart in plot.charts]
         panels[f"{stem}-{counts[stem]}.svg"] = plot.title, drawn
     return {

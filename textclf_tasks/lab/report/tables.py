@@ -209,7 +209,7 @@ def _protocol(board: Board) -> str:
     if any(each.auc and each.runs[0].signature.shots_per == PER_ITEM for each in entries):
         sentences.append("With shots for each item, AUC-mu pairs all the items of a template.")
     if board.mean:
-        sentences.append("The suite mean weighs the six tasks of Zhou et al. 2016 alike.")
+        sentences.append(f"The suite mean weighs the tasks of {board.mean.group} alike.")
     return " ".join(sentences)
 
 

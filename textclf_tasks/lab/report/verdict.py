@@ -11,6 +11,7 @@ from textclf_tasks.lab.runs.formatting import p_value, points, span
 
 UNDECIDED = "not shown to differ"
 _NAMED = 3  # rows in one sentence
+_COUNTS = {4: "four", 6: "six"}
 
 
 def _beats_majority(column: Ranking) -> bool:
@@ -23,15 +24,18 @@ def _beats_majority(column: Ranking) -> bool:
 
 
 def _setting(columns: Sequence[Ranking]) -> str:
-    counts = {run.signature.shots for c in columns for e in c.entries.values() for run in e.runs}
-    if len(counts) > 1:
+    signed = [run.signature for c in columns for e in c.entries.values() for run in e.runs]
+    if len(counts := {each.shots for each in signed}) > 1:
         return " at each model's best setting"
     known = {None: " after training on all the data", 0: " with no shots", 1: " with 1 shot"}
-    return known.get(shots := counts.pop(), f" with {shots} shots")
+    said = known.get(shots := counts.pop(), f" with {shots} shots")
+    return said + (" of each class" if signed[0].per_class else "")
 
 
 def column_verdict(column: Ranking) -> str:
-    where = f"On {column.title}" if column.items else "Over the six tasks"
+    where = (
+        f"On {column.title}" if column.items else f"Over the {_COUNTS[len(column.members)]} tasks"
+    )
     where += _setting([column])
     if not column.tested:
         return f"{where}, no score can be ranked; the notes on the table say why."
