@@ -25,7 +25,7 @@ lint: $(VENV)/.installed
 
 # The records of 20NG are of its version 1, whose texts the package no longer makes.
 leaderboard: $(VENV)/.installed
-	$(BIN)/textclf verify $$(find benchmarks/leaderboard -name '*.parquet' ! -name '*20ng*')
+	$(BIN)/textclf verify $$(find textclf_tasks benchmarks -name '*.parquet' ! -name '*20ng*')
 	$(BIN)/python benchmarks/leaderboard/publish.py
 
 # On a machine with a GPU: the backend's tests there, and then its speed beside hf.
@@ -36,5 +36,5 @@ gpu: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[hf,api,encoders,excel,inspect,ray,dev]"
+	$(BIN)/pip install --quiet "$(TORCH)" --editable ".[hf,api,encoders,excel,inspect,ray,report,dev]"
 	touch $@

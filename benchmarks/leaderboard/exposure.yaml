@@ -4,7 +4,7 @@ tasks: textclf_sst2_robust
 split: train
 shots: 0
 limit: 500
-output: runs
+output: ../../textclf_tasks/lab/leaderboard
 batch_size: 12
 models:
   - model_args: pretrained=distilbert/distilgpt2,dtype=float32

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from textclf_tasks.lab.analysis.leaderboard import Board
 from textclf_tasks.lab.analysis.scores import Entry
+from textclf_tasks.lab.analysis.standing import RECORDS
 from textclf_tasks.lab.report.contents import Report, build_report
 from textclf_tasks.lab.report.files import write_report
 from textclf_tasks.lab.report.markdown import escape, marked_score
@@ -179,7 +180,7 @@ class _OneBoard(TaskLookup):
 
 
 def ranked() -> Report:
-    return build_report([HERE / "runs"], texts=False, lookup=_OneBoard())
+    return build_report([RECORDS], texts=False, lookup=_OneBoard())
 
 
 if __name__ == "__main__":

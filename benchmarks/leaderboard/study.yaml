@@ -3,7 +3,7 @@ format: 1
 tasks: textclf_robust
 shots: [0, 6]
 limit: 500
-output: runs
+output: ../../textclf_tasks/lab/leaderboard
 batch_size: 12
 models:
   - model_args: pretrained=distilbert/distilgpt2,dtype=float32

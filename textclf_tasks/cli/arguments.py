@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
 
@@ -86,6 +87,16 @@ def add_option_flags(parser: Any, *affects: Affects, as_axes: bool = False) -> N
             spellings = [option.axis, name] if as_axes and option.axis else [name]
             values = ("," if as_axes else "|").join(option.choices()) or None
             add_flag(parser, *spellings, metavar=values, help=option.help)
+
+
+def add_filter_flags(parser: Any, names: Iterable[str], usage: str, **settings: Any) -> None:
+    """Adds a flag that chooses runs for each name, which may also be spelt as in a sweep."""
+    group = parser.add_argument_group("choosing runs", usage)
+    for name in names:
+        # A sweep's --orders and --formats are counts, and no values.
+        is_list = name in OPTIONS and OPTIONS[name].axis and OPTIONS[name].form is Form.LIST
+        plurals = [OPTIONS[name].axis] if is_list else ["tasks"] if name == "task" else []
+        add_flag(group, name, *plurals, metavar="X", **settings)
 
 
 def given_options(arguments: argparse.Namespace) -> dict[str, Any]:

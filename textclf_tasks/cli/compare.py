@@ -2,7 +2,7 @@
 
 import argparse
 
-from textclf_tasks.cli.arguments import add_flag, add_include_path, add_switch
+from textclf_tasks.cli.arguments import add_filter_flags, add_flag, add_include_path, add_switch
 from textclf_tasks.cli.terminal import echo, print_wrapped, warn
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.analysis.bias import bias_change
@@ -14,6 +14,9 @@ from textclf_tasks.lab.analysis.compare import (
     compare_suites,
 )
 from textclf_tasks.lab.analysis.exposure import CAVEAT, TrainingGap
+from textclf_tasks.lab.analysis.filters import FILTERS
+from textclf_tasks.lab.analysis.gate import checks_of, gate_verdict
+from textclf_tasks.lab.analysis.ranking import auc_gap
 from textclf_tasks.lab.report.data import comparison_data, gap_data
 from textclf_tasks.lab.report.verdict import UNDECIDED
 from textclf_tasks.lab.runs.formatting import as_json, p_value, points, span
@@ -21,23 +24,27 @@ from textclf_tasks.lab.runs.loading import load_runs
 from textclf_tasks.lab.runs.lookup import TaskLookup
 from textclf_tasks.spec.fields import as_amount
 
-_FILTERS = ("task", "split", "model", "shots", "template", "seed")
-
 
 def declare_compare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("first", metavar="A", help="a run record, a results file or a folder")
     parser.add_argument("second", metavar="B", nargs="?", help="default: A")
-    for name in _FILTERS:
-        add_flag(parser, name, nargs="+", help="one value for both sides, or one for each")
+    add_filter_flags(
+        parser, FILTERS, "each takes one value for both sides, or one for each", nargs="+"
+    )
     add_switch(parser, "json", "print the results as JSON")
-    gate = "exit with 1 if A is shown to be worse than B by more"
-    add_flag(parser, "fail_if_worse", metavar="POINTS", help=gate)
+    gate = parser.add_mutually_exclusive_group()
+    worse = "exit with 1 if A's score or AUC-mu is shown to be worse than B's by more"
+    add_flag(gate, "fail_if_worse", metavar="POINTS", help=worse)
+    within = "exit with 1 unless both are shown to be worse by no more"
+    add_flag(gate, "within", metavar="POINTS", help=within)
     add_include_path(parser)
 
 
 def run_compare(arguments: argparse.Namespace) -> int:
-    allowed = arguments.fail_if_worse
-    allowed = None if allowed is None else as_amount("--fail_if_worse", allowed) / 100
+    needs_proof = arguments.within is not None
+    flag = "within" if needs_proof else "fail_if_worse"
+    given = getattr(arguments, flag)
+    allowed = None if given is None else as_amount(f"--{flag}", given) / 100
     lookup = TaskLookup(arguments.include_path)
     paths = arguments.first, arguments.second or arguments.first
     loaded = [load_runs([path], lookup) for path in paths]
@@ -49,34 +56,30 @@ def run_compare(arguments: argparse.Namespace) -> int:
         if allowed is not None or same[0] != same[1]:
             raise TextclfError(
                 "--split train,test compares each system with itself, so it takes one value for "
-                "each other flag, and no --fail_if_worse"
+                f"each other flag, and no --{flag}"
             )
         gaps = compare_splits([*sides[0], *sides[1]], same[0], lookup, notes)
         _print_gaps(gaps, list(dict.fromkeys(notes)), arguments.json)
         return 0
     results = compare(sides, filters, lookup, notes, is_gate=allowed is not None)
     notes = list(dict.fromkeys(notes))
-    worse = [v for v in results if allowed is not None and v.comparison.gap.high < -allowed]
+    checks = [] if allowed is None else checks_of(results, allowed, needs_proof)
     suites = compare_suites(results, lookup)
     if arguments.json:
-        print(as_json(comparison_data(results, suites, worse, notes)), end="")
+        print(as_json(comparison_data(results, suites, checks, notes)), end="")
     else:
         for result in results:
             _print(str(result.items), result, among_several=len(results) > 1)
         for suite in suites:
             _print(f"{suite.group}: the mean of its tasks", suite, among_several=False)
     warn(*notes)
-    for result in worse:
-        least = points(-result.comparison.gap.high)
-        warn(
-            f"Failed: on {result.items.task}, A is worse than B by at least {least} points, "
-            "by that task's own 95% interval."
-        )
-    return int(bool(worse))
+    for sentence in gate_verdict(checks):
+        (warn if arguments.json else print_wrapped)(sentence)
+    return int(any(check.fails for check in checks))
 
 
 def _filters(arguments: argparse.Namespace) -> list[dict[str, str]]:
-    given = {name: values for name in _FILTERS if (values := getattr(arguments, name))}
+    given = {name: values for name in FILTERS if (values := getattr(arguments, name))}
     for name, values in given.items():
         if name != "model":  # A model's name may hold commas.
             values[:] = ",".join(values).split(",")
@@ -113,7 +116,8 @@ def _print(heading: str, result: TaskComparison | SuiteComparison, among_several
     for side, entry in (("A", result.first), ("B", result.second)):
         is_repeated = len(entry.runs) > 1 and isinstance(result, TaskComparison)
         remarks = [f"mean of {len(entry.runs)} runs"] if is_repeated else []
-        remarks += [f"AUC-mu {points(entry.auc.value)}"] if entry.auc else []
+        if entry.auc:
+            remarks.append(f"AUC-mu {points(entry.auc.value)} {span(*entry.auc.interval)}")
         remarks += map(str, entry.flags)
         line = f"  {side}: {points(entry.value)} {span(*entry.interval)}  {entry.system}"
         echo(f"{line} ({'; '.join(remarks)})" if remarks else line)
@@ -126,5 +130,9 @@ def _print(heading: str, result: TaskComparison | SuiteComparison, among_several
         f"  A - B: {points(gap.value)} {span(gap.low, gap.high)}, {p_value(gap.p)}{holm} "
         f"({test.test}). {outcome if test.differs else f'They are {UNDECIDED}'}."
     )
+    if auc := auc_gap(result.first, result.second):
+        print(f"  In AUC-mu: {points(auc.value)} {span(auc.low, auc.high)}, {p_value(auc.p)}.")
+    if isinstance(result, TaskComparison):
+        print(f"  {points(result.share_changed)}% of the predictions differ.")
     if test.differs and (change := bias_change(result.second, result.first)):
         print(f"  From B to A, that is mostly a change in label bias: {change}.")

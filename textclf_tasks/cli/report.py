@@ -2,16 +2,22 @@
 
 import argparse
 import gc
+import re
 from pathlib import Path
 
-from textclf_tasks.cli.arguments import add_flag, add_include_path, add_switch
+from textclf_tasks.cli.arguments import add_filter_flags, add_flag, add_include_path, add_switch
+from textclf_tasks.cli.standing import print_standing
 from textclf_tasks.cli.terminal import echo, print_table, print_wrapped, warn
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.lab.analysis.filters import FILTERS
 from textclf_tasks.lab.analysis.triage import as_target
-from textclf_tasks.lab.report.contents import build_report
+from textclf_tasks.lab.report.contents import Report, build_report
 from textclf_tasks.lab.report.files import write_report
 from textclf_tasks.lab.report.tables import ReportTable, TableCell, legend
 from textclf_tasks.spec.fields import as_integer
+
+_COMMA = re.compile(r",(?![^\[]*\])")  # outside the brackets of a row's name
+_MOST_BOARDS = 2  # of one task's shot counts
 
 
 def declare_report(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +25,7 @@ def declare_report(parser: argparse.ArgumentParser) -> None:
         "paths", nargs="+", metavar="FOLDER", help="run records, lm_eval output or Inspect logs"
     )
     add_flag(parser, "output", "output_path", metavar="FOLDER", help="where to write the files")
+    add_switch(parser, "leaderboard", "rank the runs among those of our leaderboard")
     add_switch(parser, "choose_on_dev", "rank each model's best dev setting")
     add_flag(parser, "limit", metavar="N", help="cut every larger run to its first N items")
     add_switch(parser, "as_templates", "show a task that rewords a built-in one under that one")
@@ -27,6 +34,7 @@ def declare_report(parser: argparse.ArgumentParser) -> None:
     add_switch(parser, "texts", "quote the texts of your own data too, and its prompts")
     add_switch(parser, "no_texts", "quote no text or prompt, even of the built-in datasets")
     add_include_path(parser)
+    add_filter_flags(parser, FILTERS, "each keeps the runs with one of its values, as in 0,6")
 
 
 def run_report(arguments: argparse.Namespace) -> None:
@@ -42,23 +50,41 @@ def run_report(arguments: argparse.Namespace) -> None:
         arguments.as_templates,
         None if arguments.target_accuracy is None else as_target(arguments.target_accuracy),
         arguments.texts if arguments.texts or arguments.no_texts else None,
+        filters={n: _COMMA.split(given) for n in FILTERS if (given := getattr(arguments, n))},
+        leaderboard=arguments.leaderboard,
     )
-    if arguments.output:
-        write_report(contents, Path(arguments.output))
-    for table in contents.tables:
-        # The published figures are the same on every board.
-        _print_board(table, published=table is contents.tables[-1])
-    print_wrapped(legend("*"))
+    unwritten = write_report(contents, Path(arguments.output)) if arguments.output else []
+    if arguments.leaderboard:
+        print_standing(contents.boards)
+    else:
+        _print_rankings(contents)
     for table in contents.other_tables:
         print()
         _print_board(table, published=False)
-    warn(*contents.notes)
+    warn(*contents.notes, *unwritten)
     if arguments.output:
         echo(f"Open {Path(arguments.output) / 'index.html'}")
 
 
+def _print_rankings(report: Report) -> None:
+    """Prints each board, or the ablation's one table in place of many."""
+    long = [each for each in report.ablations if len(each.shots) > _MOST_BOARDS]
+    columns = (column for each in long for column in each.columns)
+    shown = {each for each in columns if all(entry.is_ranked for entry in each.entries.values())}
+    pairs = zip(report.boards, report.tables, strict=True)
+    tables = [table for board, table in pairs if not shown.issuperset(board.columns)]
+    for table in tables:
+        # The published figures are the same on every board.
+        _print_board(table, published=table is tables[-1])
+    if tables:
+        print_wrapped(legend("*"))
+    if len(tables) < len(report.tables):
+        _print_board(report.ablation_tables[0], published=False)
+        print(f"For the ranking and its tests, add a count such as --shots {long[0].shots[-1]}.")
+
+
 def _print_board(table: ReportTable, published: bool) -> None:
-    print_wrapped(f"{table.title}. {table.verdict}")
+    print_wrapped(f"{table.title}. {table.verdict}".strip())
     print()
     rows: list[list[str] | str] = []
     for section in table.sections:
@@ -72,7 +98,7 @@ def _print_board(table: ReportTable, published: bool) -> None:
             if any(cell.interval for cell in cells):
                 rows.append(["", *(cell.interval for cell in cells)])
             if any(cell.auc for cell in cells):
-                rows.append(["", *(cell.auc for cell in cells)])
+                rows.append(["- AUC-mu", *(cell.auc for cell in cells)])
     print_table(table.header, rows)
     for note in (*table.cheapest, table.protocol, *table.footnotes):
         print_wrapped(note)

@@ -11,7 +11,7 @@ from textclf_tasks.cli.terminal import echo, print_table, warn
 from textclf_tasks.lab.analysis.costs import spending_headings, spending_of
 from textclf_tasks.lab.analysis.flags import worded
 from textclf_tasks.lab.analysis.summary import TaskSummary, summarise, tidy_rows
-from textclf_tasks.lab.runs.formatting import as_csv, as_json, points
+from textclf_tasks.lab.runs.formatting import as_csv, as_json, points, with_error
 from textclf_tasks.lab.runs.loading import load_runs
 from textclf_tasks.lab.runs.run import Run
 
@@ -58,9 +58,10 @@ def _print_means(task: TaskSummary) -> None:
     for (template, entry), spent in zip(task.rows, spending, strict=True):
         scores, errors = zip(*(run.headline for run in entry.runs), strict=True)
         signed = entry.runs[0].signature
-        row = [entry.system, _shots(signed.shots) + " a class" * signed.per_class, template]
+        shots = f"{signed.shots} a class" if signed.per_class else _shots(signed.shots)
+        row = [entry.system, shots, template]
         row += *_spread(scores, entry.value), points(fmean(errors))
-        row.append(points(entry.auc.value) if entry.auc else "")
+        row.append(with_error(entry.auc.value, entry.auc.error) if entry.auc else "")
         rows.append([*row, *(spent.worded()[index] for index in headings), worded(entry.flags)])
     print_table(header, rows)
 

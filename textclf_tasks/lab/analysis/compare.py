@@ -1,13 +1,14 @@
 """Two systems, or two settings of one, on the items that they share."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import product
+from statistics import fmean
 
-from textclf_tasks.errors import TextclfError, unknown
+from textclf_tasks.errors import TextclfError
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.analysis.exposure import TrainingGap, training_gaps
+from textclf_tasks.lab.analysis.filters import Filters, one_side, value_of
 from textclf_tasks.lab.analysis.leaderboard import BoardKey, differences
 from textclf_tasks.lab.analysis.ranking import Comparison, compare_all
 from textclf_tasks.lab.analysis.scores import Entry, SuiteEntry, clusters_of
@@ -16,20 +17,15 @@ from textclf_tasks.lab.analysis.subset import calibration_note, shared_ids, subs
 from textclf_tasks.lab.runs.loading import check_gold, newest_of_each
 from textclf_tasks.lab.runs.lookup import TaskLookup
 from textclf_tasks.lab.runs.naming import (
-    FIXED_TEMPLATE,
-    ONE_SHOT_SET,
     ItemSet,
     Names,
     asked_block_size,
-    model_name,
     system_key,
     system_names,
     wording_key,
 )
 from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.spec.catalog import GROUPS, suite
-
-Filters = Mapping[str, str]  # by model, task, shots, template, seed or split
 
 
 @dataclass(frozen=True)
@@ -38,6 +34,17 @@ class TaskComparison:
     first: Entry
     second: Entry
     comparison: Comparison
+
+    @property
+    def share_changed(self) -> float:
+        """The share of items whose predictions differ, between like runs where there are any."""
+
+        def repeat(run: Run) -> Hashable:
+            return run.template_name, run.signature.seed, run.signature.order
+
+        pairs = list(product(self.first.runs, self.second.runs))
+        pairs = [(a, b) for a, b in pairs if repeat(a) == repeat(b)] or pairs
+        return fmean((a.pred != b.pred).reshape(len(a.ids), -1).any(1).mean() for a, b in pairs)
 
 
 @dataclass(frozen=True)
@@ -84,13 +91,13 @@ def compare(
     sides = [tag_wordings([run for run in side if run in kept], lookup, []) for side in sides]
     if not all(sides):
         raise TextclfError("\n".join(["one side has no run left", *notes]))
-    names = system_names([*sides[0], *sides[1]])
+    names = system_names(every := [*sides[0], *sides[1]])
     sides = [
         runs if "split" in wanted else [r for r in runs if r.signature.split != "train"] or runs
         for runs, wanted in zip(sides, filters, strict=True)
     ]
     chosen = [
-        _one_wording(_select(side, runs, wanted, names), notes)
+        _one_wording(one_side(side, runs, wanted, names, every), notes)
         for side, runs, wanted in zip("AB", sides, filters, strict=True)
     ]
     first, second = (grouped(runs, _data_key) for runs in chosen)
@@ -104,7 +111,7 @@ def compare(
         if (pair := _on_shared_items(one, other, filters, names, notes))
     ]
     if not pairs:
-        every = (run for runs in (*first.values(), *second.values()) for run in runs)
+        every = [run for runs in (*first.values(), *second.values()) for run in runs]
         reasons = " and ".join(differences(list(dict.fromkeys(map(ItemSet.of, every)))))
         raise TextclfError(
             f"the two share no items that can be paired: they have different {reasons}"
@@ -119,7 +126,7 @@ def compare(
     ]
     notes += sorted(untested)
     if untested and is_gate:
-        fix = "so --fail_if_worse cannot pass; check both paths, or narrow them with --task"
+        fix = "so the gate cannot pass; check both paths, or narrow them with --task"
         raise TextclfError("\n".join([f"something was not tested, {fix}", *dict.fromkeys(notes)]))
     tested = zip(pairs, compare_all(pairs), strict=True)
     return [TaskComparison(ItemSet.of(a.runs[0]), a, b, test) for (a, b), test in tested]
@@ -131,7 +138,7 @@ def compare_splits(
     """Tests each system's training items against its test items."""
     runs = tag_wordings(newest_of_each(check_gold(runs, lookup, notes, always=True)), lookup, [])
     names = system_names(runs)
-    if not (gaps := training_gaps(_select("A", runs, filters, names), names, lookup)):
+    if not (gaps := training_gaps(one_side("A", runs, filters, names, runs), names, lookup)):
         raise TextclfError(
             "no system has runs of one setting on both splits, with samples; make them with "
             "textclf sweep --split train,test"
@@ -143,32 +150,6 @@ def _data_key(run: Run, by_block: bool = True) -> Hashable:
     """Returns a key for the run's data, which a task that only rewords another shares."""
     size = asked_block_size(run) if by_block else 0
     return ItemSet.of(run)._replace(task="", version=0, n=0, items="", items_per_block=size)
-
-
-def _select(side: str, runs: Sequence[Run], filters: Filters, names: Names) -> list[Run]:
-    for key, wanted in filters.items():
-        values = grouped(runs, partial(_value, key=key, names=names))
-        if key == "task" and wanted in GROUPS:
-            runs = [run for task in suite(wanted) for run in values.get(task, ())]
-        elif wanted in values:
-            fixed = values.get(f"{wanted} [{FIXED_TEMPLATE}]", []) if "template" in filters else []
-            runs = values[wanted] + fixed
-            # With no shots, a row has no such tag.
-            if not any(run.signature.shots for run in runs):
-                runs += values.get(f"{wanted} [{ONE_SHOT_SET}]", [])
-        elif key == "model":
-            runs = [r for r in runs if wanted.casefold() in _plain_names(r, names)]
-        else:  # A run with no seed or no template is the same under every one.
-            runs = values.get("none", []) if key in ("seed", "template") else []
-        if not runs:
-            where = f"for side {side} (write --{key} A B for one on each side)"
-            raise unknown(key, wanted, values, where)
-    return sorted(runs, key=lambda run: run.signature.task)
-
-
-def _plain_names(run: Run, names: Names) -> set[str]:
-    spellings = names[system_key(run)].partition(" [")[0], model_name(run), run.model.name
-    return {each.casefold() for each in (*spellings, run.model.name.rpartition("/")[2])}
 
 
 def _one_wording(runs: Sequence[Run], notes: list[str]) -> list[Run]:
@@ -226,20 +207,13 @@ def _largest(runs: list[Run], notes: list[str]) -> list[Run]:
     return kept
 
 
-def _value(run: Run, key: str, names: Names) -> str:
-    if key == "model":
-        return names[system_key(run)]
-    value = getattr(run.signature, key)
-    return ("all" if key == "shots" else "none") if value is None else str(value)
-
-
 def _one_setting(runs: list[Run], names: Names) -> list[Run]:
     for key in ("model", "shots"):
-        values = sorted({_value(run, key, names) for run in runs})
+        values = sorted({str(value_of(run, key, names)) for run in runs})
         if len(values) > 1:
             raise TextclfError(
                 f"one side holds several runs of {runs[0].signature.task}; pick with --{key} A or "
-                f"--{key} A B, from: {'; '.join(values)}"
+                f"--{key} A B, or by an option such as --calibration, from: {'; '.join(values)}"
             )
     for run in runs:
         if not run.has_items:
@@ -249,5 +223,5 @@ def _one_setting(runs: list[Run], names: Names) -> list[Run]:
 
 def _entry(runs: Sequence[Run], shown: set[str], names: Names) -> Entry:
     parts = [names[system_key(runs[0])], str(BoardKey.of(runs[0])).lower()]
-    parts += [f"{key} {_value(runs[0], key, names)}" for key in sorted(shown)]
+    parts += [f"{key} {value_of(runs[0], key, names)}" for key in sorted(shown)]
     return Entry(", ".join(parts), runs)

@@ -90,7 +90,8 @@ class Cheapest(NamedTuple):
                 "or scores no more than the majority class."
             )
         if self.name == self.best:
-            return f"{lead}, no cheaper system is as good as the best, {self.best}."
+            best = f"{self.best}, at {compact(self.cost)}"
+            return f"{lead}, no cheaper system is as good as the best, {best}."
         return (
             f"{lead}, the cheapest system that is not shown to be worse than {self.best} is "
             f"{self.name}, at {compact(self.cost)}. It may lose up to "
@@ -128,11 +129,12 @@ def costs_in(column: Ranking) -> dict[str, Costs]:
 
 
 def cheapest(column: Ranking, costs: Costs) -> Entry | None:
-    best = _candidates(column)[0]
+    best, *others = _candidates(column)
 
     def is_close(entry: Entry) -> bool:
+        is_worse = column.test_of(best, entry).rules_out(1 + len(others))
         # On few items, even a constant answer is not shown to be worse.
-        return entry.value > (column.majority or 0) and not column.test_of(best, entry).differs
+        return entry.value > (column.majority or 0) and not is_worse
 
     close = (each for each in costs if each is best or is_close(each))
     return min(close, key=costs.__getitem__, default=None)

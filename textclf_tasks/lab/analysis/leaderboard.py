@@ -41,6 +41,10 @@ class BoardKey(NamedTuple):
         )
 
     @classmethod
+    def in_any_mode(cls, run: Run) -> "BoardKey":
+        return cls.of(run)._replace(generated=False)
+
+    @classmethod
     def at_its_best(cls, run: Run) -> "BoardKey":
         return cls("test", None, False, True, asked_block_size(run))
 

@@ -1,4 +1,4 @@
-"""The paired tests between systems' scores on one item set, and their ranking with ties."""
+"""Paired tests between systems' scores on one item set, their ranks, and which may be best."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from textclf_tasks.lab.analysis.intervals import ALPHA, Difference, holm, mcnema
 from textclf_tasks.lab.analysis.scores import Entry
 from textclf_tasks.lab.runs.naming import ItemSet
 from textclf_tasks.spec.catalog import GROUP, suite
+
+_ROUNDING = 1e-12
 
 
 def paired_test(first: Entry, second: Entry) -> tuple[Difference, str]:
@@ -32,6 +34,11 @@ def paired_test(first: Entry, second: Entry) -> tuple[Difference, str]:
     return gap, "t test over items and seeds" if has_repeats else "t test over items"
 
 
+def auc_gap(first: Entry, second: Entry) -> Difference | None:
+    """Returns the first's AUC-mu minus the second's, if both have one."""
+    return paired_test(first.auc, second.auc)[0] if first.auc and second.auc else None
+
+
 @dataclass(frozen=True)
 class Comparison:
     first: str
@@ -44,6 +51,14 @@ class Comparison:
     @property
     def differs(self) -> bool:
         return self.p_holm < ALPHA
+
+    def rules_out(self, systems: int) -> bool:
+        """Whether it shows that the lower of its two is not the best of this many systems.
+
+        The truly best meets each of the others once, in a one-sided test (Gupta 1965; Hsu 1984).
+        No test is laxer than a two-sided one, so a gap whose interval holds 0 rules nothing out.
+        """
+        return self.gap.p * max((systems - 1) / 2, 1) < ALPHA
 
 
 @dataclass(eq=False)
@@ -77,6 +92,11 @@ class Ranking:
     def all_entries(self) -> list[Entry]:
         return [*self.entries.values(), *self.supervised.values()]
 
+    @property
+    def contenders(self) -> list[Entry]:
+        """The entries after the first that may be the best."""
+        return [entry for entry in self.tested[1:] if entry.is_top]
+
     def test_of(self, first: Entry, second: Entry) -> Comparison:
         """Returns the test of two entries, whichever of them it takes first."""
         return self._tests.get((first, second)) or self._tests[second, first]
@@ -109,13 +129,14 @@ def rank(
     )
     tested = [entry for entry in ordered if entry.score and entry.is_ranked]
     comparisons = compare_all(combinations(tested, 2))
-    tied = np.eye(len(tested), dtype=bool)
-    tied[np.triu_indices(len(tested), 1)] = [not each.differs for each in comparisons]
-    tied |= tied.T
-    for row, entry in enumerate(tested):
-        entry.rank = 1 + int((~tied[row, :row]).sum())
-        entry.is_top = bool(tied[0, row]) and len(tested) > 1
-        entry.tied_with = [tested[i].system for i in np.flatnonzero(tied[row]) if i != row]
+    ruled_out = {each.entries[1] for each in comparisons if each.rules_out(len(tested))}
+    lowest = min((entry.value for entry in tested if entry not in ruled_out), default=0)
+    for entry in tested:
+        entry.rank = 1 + sum(other.value > entry.value + _ROUNDING for other in tested)
+        entry.is_top = len(tested) > 1 and entry.value >= lowest - _ROUNDING
+    for first, second in (each.entries for each in comparisons if not each.differs):
+        first.tied_with.append(second.system)
+        second.tied_with.append(first.system)
     baselines = [entry for entry in trained if entry.score and entry.is_ranked]
     comparisons += compare_all(product(baselines, tested)) + compare_all(combinations(baselines, 2))
     by_system = {entry.system: entry for entry in ordered}

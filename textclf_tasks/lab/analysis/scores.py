@@ -33,8 +33,8 @@ class Entry:
     runs: Sequence[Run]
     by_auc: bool = False  # It is scored by AUC-mu, and not by the task's headline metric.
     # Set by the ranking.
-    rank: int | None = None  # 1 + the number of systems that are significantly better
-    is_top: bool = False  # the best, or not shown to differ from it
+    rank: int | None = None  # its place by score
+    is_top: bool = False  # It may be the best of several.
     tied_with: list[str] = field(default_factory=list)
 
     @property
@@ -87,10 +87,13 @@ class Entry:
         if not self.score:
             return self._interval_without_samples() if math.isfinite(self.error) else _UNKNOWN
         low, high = intervals.interval(self.score)
-        if metric == "macro_f1" and not (others or run.description.labels.multilabel):
-            # The jackknife cannot see a class that has had no hit yet.
-            return min(low, wilson[0]), max(high, wilson[1])
-        return low, high
+        if metric == AUC_MU:  # A rare class's few items can agree by chance, yet weigh as much.
+            counts = np.unique(run.gold, return_counts=True)[1]
+            wilson = intervals.wilson(self.value, len(counts) ** 2 / (1 / counts).sum())
+        elif metric != "macro_f1" or others or run.description.labels.multilabel:
+            return low, high
+        # For macro-F1, the jackknife cannot see a class that has had no hit yet.
+        return min(low, wilson[0]), max(high, wilson[1])
 
     @property
     def _has_copies(self) -> bool:

@@ -74,6 +74,10 @@ class Chart:
             yield name, [place(x) + shift for x, _ in line], [entry for _, entry in line]
 
 
+def shots_title(per_class: bool) -> str:
+    return f"{SHOTS} of each class" if per_class else SHOTS
+
+
 def _thinner(rounds: list[float]) -> list[list[float]]:
     return [rounds, rounds[::3], rounds[::9], rounds[::18]]
 
@@ -126,7 +130,7 @@ def _over_shots(boards: Sequence[Board]) -> Iterator[Chart]:
         trained = {e.name: e.value for e in list(first.supervised.values())[:1]}
         title = first.title + (f", {i.n:,} {i.split} items" if (i := first.items) else "")
         longest = sorted(lines.items(), key=lambda pair: (-len(pair[1]), -pair[1][-1][1].value))
-        axis = SHOTS + " of each class" * per_class
+        axis = shots_title(per_class)
         yield Chart(axis, title, [c for *_, c in points], dict(longest), _levels(first) | trained)
 
 

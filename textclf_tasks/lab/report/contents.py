@@ -1,14 +1,16 @@
 """Everything that a report says, before any format."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.lab.analysis.ablation import Ablation, ablations_of
 from textclf_tasks.lab.analysis.bias import note_bias
 from textclf_tasks.lab.analysis.breakdown import Breakdown, breakdown_of
 from textclf_tasks.lab.analysis.choose_on_dev import at_their_best, with_the_best_template
 from textclf_tasks.lab.analysis.exposure import TrainingGap, flag_exposure, training_gaps
+from textclf_tasks.lab.analysis.filters import any_of
 from textclf_tasks.lab.analysis.leaderboard import Board, BoardKey, build_boards
 from textclf_tasks.lab.analysis.selection import (
     as_templates,
@@ -16,10 +18,12 @@ from textclf_tasks.lab.analysis.selection import (
     tag_wordings,
     with_headline,
 )
+from textclf_tasks.lab.analysis.standing import beside_the_leaderboard
 from textclf_tasks.lab.analysis.subset import limit_runs
 from textclf_tasks.lab.analysis.triage import Automation, automation
 from textclf_tasks.lab.report.charts import Plot, plots_of
 from textclf_tasks.lab.report.other_tables import (
+    ablation_tables,
     automation_tables,
     exposure_tables,
     template_tables,
@@ -38,6 +42,7 @@ class Report:
     tables: list[ReportTable]  # one per board
     by_template: list[ReportTable]
     plots: list[Plot]
+    ablations: list[Ablation]
     breakdowns: list[Breakdown]
     notes: list[str]
     lookup: TaskLookup
@@ -47,6 +52,10 @@ class Report:
 
     def quotes(self, run: Run) -> bool:
         return _is_quoted(run, self.texts, self.lookup)
+
+    @property
+    def ablation_tables(self) -> list[ReportTable]:
+        return ablation_tables(self.ablations)
 
     @property
     def other_tables(self) -> list[ReportTable]:
@@ -69,10 +78,16 @@ def build_report(
     target_accuracy: float | None = None,
     texts: bool | None = None,
     lookup: TaskLookup | None = None,
+    filters: Mapping[str, Sequence[str]] | None = None,
+    leaderboard: bool = False,
 ) -> Report:
     """Loads the runs under `paths`, and ranks and describes them."""
     lookup = lookup or TaskLookup(include_path)
     runs, notes = load_runs(paths, lookup, check_all=True)
+    if filters:
+        runs = any_of(runs, filters)
+    if leaderboard:
+        runs = beside_the_leaderboard(runs, notes)
     if metric:
         runs = with_headline(runs, metric)
     if reworded_as_templates:
@@ -92,17 +107,21 @@ def build_report(
         shares = automation(whole, system_names(whole), target_accuracy, lookup)
     if limit:
         runs = limit_runs(runs, limit, notes)
-    runs = fold_backends(tag_wordings(runs, lookup, notes), notes)
-    names = system_names(runs)
+    runs = tag_wordings(runs, lookup, notes)
+    if not leaderboard:  # There the user's row could give way to ours.
+        runs = fold_backends(runs, notes)
+    names, models = system_names(runs), model_names(runs)
     boards = []
     if choose_on_dev:
-        models = model_names(runs)
         remarks: list[str] = []
         best = at_their_best(runs, models, lookup, remarks)
         boards = build_boards(best, models, lookup, [], BoardKey.at_its_best)
         (boards[0].notes if boards else notes).extend(remarks)
         runs = with_the_best_template(runs, names, lookup, notes)
-    boards += build_boards(runs, names, lookup, notes)
+    if leaderboard:
+        boards += build_boards(runs, names, lookup, [], BoardKey.in_any_mode)
+    else:
+        boards += build_boards(runs, names, lookup, notes)
     note_bias(boards)
     flag_exposure(boards, gaps, lookup)
     shown = {
@@ -119,7 +138,8 @@ def build_report(
     notes += (f"Some runs of {task} show no texts: {why}" for task, why in lookup.missing.items())
     tables = list(map(board_table, boards))
     views = template_tables(boards), plots_of(boards, notes)
-    return Report(boards, tables, *views, breakdowns, notes, lookup, shares, gaps, texts)
+    ablations = [] if leaderboard else ablations_of(boards, models)
+    return Report(boards, tables, *views, ablations, breakdowns, notes, lookup, shares, gaps, texts)
 
 
 def _is_quoted(run: Run, texts: bool | None, lookup: TaskLookup) -> bool:

@@ -4,19 +4,21 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from textclf_tasks.lab.analysis.ablation import Ablation, varied_in
 from textclf_tasks.lab.analysis.breakdown import Breakdown
 from textclf_tasks.lab.analysis.compare import SuiteComparison, TaskComparison
 from textclf_tasks.lab.analysis.costs import cheapest_in, spending_columns, timing_of
 from textclf_tasks.lab.analysis.exposure import TrainingGap
 from textclf_tasks.lab.analysis.flags import worded
+from textclf_tasks.lab.analysis.gate import Check, gate_verdict
 from textclf_tasks.lab.analysis.leaderboard import Board
-from textclf_tasks.lab.analysis.ranking import Comparison, Ranking
+from textclf_tasks.lab.analysis.ranking import Comparison, Ranking, auc_gap
 from textclf_tasks.lab.analysis.scores import Entry
 from textclf_tasks.lab.analysis.summary import auc_columns, scaling_columns
 from textclf_tasks.lab.report.contents import Report
 from textclf_tasks.lab.report.published import PUBLISHED, REFERENCES
 
-REPORT_FORMAT = COMPARISON_FORMAT = 1
+REPORT_FORMAT, COMPARISON_FORMAT = 2, 1
 
 
 def score_rows(report: Report) -> list[dict[str, Any]]:
@@ -53,28 +55,48 @@ def as_data(report: Report, plots: list[str]) -> dict[str, Any]:
         "published": [each._asdict() | {"supervised": True} for each in PUBLISHED],
         "references": REFERENCES,
         "plots": plots,
+        "has_ablation": bool(report.ablations),
     }
 
 
 def comparison_data(
     results: Sequence[TaskComparison],
     suites: Sequence[SuiteComparison],
-    worse: Sequence[TaskComparison],
+    checks: Sequence[Check],
     notes: list[str],
 ) -> dict[str, Any]:
+    failed = [check.result for check in checks if check.fails]
     tests = [
         {name: getattr(each.items, name) for name in ("task", "split", "metric", "n")}
         | _sides(each)
-        | {"failed": each in worse}
+        | {"failed": each in failed, "share_changed": each.share_changed}
         for each in results
     ]
     return {
         "format": COMPARISON_FORMAT,
-        "failed": bool(worse),
+        "failed": bool(failed),
+        "verdict": " ".join(gate_verdict(checks)) or None,
         "comparisons": tests,
         "suites": [{"task": each.group, "split": each.split} | _sides(each) for each in suites],
         "notes": notes,
     }
+
+
+def ablation_rows(ablations: Sequence[Ablation]) -> list[dict[str, Any]]:
+    """Returns a row for each cell of the ablation's table."""
+    settings = varied_in(ablations)
+    return [
+        {"task": each.column.task, "metric": each.metric, "model": row.model}
+        | {name: row.settings.get(name) for name in settings}
+        | {"shots": shots, "score": entry.value, "stderr": entry.error}
+        | dict(zip(("low", "high"), entry.interval, strict=True))
+        | {"runs": len(entry.runs), "n": each.column.items and each.column.items.n}
+        | {"split": entry.runs[0].signature.split, "flags": worded(entry.flags)}
+        | auc_columns((entry.auc.value, entry.auc.error) if entry.auc else None)
+        for each in ablations
+        for row in each.rows
+        for shots, entry in row.entries.items()
+    ]
 
 
 def gap_data(gaps: Sequence[TrainingGap], notes: list[str]) -> dict[str, Any]:
@@ -99,7 +121,8 @@ def _gap(gap: TrainingGap) -> dict[str, Any]:
 
 def _sides(result: TaskComparison | SuiteComparison) -> dict[str, Any]:
     scores = {"first_score": result.first.value, "second_score": result.second.value}
-    return scores | _test(result.comparison)
+    auc = auc_gap(result.first, result.second)
+    return scores | _test(result.comparison) | {"auc_mu": auc and asdict(auc)}
 
 
 def _test(pair: Comparison) -> dict[str, Any]:
@@ -124,8 +147,10 @@ def _place(board: Board, column: Ranking) -> dict[str, Any]:
 
 
 def _score(entry: Entry, supervised: bool) -> dict[str, Any]:
-    model = entry.runs[0].model
+    model, shots = entry.runs[0].model, {run.signature.shots for run in entry.runs}
+    auc_interval = entry.auc.interval if entry.auc else (None, None)
     return {
+        "shots": shots.pop() if len(shots) == 1 else None,
         "name": entry.system,
         "model": model.name,
         "revision": model.revision,
@@ -145,6 +170,7 @@ def _score(entry: Entry, supervised: bool) -> dict[str, Any]:
         **scaling_columns(entry.runs[0]) | {"parameters": entry.parameters},
         **auc_columns((entry.auc.value, entry.auc.error) if entry.auc else None),
         "device": timing_of(entry.runs)[1],
+        **dict(zip(("auc_mu_low", "auc_mu_high"), auc_interval, strict=True)),
     }
 
 

@@ -1,11 +1,10 @@
 """The leaderboard as booktabs tables."""
 
 import math
+from collections.abc import Mapping
 
 from textclf_tasks.lab.analysis.flags import FlagKind
-from textclf_tasks.lab.report.contents import Report
-from textclf_tasks.lab.report.tables import AUC, MARKS, TIES, ReportTable, TableCell
-from textclf_tasks.lab.report.verdict import UNDECIDED
+from textclf_tasks.lab.report.tables import AUC, BEST, MARKS, ReportTable, TableCell
 from textclf_tasks.lab.runs.formatting import points
 
 _ESCAPES = str.maketrans(
@@ -32,22 +31,21 @@ def escape(text: str) -> str:
     return " ".join(text.split()).translate(_ESCAPES).replace("--", "-{}-")
 
 
-def as_latex(report: Report) -> str:
-    tables = (_table(table, number) for number, table in enumerate(report.tables, 1))
-    return "\n\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *tables]) + "\n"
+def as_latex(tables: Mapping[str, ReportTable]) -> str:
+    """Returns the tables, given each one's label."""
+    written = (_table(table, label) for label, table in tables.items())
+    return "\n\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *written]) + "\n"
 
 
-def _table(table: ReportTable, number: int) -> str:
+def _table(table: ReportTable, label: str) -> str:
     ranked = [cell.entry for _, cells in table.sections[0].rows for cell in cells if cell.entry]
-    over_seeds = all(entry.seed_sd is not None for entry in ranked)
+    over_seeds = bool(ranked) and all(entry.seed_sd is not None for entry in ranked)
     spread = "the standard deviation over seeds" if over_seeds else "the standard error"
     # The caption speaks only of what this table shows.
     shown = [cell.entry for s in table.sections for _, row in s.rows for cell in row if cell.entry]
     legend = {
         f"After \u00b1 stands {spread}.": over_seeds or any(math.isfinite(e.error) for e in shown),
-        f"Of the ranked rows, bold marks the best and those {UNDECIDED} from it. {TIES}": any(
-            entry.is_top for entry in ranked
-        ),
+        f"Bold marks {BEST}.": any(entry.is_top for entry in ranked),
         f"Parentheses after a score hold its AUC-mu. {AUC}": any(entry.auc for entry in shown),
     }
     said = (sentence for sentence, holds in legend.items() if holds)
@@ -56,7 +54,7 @@ def _table(table: ReportTable, number: int) -> str:
         r"\begin{table*}[t]",
         r"\centering\small",
         rf"\caption{{{escape(caption)}}}",
-        rf"\label{{tab:textclf-{number}}}",
+        rf"\label{{tab:textclf-{label}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
         r"\toprule",
@@ -65,7 +63,7 @@ def _table(table: ReportTable, number: int) -> str:
     for section in table.sections:
         lines.append(r"\midrule")
         if section.heading:
-            heading = rf"\emph{{{section.heading}}}"
+            heading = rf"\emph{{{escape(section.heading)}}}"
             lines.append(rf"\multicolumn{{{len(table.header)}}}{{l}}{{{heading}}} \\")
         for name, cells in section.rows:
             texts = [escape(name), *(_cell(cell, over_seeds) for cell in cells)]
@@ -75,10 +73,10 @@ def _table(table: ReportTable, number: int) -> str:
 
 def _cell(cell: TableCell, over_seeds: bool) -> str:
     if not cell.entry:
-        return cell.text or "--"
+        return escape(cell.text) or "--"
     text = rf"\textbf{{{cell.text}}}" if cell.entry.is_top else cell.text
     spread = cell.entry.seed_sd if over_seeds else cell.entry.error
     if spread is not None and math.isfinite(spread):
         text += rf"{{\scriptsize$\,\pm${points(spread)}}}"
-    auc = cell.entry.auc and rf" {{\scriptsize({points(cell.entry.auc.value)})}}"
-    return text + escape(cell.marks) + (auc or "")
+    auc = cell.auc and rf" {{\scriptsize({escape(cell.auc.replace(' ', ''))})}}"
+    return text + escape(cell.marks) + auc

@@ -17,8 +17,7 @@ def escape(text: str) -> str:
 def as_markdown(report: Report) -> str:
     blocks = ["# Leaderboard"]
     for table in (*report.tables, *report.other_tables, *report.by_template):
-        blocks += [f"## {escape(table.title)}", escape(table.verdict), _grid(table)]
-        blocks += map(escape, [*table.cheapest, table.protocol, *table.footnotes])
+        blocks.append(markdown_table(table))
     blocks += ["## Method", legend("bold")]
     if report.notes:
         blocks += ["## Notes", "\n".join(f"- {escape(note)}" for note in report.notes)]
@@ -28,20 +27,26 @@ def as_markdown(report: Report) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
+def markdown_table(table: ReportTable) -> str:
+    blocks = [f"## {escape(table.title)}", escape(table.verdict), _grid(table)]
+    blocks += map(escape, [*table.cheapest, table.protocol, *table.footnotes])
+    return "\n\n".join(filter(None, blocks))
+
+
 def _grid(table: ReportTable) -> str:
     width = len(table.header) - 1
     rows = [list(map(escape, table.header)), ["---", *["--:"] * width]]
     for section in table.sections:
         if section.heading:
-            rows.append([f"*{section.heading}*", *[""] * width])
+            rows.append([f"*{escape(section.heading)}*", *[""] * width])
         rows += [[escape(name), *map(_cell, cells)] for name, cells in section.rows]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _cell(cell: TableCell) -> str:
     if not cell.entry:
-        return cell.text
-    auc = cell.auc and f"({cell.auc})"
+        return escape(cell.text)
+    auc = cell.auc and f"(AUC-mu {cell.auc})"
     return " ".join(filter(None, (marked_score(cell), cell.interval, cell.rank, auc)))
 
 

@@ -1,18 +1,53 @@
-"""The tables that rank nothing: scores by template, signs of exposure, and automatic shares."""
+"""The tables that rank nothing: an ablation, templates, exposure and automatic shares."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
 from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.analysis.ablation import Ablation, varied_in
 from textclf_tasks.lab.analysis.exposure import CAVEAT, TEST, TrainingGap
 from textclf_tasks.lab.analysis.leaderboard import Board
 from textclf_tasks.lab.analysis.triage import Automation
 from textclf_tasks.lab.report.tables import ReportTable, Section, TableCell, metric_title
-from textclf_tasks.lab.runs.formatting import points
+from textclf_tasks.lab.runs.formatting import points, with_error
 from textclf_tasks.lab.runs.run import Run
 
 _HEADER = ["Runs", "Share of dev", "Share of test", "Items taken", "Their accuracy", "Note"]
+
+
+def ablation_tables(ablations: Sequence[Ablation]) -> list[ReportTable]:
+    """Returns one table, if any, whose rows are the settings that vary and columns the shots."""
+    if not ablations:
+        return []
+    settings, counts = varied_in(ablations), sorted({k for each in ablations for k in each.shots})
+    sections = []
+    for each in ablations:
+        rows = []
+        for row in each.rows:
+            cells = [TableCell(row.settings.get(name, "")) for name in settings]
+            found = map(row.entries.get, counts)
+            cells += [TableCell(with_error(e.value, e.error) if e else "") for e in found]
+            rows.append((row.model, cells))
+        sections.append(Section(_subject(each) if ablations[1:] else "", rows))
+    header = ["Model", *(name.replace("_", " ").capitalize() for name in settings)]
+    header += [f"{k} shot{'' if k == 1 else 's'}" for k in counts]
+    entries = [e for each in ablations for row in each.rows for e in row.entries.values()]
+    most = max(max(Counter(r.signature.task for r in e.runs).values()) for e in entries)
+    protocol = "Scores are in percent, \u00b1 their standard error"
+    protocol += f", and are means over up to {most} runs." if most > 1 else "."
+    kinds = Counter(flag.kind for entry in dict.fromkeys(entries) for flag in entry.flags)
+    flags = "; ".join(f"{kind.name.lower().replace('_', ' ')}, {n}" for kind, n in kinds.items())
+    notes = [f"Scores with a flag, which ablation.csv has too: {flags}."] if flags else []
+    title = "Ablation" if ablations[1:] else _subject(ablations[0])
+    return [ReportTable(title, header, protocol, sections, notes)]
+
+
+def _subject(ablation: Ablation) -> str:
+    said, items = ablation.column.title, ablation.column.items
+    if items:
+        said += f": {metric_title(items.metric)} on {items.n:,} {items.split} items"
+    return said + (", by shots of each class" if ablation.per_class else "")
 
 
 def template_tables(boards: Sequence[Board]) -> list[ReportTable]:

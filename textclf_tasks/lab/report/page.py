@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from textclf_tasks.lab.report.contents import Report
 from textclf_tasks.lab.report.page_data import page_data
-from textclf_tasks.lab.report.tables import AUC, TIES, metric_title
+from textclf_tasks.lab.report.tables import AUC, BEST, metric_title
 from textclf_tasks.lab.runs.lookup import TaskLookup
 from textclf_tasks.lab.runs.naming import (
     FIXED_TEMPLATE,
@@ -55,7 +55,7 @@ def as_html(report: Report, plots: Mapping[str, str]) -> str:
         published=_published(report),
         tasks=_task_glossary(runs, report.lookup),
         tags=_tag_glossary(runs),
-        ties=TIES,
+        best=BEST,
         auc=AUC,
         script=Markup(script),
         script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),

@@ -22,6 +22,7 @@ from textclf_tasks.lab.report.svg import as_text, lines_panel, scores_panel
 from textclf_tasks.lab.report.tables import MARKS, ReportTable, TableCell
 from textclf_tasks.lab.report.verdict import column_verdict, reason
 from textclf_tasks.lab.runs.formatting import points
+from textclf_tasks.lab.runs.identity import BASELINE
 from textclf_tasks.lab.runs.lookup import TaskLookup
 from textclf_tasks.lab.runs.run import RELEASES, Run
 from textclf_tasks.lab.sweeps.rerun import rerun_command
@@ -29,6 +30,7 @@ from textclf_tasks.scoring.metrics import AUC_MU
 
 MOST_RUNS_DETAILED = 600
 MOST_CLASSES_IN_MATRIX = 25
+LONGEST_HEADING = 12  # characters of a class's name, above which the matrix numbers its columns
 
 Data = dict[str, Any]
 
@@ -62,13 +64,14 @@ def page_data(report: Report) -> tuple[Data, Data]:
         }
         for number, column in enumerate(columns)
     }
+    tables = [*report.ablation_tables, *report.other_tables, *report.by_template]
     data = {
         "first": max(report.boards, key=_opening_priority).title,
         "boards": [
             _board(b, t, by_column) for b, t in zip(report.boards, report.tables, strict=True)
         ],
         "charts": [{"across": c.axis, "svg": as_text(lines_panel(c, styles))} for c in charts],
-        "tables": list(map(_table, [*report.other_tables, *report.by_template])),
+        "tables": list(map(_table, tables)),
         "tests": tests,
     }
     return data, mistakes_data(report, detailed) | {
@@ -87,8 +90,10 @@ def _opening_priority(board: Board) -> tuple[Any, ...]:
 
 
 def _table(table: ReportTable) -> Data:
-    rows = (row for section in table.sections for row in section.rows)
-    texts = [[name, *(cell.text for cell in cells)] for name, cells in rows]
+    texts = []
+    for section in table.sections:
+        texts += [[section.heading]] if section.heading else []
+        texts += ([name, *(cell.text for cell in cells)] for name, cells in section.rows)
     return {"title": table.title, "header": table.header, "rows": texts, "note": table.protocol}
 
 
@@ -120,9 +125,9 @@ def _board(board: Board, table: ReportTable, by_column: dict[Ranking, Data]) -> 
 
 
 def _close_calls(column: Ranking) -> list[str]:
-    """Says why the first few rows in bold are not shown to differ from the leader."""
-    close = [pair for pair in column.comparisons[: len(column.tested[1:])] if not pair.differs]
-    return [f"{column.title}, {p.first} \u2212 {p.second}. {reason(p)}" for p in close[:3]]
+    """Gives the leader's gap to the first few rows that may be as good."""
+    close = (column.test_of(column.tested[0], each) for each in column.contenders[:3])
+    return [f"{column.title}, {p.first} \u2212 {p.second}. {reason(p)}" for p in close]
 
 
 def _cell(cell: TableCell) -> Data:
@@ -147,6 +152,8 @@ def _runs(entry: Entry) -> list[Run]:
 
 def _score(entry: Entry, column: Ranking, numbers: dict[Run, int], report: Report) -> Data:
     shown = {"flags": list(map(str, entry.flags)), "isTrained": entry.name != entry.system}
+    is_constant = (entry.runs[0].model.backend, entry.runs[0].model.name) == (BASELINE, "majority")
+    shown["isRanked"] = bool(entry.rank) and not is_constant
     return shown | (_provenance(entry, numbers, report) if column.items else {})
 
 
@@ -222,18 +229,21 @@ def _points_or_blank(value: float | None) -> str:
     return "" if value is None else points(value)
 
 
-def _confusion(breakdown: Breakdown) -> Data | None:
+def _confusion(breakdown: Breakdown) -> Data:
     labels = breakdown.run.description.labels
+    names = columns = list(labels.names)
     if labels.multilabel:
         header = ["Label", "True positive", "False positive", "False negative", "True negative"]
     elif len(labels) <= MOST_CLASSES_IN_MATRIX:
+        if max(map(len, names)) > LONGEST_HEADING:
+            columns = [str(number) for number in range(1, len(names) + 1)]
+            names = list(map("{}. {}".format, columns, names))
         invalid = ["(invalid)"] if breakdown.shows_invalid else []
-        header = ["Gold \u2193, predicted \u2192", *labels.names, *invalid]
+        header = ["Gold \u2193, predicted \u2192", *columns, *invalid]
     else:
-        return None
+        return {"note": f"A matrix of {len(labels)} classes is too large to read; see report.json."}
     counts = breakdown.confusion[:, : len(header) - 1].tolist()
-    rows = [[name, *row] for name, row in zip(labels.names, counts, strict=True)]
-    return {"header": header, "rows": rows}
+    return {"header": header, "rows": [[n, *row] for n, row in zip(names, counts, strict=True)]}
 
 
 def _in_percent(values: Sequence[float] | np.ndarray) -> list[float]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 from unicodedata import east_asian_width
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import numpy as np
 
 from textclf_tasks.lab.analysis.ranking import Ranking
-from textclf_tasks.lab.report.charts import Chart, styles_of
+from textclf_tasks.lab.report.charts import STEP, Chart, styles_of
 from textclf_tasks.lab.report.contents import Report
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Black follows the page's ink.
@@ -42,20 +42,27 @@ _PANELS_ACROSS = 3
 
 class Figure(NamedTuple):
     title: str
-    svg: str
+    content: str | bytes
 
 
-def figures_of(report: Report) -> dict[str, Figure]:
-    """Returns each figure of the report, by its file's name."""
+def figures_of(report: Report, drawn: Collection[Ranking] = ()) -> dict[str, Figure]:
+    """Returns each figure by its file's name, but none that shows only columns already `drawn`."""
+
+    def is_new(columns: Sequence[Ranking]) -> bool:
+        return any(column not in drawn for column in columns)
+
     panels = {
         f"board-{number}.svg": (board.title, list(map(scores_panel, board.columns)))
         for number, board in enumerate(report.boards, 1)
+        if is_new([column for column in board.columns if column.all_entries[1:]])
     }
     styles, counts = styles_of(report.plots), Counter[str]()
     for plot in report.plots:
+        if plot.charts[0].axis != STEP and not any(is_new(each.columns) for each in plot.charts):
+            continue
         counts[stem := "shots" if plot.charts[0].is_over_shots else "growth"] += 1
-        drawn = [lines_panel(chart, styles) for chart in plot.charts]
-        panels[f"{stem}-{counts[stem]}.svg"] = plot.title, drawn
+        lines = [lines_panel(chart, styles) for chart in plot.charts]
+        panels[f"{stem}-{counts[stem]}.svg"] = plot.title, lines
     return {
         name: Figure(title, as_text(_grid(title, each))) for name, (title, each) in panels.items()
     }

@@ -11,8 +11,8 @@ from textclf_tasks.lab.analysis.leaderboard import Board
 from textclf_tasks.lab.analysis.ranking import Ranking
 from textclf_tasks.lab.analysis.scores import Entry
 from textclf_tasks.lab.report.published import PUBLISHED
-from textclf_tasks.lab.report.verdict import UNDECIDED, board_verdict
-from textclf_tasks.lab.runs.formatting import points, span
+from textclf_tasks.lab.report.verdict import board_verdict
+from textclf_tasks.lab.runs.formatting import points, span, with_error
 from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.spec.catalog import ROBUST
 from textclf_tasks.spec.seams import TRAINED
@@ -59,7 +59,7 @@ _WITHOUT_SHARE = (
     FlagKind.ONE_SHOT_SET,
 )
 AUC = "AUC-mu says how well a row's scores separate the classes, whatever its label bias."
-TIES = "Paired tests are corrected by Holm's method within each column, at the 5% level."
+BEST = "the rows that may be the best, by multiple comparisons with the best at the 5% level"
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,8 @@ class TableCell:
 
     @property
     def auc(self) -> str:
-        return f"AUC-mu {points(self.entry.auc.value)}" if self.entry and self.entry.auc else ""
+        auc = self.entry and self.entry.auc
+        return with_error(auc.value, auc.error) if auc else ""
 
     @property
     def rank(self) -> str:
@@ -114,8 +115,8 @@ def metric_title(metric: str) -> str:
 
 def legend(mark: str) -> str:
     return (
-        "Brackets hold 95% intervals. A rank is one more than the number of rows that are shown "
-        f"to be better, and {mark} marks the best and those {UNDECIDED} from it. {TIES} {AUC}"
+        "Brackets hold 95% intervals, and after \u00b1 stands a standard error. A rank is a row's "
+        f"place by score, and {mark} marks {BEST}. {AUC}"
     )
 
 

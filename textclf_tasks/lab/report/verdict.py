@@ -44,12 +44,12 @@ def column_verdict(column: Ranking) -> str:
     name, score = leader.system, points(leader.value)
     if not others:
         said = f"{name} scores {score}, with nothing to rank it against"
-    elif len(level) > 1:
-        said = f"{_listed(level)} share first place with {score}"
-        if rest := [each for each in leader.tied_with if each not in level]:
-            said += f", and are {UNDECIDED} from {_listed(rest)}"
-    elif leader.tied_with:
-        said = f"{name} is first with {score}, but is {UNDECIDED} from {_listed(leader.tied_with)}"
+    elif column.contenders:
+        said = f"{name} is first with {score}"
+        if len(level) > 1:
+            said = f"{_listed(level)} share first place with {score}"
+        if rest := [each.system for each in column.contenders if each.system not in level]:
+            said += f", but {_listed(rest)} may be as good"
     else:
         gap = points(leader.value - others[0].value)
         said = f"{name} leads with {score}, and its lead of {gap} over {others[0].system} is real"
@@ -88,7 +88,7 @@ def board_verdict(board: Board) -> str:
         for names, columns_won in sorted(wins.items(), key=lambda pair: -len(pair[1]))
     )
     contested = [column.title for column in columns if len(column.tested) > 1]
-    real = [title for title in contested if not by_title[title].tested[0].tied_with]
+    real = [title for title in contested if not by_title[title].contenders]
     above = [title for title, column in by_title.items() if _beats_majority(column)]
     shown = "No lead is shown to be real."
     if real:
@@ -102,8 +102,7 @@ def board_verdict(board: Board) -> str:
 
 
 def _sharing_first_place(column: Ranking) -> list[str]:
-    best = column.tested[0].value
-    return [each.system for each in column.tested if abs(each.value - best) < 1e-12]
+    return [each.system for each in column.tested if each.rank == 1]
 
 
 def reason(pair: Comparison) -> str:
@@ -113,7 +112,7 @@ def reason(pair: Comparison) -> str:
     if pair.differs:
         return f"They differ: {found}, corrected {p_value(pair.p_holm)}."
     if gap.p < ALPHA:
-        cause = f"would count alone, but not among so many pairs (corrected {p_value(pair.p_holm)})"
+        cause = f"would count alone, but not among all the pairs (corrected {p_value(pair.p_holm)})"
     else:
         cause = f"could come by chance (uncorrected {p_value(gap.p)})"
     return f"{UNDECIDED.capitalize()}: {found} {cause}."

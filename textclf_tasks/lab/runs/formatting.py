@@ -23,6 +23,10 @@ def span(low: float, high: float) -> str:
     return "" if math.isnan(low) else f"[{points(low)}, {points(high)}]"
 
 
+def with_error(value: float, error: float) -> str:
+    return f"{points(value)} \u00b1{points(error)}" if math.isfinite(error) else points(value)
+
+
 def compact(number: float) -> str:
     """Formats a size or a cost to three digits, as in 135M."""
     number, units = float(f"{number:.3g}"), ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))

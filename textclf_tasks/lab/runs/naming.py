@@ -11,13 +11,13 @@ from textclf_tasks.lab.runs.run import RELEASES, Run
 from textclf_tasks.spec.catalog import LEARNING_GROUP, default_block_size, suite
 from textclf_tasks.spec.checkpoints import LOCAL
 from textclf_tasks.spec.labels import LabelSpace, one_starts_another
-from textclf_tasks.spec.options import DEFAULTS, OPTIONS
+from textclf_tasks.spec.options import DEFAULTS, OPTIONS, UNSET, Affects
 from textclf_tasks.spec.plugins import unversioned
 from textclf_tasks.spec.seams import MARGIN, SAMPLERS, SHUFFLED, TRAINED
 from textclf_tasks.spec.signature import DERIVED_FIELDS, FIELDS, PER_BLOCK
 
 # Tags of a row.
-FIXED_TEMPLATE, ONE_SHOT_SET = "fixed template", "one shot set"
+FIXED_TEMPLATE, ONE_SHOT_SET, _SINGLE_TURN = "fixed template", "one shot set", "single turn"
 _LEARNING_TASKS = suite(LEARNING_GROUP)
 Names = dict[Hashable, str]  # by system
 # Signed fields that no option sets, and that differ from task to task within one row.
@@ -87,24 +87,52 @@ def non_default_options(run: Run) -> dict[str, object]:
     }
 
 
+def needs_shots(option: str) -> bool:
+    return OPTIONS[option].affects is Affects.SHOTS or OPTIONS[option].min_shots > 0
+
+
+def option_of(run: Run, name: str) -> str | None:
+    """Returns an option's value as it is typed, or None where the run has nothing for it to set."""
+    signature, affects = run.signature, OPTIONS[name].affects
+    has_no_prompt = not signature.template and affects in (Affects.PROMPT, Affects.DECISION)
+    if name == "template":
+        return signature.template
+    if has_no_prompt or (needs_shots(name) and not signature.shots):
+        return None
+    value = run.config.options.get(name, DEFAULTS[name])
+    if value is None or isinstance(value, bool):
+        return UNSET if value is None else str(value).lower()
+    return unversioned(str(value))
+
+
 def variant_tags(run: Run) -> list[str]:
     """Returns the tags that say how a run used its model, such as "chat"."""
-    config = run.config
     options = [
         OPTIONS[name].row.format(unversioned(str(value))) if name in OPTIONS else f"{name}={value}"
         for name, value in non_default_options(run).items()
     ]
+    return [*options, *_other_tags(run)]
+
+
+def setting_tags(run: Run, has_shots: bool = True) -> list[str]:
+    """Returns the tags that stand for no option or template; or those left with no shots."""
+    hidden = (FIXED_TEMPLATE,) if has_shots else (FIXED_TEMPLATE, ONE_SHOT_SET, _SINGLE_TURN)
+    return [tag for tag in _other_tags(run) if tag not in hidden]
+
+
+def _other_tags(run: Run) -> list[str]:
+    config = run.config
     is_fixed = "template" in config.options and not run.description.templates
-    others = {
+    tags = {
         "chat": config.chat,
-        "single turn": not config.multiturn,
+        _SINGLE_TURN: not config.multiturn,
         "system": config.has_system_instruction,
         FIXED_TEMPLATE: is_fixed and asked_block_size(run),
         ONE_SHOT_SET: _has_one_shot_set(run),
         run.wording: run.wording,
         run.variant: run.variant,
     }
-    return [*options, *(tag for tag, applies in others.items() if applies)]
+    return [tag for tag, applies in tags.items() if applies]
 
 
 def system_key(run: Run) -> tuple[object, ...]:

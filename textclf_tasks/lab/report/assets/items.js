@@ -53,19 +53,19 @@ function testsOf(column) {
 const testItem = ([first, second, why, test]) =>
   make("li", {}, make("b", {}, `${first} − ${second}`), make("br", {}), why, make("small", {}, test));
 
-function chooser(label, key, options, chosen) {
-  const select = make("select", { id: `choose-${key}`, oninput: () => { location.hash = address({ [key]: select.value }); } });
+function chooser(label, key, options, chosen, kept = {}) {
+  const select = make("select", { id: `choose-${key}`, oninput: () => { location.hash = address({ ...kept, [key]: select.value }); } });
   fill(select, options, chosen);
   return make("label", {}, `${label} `, select);
 }
 
-const taskChooser = (columns, column) => chooser("Task", "on", columns.map(({ id, title }) => [id, title]), column.id);
+const taskChooser = (columns, column, kept) => chooser("Task", "on", columns.map(({ id, title }) => [id, title]), column.id, kept);
 
 function pairView(board, column, asked) {
   const names = column.names;
   const first = names.includes(asked.a) ? asked.a : names[0];
   const second = names.includes(asked.b) ? asked.b : names.find((name) => name !== first) ?? first;
-  const options = names.map((name) => [name, name]);
+  const [options, both] = [names.map((name) => [name, name]), { a: first, b: second }];
   const test = testsOf(column).find((each) => first !== second && [first, second].every((name) => each.slice(0, 2).includes(name)));
   const runs = [first, second].map((name) => column.scores[name].runs ?? []);
   const [one, other] = runs.map((own) => mistakesOf(own[0]));
@@ -76,8 +76,8 @@ function pairView(board, column, asked) {
   const answer = (name, side, row) => `${name}: ${side.wrong.get(row)?.said ?? "right"}.`;
   return [
     make("h2", { tabindex: -1 }, "Two systems"),
-    make("div", { class: "controls" }, taskChooser(board.columns.filter((each) => each.id), column),
-      chooser("First", "a", options, first), chooser("Second", "b", options, second)),
+    make("div", { class: "controls" }, taskChooser(board.columns.filter((each) => each.id), column, both),
+      chooser("First", "a", options, first, both), chooser("Second", "b", options, second, both)),
     test ? make("ul", { id: "test" }, testItem(test)) : note("These two have no test: choose two rows that are ranked, and have samples."),
     one && other ? [
       make("h3", {}, `The ${rows.length} items on which they differ`),
@@ -89,7 +89,7 @@ function pairView(board, column, asked) {
 }
 
 function hardView(board, column) {
-  const systems = Object.values(column.scores).map((score) => mistakesOf(score.runs[0])).filter(Boolean);
+  const systems = Object.values(column.scores).filter((score) => score.isRanked).map((score) => mistakesOf(score.runs[0])).filter(Boolean);
   const answers = new Map();
   for (const { wrong } of systems) {
     for (const [row, { said }] of wrong) answers.set(row, [...answers.get(row) ?? [], said]);
@@ -105,7 +105,7 @@ function hardView(board, column) {
   return [
     make("h2", { tabindex: -1 }, "Items that nearly all systems miss"),
     make("div", { class: "controls" }, taskChooser(board.columns.filter((each) => each.id && !each.isSuite), column)),
-    make("p", {}, `${rows.length} items are missed by at least four in five of the ${systems.length} systems, each in its first run.`
+    make("p", {}, `${rows.length} items are missed by at least four in five of the ${systems.length} ranked systems, each in its first run.`
       + " Where strong systems agree on another answer, the gold label is often the wrong one."),
     rows.length > 0 && itemList("hard", systems[0].items, rows, remark),
   ];

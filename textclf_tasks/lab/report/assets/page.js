@@ -1,8 +1,8 @@
 // The overview, and which view the address asks for.
 const byId = (id) => document.getElementById(id);
 const CLOSED = { page: "", score: "", on: "", run: "", a: "", b: "" };
-const BOLD = "Bold marks the best, and the rows that are not shown to differ from it: their gap is"
-  + " small enough to come by chance, given these items and how many pairs are tested."
+const BOLD = "Bold marks the rows that may be the best: it runs from the top down to the lowest row"
+  + " that no other is shown to beat."
   + " That does not show them to be equal. AUC-mu, which label bias does not move, is explained with the method."
   + " Choose a score to see what lies behind it.";
 
@@ -43,9 +43,9 @@ const hasWords = (name, filter) => filter.toLowerCase().split(/[\s,]+/).every((w
 
 function scoreCell(cell, column) {
   if (!cell.score) return make("td", {}, cell.text);
-  const link = make("a", { href: address({ score: cell.score, on: column.id }) }, cell.text);
+  const link = make("a", { href: address({ ...CLOSED, score: cell.score, on: column.id }) }, cell.text);
   return make("td", { class: cell.top && "top" }, link,
-    make("small", {}, cell.interval), cell.auc && make("small", {}, cell.auc));
+    make("small", {}, cell.interval), cell.auc && make("small", {}, `AUC-mu ${cell.auc}`));
 }
 
 function plotView(column, asked, filter) {
@@ -87,7 +87,7 @@ function overview(board, tasks, now) {
   const only = tasks.find((column) => column.id === now.task);
   const subject = only ?? tasks.find((column) => column.isSuite)
     ?? tasks.reduce((most, column) => (column.names.length > most.names.length ? column : most));
-  const link = (page, column, text) => make("a", { href: address({ page, on: column.id }) }, text);
+  const link = (page, column, text) => make("a", { href: address({ ...CLOSED, page, on: column.id }) }, text);
   byId("verdict").textContent = (only ?? board).verdict;
   fill(byId("view"), data.boards.map(({ title }) => [title, title]), board.title);
   fill(byId("task"), [["", "All"], ...tasks.map(({ id, title }) => [id, title])], only?.id ?? "");
@@ -108,6 +108,16 @@ function innerView(board, on, now) {
   return on && !on.isSuite && now.page === "hard" && hardView(board, on);
 }
 
+// What the address asks for that this report lacks, if anything.
+function lacking(board, now) {
+  const column = (id) => board.columns.find((each) => each.id === id);
+  if (now.view && now.view !== board.title) return `the view “${now.view}”`;
+  const task = now.on || now.task;
+  if (task && !column(task)) return `the task ${task} in this view`;
+  const name = [now.score, now.a, now.b].find((each) => each && !column(now.on)?.names.includes(each));
+  return name && `a score for ${name} on this task`;
+}
+
 let before = {};
 function show() {
   const now = state();
@@ -115,14 +125,20 @@ function show() {
   const tasks = board.columns.filter((column) => column.id);
   const { id: control } = document.activeElement;
   const focused = document.activeElement.closest("#board th, #score th")?.textContent;
-  const inner = innerView(board, tasks.find((column) => column.id === now.on), now);
+  const missing = lacking(board, now);
+  [shownView, byId("missing").hidden] = [board.title, !missing];
+  byId("missing").textContent = missing ? `This report does not have ${missing}.` : "";
+  const inner = (now.view ?? shownView) === shownView && innerView(board, tasks.find((column) => column.id === now.on), now);
   [byId("score").hidden, byId("overview").hidden] = [!inner, Boolean(inner)];
   if (inner) put(byId("score"), make("p", {}, make("a", { href: address(CLOSED) }, "← The leaderboard")), inner);
   else overview(board, tasks, now);
   // Focus stays on its control, goes to a new view's heading, or back to the link that was taken.
   const links = [...byId(inner ? "score" : "overview").querySelectorAll("a")];
   const left = !inner && before.on && address(before.score ? { score: before.score, on: before.on } : { page: before.page, on: before.on });
-  if (control.startsWith("choose-") && byId(control)?.checkVisibility()) {
+  if (inner && byId(now.part)) {
+    byId(now.part).focus();
+    byId(now.part).scrollIntoView();
+  } else if (control.startsWith("choose-") && byId(control)?.checkVisibility()) {
     byId(control).focus();
   } else if (inner && ["page", "score", "on"].some((key) => now[key] !== before[key])) {
     byId("score").querySelector("h2").focus({ preventScroll: true });
@@ -135,7 +151,7 @@ function show() {
 
 for (const id of ["view", "task", "model"]) {
   byId(id).addEventListener("input", ({ target }) => {
-    history[id === "model" ? "replaceState" : "pushState"](null, "", address({ [id]: target.value }));
+    history[id === "model" ? "replaceState" : "pushState"](null, "", address({ ...CLOSED, [id]: target.value }));
     show();
   });
 }

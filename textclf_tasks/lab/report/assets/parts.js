@@ -18,10 +18,11 @@ function make(tag, attributes, ...children) {
 const present = (parts) => parts.flat(Infinity).filter((part) => part || part === 0);
 const note = (text) => text && make("p", { class: "note" }, text);
 
-// The address holds the whole state.
+// The address holds the whole state. A link names its view, since a later report may open on another.
+let shownView;
 const state = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 function address(changes) {
-  const kept = Object.entries({ ...state(), ...changes }).filter(([, value]) => value);
+  const kept = Object.entries({ ...state(), view: shownView, part: "", ...changes }).filter(([, value]) => value);
   return `#${new URLSearchParams(kept)}`;
 }
 
@@ -37,7 +38,9 @@ function scrolling(label, ...parts) {
 
 function plainTable(label, header, rows, cell = (text) => make("td", { class: text.length > 24 && "prose" }, text)) {
   const line = ([name, ...cells]) =>
-    make("tr", {}, make("th", { scope: "row" }, name), cells.map((each) => cell(each, cells)));
+    cells.length
+      ? make("tr", {}, make("th", { scope: "row" }, name), cells.map((each) => cell(each, cells)))
+      : make("tr", { class: "heading" }, make("th", { scope: "rowgroup", colspan: header.length }, make("span", {}, name)));
   return scrolling(
     label,
     make("thead", {}, make("tr", {}, header.map((name) => make("th", { scope: "col" }, make("span", {}, name))))),

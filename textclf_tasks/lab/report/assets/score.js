@@ -67,6 +67,7 @@ function runView(run, details) {
   return [
     make("h3", {}, details.roc.length ? "Its mistakes, the most confident first" : "Its mistakes"),
     note(`From here on: ${run.name}. ${details.metrics}`),
+    make("p", {}, make("a", { href: address({ part: "matrix" }) }, "Go to its confusion matrix")),
     mistakeList(run),
     details.confused.length > 0 && [
       make("h3", {}, "Most confused pairs"),
@@ -80,7 +81,8 @@ function runView(run, details) {
     ],
     make("h3", {}, "By class"),
     plainTable("Scores by class", ["Class", "Precision", "Recall", "F1", "Items", "AUC"], details.classes),
-    details.confusion && make("div", { class: "matrix" },
+    make("h3", { id: "matrix", tabindex: -1 }, "Confusion matrix"),
+    note(details.confusion.note) ?? make("div", { class: "matrix" },
       plainTable("Confusion matrix", details.confusion.header, details.confusion.rows, shaded)),
     details.roc.length > 0 && curves({ title: "ROC, each class against the rest",
       across: "False positives (%)", up: "True positives (%)", lines: details.roc }),

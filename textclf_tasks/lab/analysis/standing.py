@@ -1,0 +1,67 @@
+"""Sets a user's runs beside the records of our leaderboard, which ship in the package."""
+
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+
+from textclf_tasks.errors import TextclfError
+from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.analysis.subset import calibration_note, limit_runs
+from textclf_tasks.lab.runs.naming import ItemSet, system_key, with_variants
+from textclf_tasks.lab.runs.record import read_run
+from textclf_tasks.lab.runs.run import Run
+
+RECORDS = Path(__file__).resolve().parents[1] / "leaderboard"
+
+
+def is_ours(run: Run) -> bool:
+    return run.path is not None and RECORDS in run.path.parents
+
+
+def _data_of(run: Run) -> ItemSet:
+    return ItemSet.of(run)._replace(n=0, items="")
+
+
+def _setting(run: Run) -> Hashable:
+    return _data_of(run), run.signature.shots
+
+
+def beside_the_leaderboard(runs: Sequence[Run], notes: list[str]) -> list[Run]:
+    """Returns the runs that it can rank and its own like them, on the items that all share."""
+    ours = [read_run(path) for path in sorted(RECORDS.glob("*/*.parquet"))]
+    ours = [run for run in ours if run.signature.split == "test"]
+    settings = set(map(_setting, ours))
+    placed = [run for run in runs if _setting(run) in settings]
+    counts = sorted({run.signature.shots for run in ours if run.signature.shots is not None})
+    has = f"the test items of today's robust tasks, at {' and '.join(map(str, counts))} shots"
+    if not placed:
+        tasks = ", ".join(sorted({run.signature.task for run in runs}))
+        raise TextclfError(
+            f"the leaderboard has {has}, and none of your runs ({tasks}) is like its own. Run:\n"
+            f"  lm_eval --tasks textclf_robust --num_fewshot {counts[-1]} --limit 200 "
+            "--log_samples --output_path my_runs --model hf --model_args pretrained=MODEL"
+        )
+    if left_out := sorted({run.signature.task for run in runs if run not in placed}):
+        notes.append(f"Left out: runs of {', '.join(left_out)}. The leaderboard has {has}.")
+    # A trial on a few items does not shrink the table, once the same run has been made on more.
+    cells = grouped(placed, _cell)
+    placed = [run for run in placed if _size(run) == max(map(_size, cells[_cell(run)]))]
+    wanted = {*map(_setting, placed), *((_data_of(run), None) for run in placed)}
+    chosen = [*placed, *(r for r in ours if _setting(r) in wanted and _cell(r) not in cells)]
+    shared, sizes = [], set()
+    for of_task in grouped(chosen, _data_of).values():
+        size = min(map(_size, of_task))
+        shared += limit_runs(of_task, size, [])
+        sizes |= {size} if max(map(_size, of_task)) > size else set()
+    if sizes:
+        listed = " or ".join(f"{size:,}" for size in sorted(sizes))
+        said = f"The limits differ, so all are ranked on the {listed} items that they share."
+        notes.append(said + calibration_note([run for run in placed if run not in shared]))
+    return with_variants(shared)
+
+
+def _cell(run: Run) -> Hashable:
+    return system_key(run), _setting(run)
+
+
+def _size(run: Run) -> int:
+    return run.signature.n
