@@ -10,6 +10,7 @@ import pytest
 from support.api import Api, completion
 from support.decisions import decision
 from support.harness import FakeLM, manager, signature, simple_evaluate
+from support.runs import make_run
 
 from textclf_tasks import (
     Options,
@@ -20,6 +21,7 @@ from textclf_tasks import (
     read_run,
     sweep,
 )
+from textclf_tasks.lab.analysis.scores import Entry
 from textclf_tasks.lab.report.contents import build_report
 from textclf_tasks.lab.runs.loading import load_runs
 from textclf_tasks.spec.catalog import suite
@@ -180,6 +182,7 @@ def test_the_default_is_four_shots_a_class_and_zero_is_refused(textclf):
     [
         ("textclf_trec_fine_learning", {"mode": "top_logprobs"}, "use --mode generate"),
         (TREC, {"template": "cloze"}, "might name a class"),
+        (TREC, {"per_class": False}, "count the shots by class"),
         (TREC, {"sampler": "nearest"}, "needs a balanced sampler"),
         ("textclf_trec", {"template": "numbered"}, "needs label_words shuffled"),
     ],
@@ -291,3 +294,24 @@ def test_a_curve_counts_shots_by_class_and_has_the_plain_tasks_trained_baseline(
     (chart,) = [c for plot in build_report(["runs"]).plots for c in plot.charts if c.is_over_shots]
     assert (chart.axis, "tfidf_logreg (all data)" in chart.levels) == ("Shots of each class", True)
     assert "2 a class" in textclf("summary", "runs")[1]
+
+
+def test_the_baseline_command_has_the_same_default_and_takes_a_mix_of_tasks(textclf):
+    def cells(*flags):
+        return textclf("baseline", *flags, "--dry_run")[1]
+
+    assert "shots=4" in cells("tfidf_logreg", f"--tasks={TREC}")
+    assert cells("naive_bayes", f"--tasks={TREC},textclf_trec", "--shots=6").count("shots=6") == 2
+    assert "takes no shots cannot learn" in cells("nli", f"--tasks={TREC}")
+
+
+def test_an_option_at_the_top_of_a_task_file_is_sent_to_its_place():
+    head = "class: !function textclf_tasks.harness.task.ClassificationTask\nextends: textclf_demo"
+    Path("own.yaml").write_text(f"task: own\n{head}\nlabel_words: shuffled")
+    with pytest.raises(TextclfError, match="under a line `metadata:`"):
+        load_task("own.yaml")
+
+
+def test_a_score_of_zero_in_one_block_is_as_unsure_as_any():
+    low, high = Entry("a", [make_run("a", 0, TREC, shots=1, limit=20)]).interval
+    assert low == pytest.approx(0) and high > 0.8

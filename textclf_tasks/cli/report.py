@@ -17,7 +17,6 @@ from textclf_tasks.lab.report.tables import ReportTable, TableCell, legend
 from textclf_tasks.spec.fields import as_integer
 
 _COMMA = re.compile(r",(?![^\[]*\])")  # outside the brackets of a row's name
-_MOST_BOARDS = 2  # of one task's shot counts
 
 
 def declare_report(parser: argparse.ArgumentParser) -> None:
@@ -68,7 +67,7 @@ def run_report(arguments: argparse.Namespace) -> None:
 
 def _print_rankings(report: Report) -> None:
     """Prints each board, or the ablation's one table in place of many."""
-    long = [each for each in report.ablations if len(each.shots) > _MOST_BOARDS]
+    long = [each for each in report.ablations if each.is_curve]
     columns = (column for each in long for column in each.columns)
     shown = {each for each in columns if all(entry.is_ranked for entry in each.entries.values())}
     pairs = zip(report.boards, report.tables, strict=True)
@@ -79,6 +78,7 @@ def _print_rankings(report: Report) -> None:
     if tables:
         print_wrapped(legend("*"))
     if len(tables) < len(report.tables):
+        print()
         _print_board(report.ablation_tables[0], published=False)
         print(f"For the ranking and its tests, add a count such as --shots {long[0].shots[-1]}.")
 

@@ -175,8 +175,9 @@ def run_baseline(arguments: argparse.Namespace) -> int:
     settings = {key: given[key] for key in SETTINGS if key in given} | given_settings(arguments)
     shared = *AXES, *RESOURCES, *_STUDY_FLAGS
     baselines = [
-        {"baseline": name, "shots": arguments.shots or BASELINES.get(name).default_shots} | settings
-        for name in listed(arguments.names)
+        {"baseline": name, "shots": arguments.shots} | settings for name in listed(arguments.names)
     ]
-    study = read_study(baselines=baselines, **{key: given[key] for key in shared if key in given})
+    flags = {key: given[key] for key in shared if key in given}
+    # With shots of their own, the baselines need no default of the study's.
+    study = read_study(baselines=baselines, shots=0 if arguments.shots else None, **flags)
     return _run_study(study, arguments)

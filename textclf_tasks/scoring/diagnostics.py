@@ -103,14 +103,14 @@ def warnings_for(
         shares = ", ".join(f"{labels.names[i]} {counts[i] / len(pred):.0%}" for i in top)
         missed = np.flatnonzero(_rarely_predicted(gold, pred, labels))
         rare = ", ".join(labels.names[index] for index in missed[:3]) + (
-            ", ..." if missed[3:].size else ""
+            " and others" if missed[3:].size else ""
         )
         is_raw = signature.calibration == DEFAULTS["calibration"]
         also = ", or calibration=batch or log_batch" if is_raw else ""
         found.append(
             f"predictions collapse onto some of the classes ({shares}), and almost never give "
             f"{rare}. The model probably prefers some label words whatever the text; "
-            f"try another template{also}."
+            f"try {'more shots' if signature.per_class else 'another template'}{also}."
         )
     found += _reply_warnings(description, pred, invalid, unlisted)
     if scores is None or labels.multilabel or not len(scores := _answered(scores)):

@@ -7,6 +7,7 @@ from typing import Any
 
 from textclf_tasks.errors import TextclfError, choose, refuse_table
 from textclf_tasks.spec.fields import Fields, read_yaml
+from textclf_tasks.spec.options import OPTIONS
 from textclf_tasks.spec.task import HARNESS_KEYS, OWN_KEYS, TASK_CLASS, TaskSpec, parse_task
 from textclf_tasks.spec.template import TEMPLATE_KEYS
 
@@ -78,7 +79,10 @@ def task_from_config(config: Mapping[str, Any], path: Path | None) -> TaskSpec:
 
 def _extended(config: Mapping[str, Any], path: Path | None) -> dict[str, Any]:
     """Returns a task's keys, over those of the built-in task that it extends, if any."""
-    fields = Fields(config, HARNESS_KEYS + OWN_KEYS, str(path or config.get("task")))
+    where = str(path or config.get("task"))
+    for key in config.keys() & OPTIONS.keys() - {*HARNESS_KEYS, *OWN_KEYS}:
+        raise TextclfError(f"{key} is an option, so in {where} indent it under a line `metadata:`")
+    fields = Fields(config, HARNESS_KEYS + OWN_KEYS, where)
     if "extends" not in fields:
         return dict(config)
     builtin = builtin_paths()

@@ -360,6 +360,8 @@ class Options:
         template = IN_TURN if values.get("items_per_block") else task.default_template
         options = cls(**{"template": template, **values})
         if options.hides_classes:
+            if values.get("per_class") is False:
+                raise OptionConflict(f"shuffled numbers count the shots by class ({task.name})")
             chosen = (metadata or {}).get("template")
             options = replace(
                 options, template=values["template"] if chosen else NUMBERED, per_class=True
@@ -522,11 +524,11 @@ def conflict_in(options: Options, task: TaskSpec) -> str | None:
 
 def _in_learning(options: Options, task: TaskSpec) -> str | None:
     if options.template != NUMBERED:
-        return "shuffled numbers take no template, since its wording might name a class"
+        return f"shuffled numbers take only the template {NUMBERED}, as another might name a class"
     if task.labels.multilabel:
         return "shuffled numbers need a single-label task"
     if options.mode_info.lists_tokens and len(options.words(task)[0]) > 1:
-        return "top_logprobs reads one token, so it takes 10 numbered classes; use --mode generate"
+        return "top_logprobs reads one token, so at most 10 numbered classes; use --mode generate"
     return None
 
 

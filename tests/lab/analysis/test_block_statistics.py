@@ -136,7 +136,7 @@ def test_compare_gives_the_reports_test_of_the_suite(real_data, textclf, tmp_pat
     (mean,) = found["suites"]
     assert (mean["task"], len(found["comparisons"])) == (group, 6)
     assert (board.mean.task, mean["p"]) == (group, pytest.approx(board.mean.comparisons[0].gap.p))
-    assert f"{group}: the mean of the six tasks" in textclf("compare", *sides)[1]
+    assert f"{group}: the mean of its tasks" in textclf("compare", *sides)[1]
     assert board.mean.entries["a"].auc.value > 0.5
 
 

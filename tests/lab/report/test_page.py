@@ -10,6 +10,7 @@ from support.runs import make_run, save, trained_run
 
 from textclf_tasks import PromptPlan, load_task
 from textclf_tasks.cli.main import main
+from textclf_tasks.lab.runs.identity import Model
 from textclf_tasks.lab.runs.run import RunDetails
 from textclf_tasks.spec.catalog import suite
 
@@ -56,7 +57,8 @@ def demo(tmp_path_factory):
 def six_tasks(real_data, tmp_path_factory):
     pairs = ((LONG, 0.9), ("other", 0.5))
     runs = [make_run(*pair, task, limit=40) for pair in pairs for task in suite()]
-    runs.append(make_run("other", 0.5, "textclf_trec_fine"))
+    runs += [make_run("other", 0.5, f"textclf_{task}_fine", limit=200) for task in ("trec", "20ng")]
+    runs.append(make_run("a third", 0.95, "textclf_sst2", limit=40))
     return written(tmp_path_factory.mktemp("suite"), runs)
 
 
@@ -100,7 +102,7 @@ def test_every_link_leads_to_a_file(page, demo):
     page.goto(demo)
     links = page.locator("#files a").evaluate_all("links => links.map(link => link.href)")
     files = [Path(unquote(urlsplit(link).path)) for link in links]
-    assert {".csv", ".tex", ".md", ".json", ".svg"} == {file.suffix for file in files}
+    assert {".csv", ".tex", ".md", ".json", ".svg", ".pdf"} == {file.suffix for file in files}
     assert all(file.is_file() for file in files)
 
 
@@ -258,7 +260,7 @@ def test_the_items_that_nearly_all_miss(page, priced):
     page.get_by_role("link", name="nearly all systems miss").press("Enter")
     page.wait_for_selector("#hard")
     assert page.locator("#hard .text").all_inner_texts() == [item.text for item in ITEMS[90:]]
-    assert f"Gold: {ITEMS[90].label}. 4 of 4 miss it, and 4 say" in page.inner_text("#hard")
+    assert f"Gold: {ITEMS[90].label}. 3 of 3 miss it, and 3 say" in page.inner_text("#hard")
     assert fits(page)
 
 
@@ -290,3 +292,81 @@ def test_legends_are_not_cut_off(page, demo):
     boxes = [each.bounding_box() for each in page.locator("#plot .rows text, #plot svg").all()]
     assert len(boxes) > 4
     assert all(0 <= box["x"] <= PHONE["width"] - box["width"] for box in boxes)
+
+
+def test_the_best_system_is_named_with_its_cost_when_it_is_the_cheapest(page, tmp_path):
+    sizes = {"small": (0.9, 10**6), "large": (0.5, 10**9)}
+    runs = [replace(make_run(n, s), details=RunDetails(size)) for n, (s, size) in sizes.items()]
+    page.goto(written(tmp_path, runs))
+    page.locator("#task").select_option("textclf_demo")
+    assert "as good as the best, small, at 1M." in page.inner_text(".cheapest")
+
+
+def test_changing_the_task_keeps_both_systems(page, six_tasks):
+    page.goto(f"{six_tasks}#page=pair&on=textclf_trec")
+    page.locator("#choose-on").select_option("textclf_sst2")
+    page.wait_for_url("**on=textclf_sst2**")
+    assert page.inner_text("#test b") == f"{LONG} \u2212 other"
+
+
+def test_only_ranked_systems_count_towards_the_items_that_all_miss(page, tmp_path):
+    constant = replace(make_run("majority", 1), model=Model("majority", "baseline"))
+    runs = [make_run("a", 0.8), make_run("b", 0.9), constant, trained_run("svm", 1)]
+    page.goto(written(tmp_path, runs) + "#page=hard&on=textclf_demo")
+    assert page.locator("#hard .text").all_inner_texts() == [item.text for item in ITEMS[90:]]
+
+
+def test_a_link_opens_the_same_score_once_there_are_more_shot_counts(page, tmp_path):
+    page.goto(written(tmp_path, [make_run("a", 0.6, shots=2)]))
+    link = page.get_by_role("link", name="60.0").evaluate("link => link.href")
+    written(tmp_path, [make_run("a", 0.9, shots=4)])
+    page.goto(link)
+    page.reload()
+    assert page.inner_text("#score h2").startswith("a: 60.0")
+    assert page.locator("#missing").is_hidden()
+
+
+@pytest.mark.parametrize(
+    ("asked", "said"),
+    [
+        ("view=8-shot&score=best&on=textclf_demo", "the view \u201c8-shot"),
+        ("score=best&on=textclf_trec", "the task textclf_trec"),
+        ("score=gone&on=textclf_demo", "a score for gone"),
+    ],
+)
+def test_a_link_to_what_is_missing_says_so_and_opens_no_other_score(page, demo, asked, said):
+    page.goto(f"{demo}#{asked}")
+    assert said in page.inner_text("#missing") and page.locator("#score").is_hidden()
+    page.get_by_role("link", name="60.0").click()
+    page.wait_for_selector("#missing", state="hidden")
+
+
+def test_long_class_names_stay_in_their_cells_of_the_matrix(page, six_tasks):
+    page.goto(f"{six_tasks}#score=other&on=textclf_20ng_fine")
+    page.get_by_role("link", name="confusion matrix").click()
+    page.wait_for_selector("h3:focus:text('Confusion matrix')")
+    page.reload()
+    assert 0 <= page.locator("#matrix").bounding_box()["y"] < PHONE["height"]
+    spills = """cells => cells.filter(cell => {
+        const text = document.createRange();
+        text.selectNodeContents(cell);
+        const [inner, outer] = [text, cell].map(each => each.getBoundingClientRect());
+        return inner.right > outer.right + 1 || inner.bottom > outer.bottom + 1;
+    }).length"""
+    assert page.locator(".matrix th").evaluate_all(spills) == 0
+    assert "comp.sys.ibm.pc.hardware" in page.inner_text(".matrix tbody") and fits(page)
+
+
+def test_a_matrix_of_fifty_classes_is_said_to_be_left_out(page, six_tasks):
+    page.goto(f"{six_tasks}#score=other&on=textclf_trec_fine")
+    assert "50 classes is too large" in page.inner_text("#matrix + p")
+
+
+def test_the_last_column_of_the_exposure_table_shows_whole(real_data, page, tmp_path):
+    runs = [make_run(LONG, 0.8, "textclf_sst2", limit=100, split=s) for s in ("train", "test")]
+    page.goto(written(tmp_path, runs))
+    page.get_by_text("Signs of training").click()
+    frame = page.get_by_role("group", name="Signs of training")
+    frame.evaluate("frame => frame.scrollLeft = 9999")
+    name, *_, last = (each.bounding_box() for each in frame.locator("tbody tr > *").all())
+    assert name["x"] + name["width"] <= last["x"] + 1 <= PHONE["width"] - last["width"]

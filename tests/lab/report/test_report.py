@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -16,6 +15,7 @@ from support.runs import make_run, save
 
 from textclf_tasks import load_corpus, load_task, sweep
 from textclf_tasks.lab.analysis.scores import Entry
+from textclf_tasks.lab.analysis.standing import RECORDS
 from textclf_tasks.lab.analysis.triage import Automation
 from textclf_tasks.lab.report.contents import build_report
 from textclf_tasks.lab.report.other_tables import automation_tables
@@ -53,13 +53,8 @@ def test_close_models_tie_and_distant_ones_do_not(tmp_path):
     )
     report = build_report([tmp_path])
     ranked = [(e.system, e.rank, e.is_top) for e in entries(report).values()]
-    assert ranked == [
-        ("a", 1, True),
-        ("b", 1, True),
-        ("c", 1, True),
-        ("d", 4, False),
-    ]
-    # On its own a beats c, but not after the correction.
+    assert ranked == [("a", 1, True), ("b", 2, True), ("c", 3, False), ("d", 4, False)]
+    # That rules c out as the best, though it does not count among all the pairs.
     a_and_c = report.boards[0].tasks["textclf_demo"].comparisons[1]
     assert a_and_c.gap.p == pytest.approx(stats.binomtest(0, 6).pvalue)
     assert a_and_c.p_holm == pytest.approx(3 * a_and_c.gap.p)
@@ -180,8 +175,8 @@ def test_names_stay_text_in_every_format(written):
     assert f"'{HOSTILE}" in {row["name"] for row in rows}
     escaped = r"=&lt;script&gt;alert(1)&lt;b&gt; a\_b\|c \$x\$ 100% \\input{x} \[y\](z)"
     assert f"| {escaped} | 60.0 [50.2, 69.1] rank 2" in (written / "leaderboard.md").read_text()
-    for plot in ("board-1", "shots-1"):
-        assert "&lt;script&gt;" in (written / "plots" / f"{plot}.svg").read_text()
+    assert "&lt;script&gt;" in (written / "plots" / "ablation-textclf_demo.svg").read_text()
+    assert escaped in (written / "ablation.md").read_text()
 
 
 def test_the_latex_compiles(written):
@@ -189,7 +184,8 @@ def test_the_latex_compiles(written):
         pytest.skip("pdflatex is not installed")
     assert r"best & \textbf{90.0}" in (written / "leaderboard.tex").read_text()
     paper = r"\documentclass{article}\usepackage{booktabs,graphicx}"
-    paper += r"\begin{document}\input{leaderboard}\end{document}"
+    paper += r"\begin{document}\input{leaderboard}\input{ablation}\end{document}"
+    paper = paper.replace(r"\end", r"\includegraphics{plots/ablation-textclf_demo}\end")
     (written / "paper.tex").write_text(paper)
     finished = subprocess.run(
         ["pdflatex", "-interaction=nonstopmode", "paper"], cwd=written, capture_output=True
@@ -197,9 +193,10 @@ def test_the_latex_compiles(written):
     assert finished.returncode == 0, finished.stdout.decode()
 
 
-def test_the_figures_are_well_formed_and_need_no_extra(textclf, written, tmp_path, monkeypatch):
+def test_the_figures_are_well_formed_without_the_extra(textclf, written, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert textclf("report", written / "runs", "--output", tmp_path)[0] == 0
+    status, output = textclf("report", written / "runs", "--output", tmp_path)
+    assert (status, 'pip install ".[report]"' in output) == (0, True)
     figures = [ElementTree.parse(path) for path in (tmp_path / "plots").iterdir()]
     assert len(figures) > 1
     assert all(HOSTILE in figure.getroot().itertext() for figure in figures)
@@ -220,7 +217,7 @@ def test_another_metric_can_rank_a_task_outside_the_suite(tmp_path):
             "a leads with 90.0, and its lead of 30.0 over b is real; it beats the majority",
         ),
         ((0.6, 0.6), "a and b share first place with 60.0; a beats"),
-        ((0.62, 0.6), "a is first with 62.0, but is not shown to differ from b; it beats"),
+        ((0.62, 0.6), "a is first with 62.0, but b may be as good; it beats"),
         ((0.3,), "a scores 30.0, with nothing to rank it against; it is not shown to beat"),
         ((0.2,), "it does not beat the majority class"),
     ],
@@ -314,7 +311,7 @@ def test_six_tasks_that_no_row_has_whole_get_no_mean(real_data, textclf, tmp_pat
 
 
 def test_a_baseline_that_ran_again_beside_its_old_records_keeps_one_row(real_data, tmp_path):
-    stored = Path(__file__).parents[3] / "benchmarks" / "leaderboard" / "runs" / "tfidf_svm"
+    stored = RECORDS / "tfidf_svm"
     shutil.copytree(stored, tmp_path / "tfidf_svm")
     sweep(
         baselines=[{"baseline": "tfidf_svm", "shots": 6}],

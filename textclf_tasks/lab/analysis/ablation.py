@@ -50,6 +50,11 @@ class Ablation:
         return sorted({shots for row in self.rows for shots in row.entries})
 
     @property
+    def is_curve(self) -> bool:
+        """Whether it has too many shot counts for a ranking at each to be read."""
+        return len(self.shots) > 2
+
+    @property
     def varied(self) -> list[str]:
         """The settings of which some model has several values."""
         by_model = grouped(self.rows, lambda row: row.model).values()

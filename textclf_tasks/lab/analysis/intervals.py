@@ -191,8 +191,10 @@ def interval_from_error(
 
 def interval(score: ScoreOverSeeds) -> tuple[float, float]:
     """Returns the score's 95% interval, over items or blocks, and seeds."""
-    error = _Variance(score).half_width(ALPHA) / _Z
-    return interval_from_error(score.value, error, score.mean.effective_size)
+    variance, size = _Variance(score), score.mean.effective_size
+    if score.has_blocks:  # It serves a score of 0 or 1, which few blocks can give by chance.
+        size *= (_Z / special.stdtrit(variance.dfs[0], ALPHA / 2)) ** 2
+    return interval_from_error(score.value, variance.half_width(ALPHA) / _Z, size)
 
 
 @dataclass(frozen=True)

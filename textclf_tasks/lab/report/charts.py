@@ -107,8 +107,11 @@ def styles_of(plots: Sequence[Plot]) -> dict[str, int]:
     return {name: number for number, name in enumerate(dict.fromkeys(names))}
 
 
-def _levels(column: Ranking) -> dict[str, float]:
-    return {} if column.majority is None else {"majority class": column.majority}
+def levels_of(column: Ranking, with_trained: bool = True) -> dict[str, float]:
+    """Returns the scores to draw across a chart: the majority class, and the best on all data."""
+    levels = {} if column.majority is None else {"majority class": column.majority}
+    trained = list(column.supervised.values())[:1] if with_trained else []
+    return levels | {entry.name: entry.value for entry in trained}
 
 
 def _over_shots(boards: Sequence[Board]) -> Iterator[Chart]:
@@ -127,11 +130,10 @@ def _over_shots(boards: Sequence[Board]) -> Iterator[Chart]:
         if len({shots for line in lines.values() for shots, _ in line}) < 2:
             continue
         first = points[0][2]
-        trained = {e.name: e.value for e in list(first.supervised.values())[:1]}
         title = first.title + (f", {i.n:,} {i.split} items" if (i := first.items) else "")
         longest = sorted(lines.items(), key=lambda pair: (-len(pair[1]), -pair[1][-1][1].value))
         axis = shots_title(per_class)
-        yield Chart(axis, title, [c for *_, c in points], dict(longest), _levels(first) | trained)
+        yield Chart(axis, title, [c for *_, c in points], dict(longest), levels_of(first))
 
 
 def _of_column(column: Ranking, notes: list[str]) -> Iterator[Chart]:
@@ -146,7 +148,7 @@ def _of_column(column: Ranking, notes: list[str]) -> Iterator[Chart]:
         found[axis] = {entry.name: [(costs[entry], entry)] for entry in by_score}
     for axis, lines in found.items():
         if len({x for line in lines.values() for x, _ in line}) > 1:
-            yield Chart(axis, column.title, [column], lines, _levels(column))
+            yield Chart(axis, column.title, [column], lines, levels_of(column, with_trained=False))
 
 
 def _steps(column: Ranking, notes: list[str]) -> Lines:

@@ -113,7 +113,8 @@ def _gap(gap: TrainingGap) -> dict[str, Any]:
         }
         | dict(zip(("first_score", "second_score"), gap.scores, strict=True))
         | _test(gap.comparison)
-        | {"failed": False, "n_train": gap.train_items, "detectable": gap.detectable}
+        | {"failed": False, "auc_mu": None, "share_changed": None}
+        | {"n_train": gap.train_items, "detectable": gap.detectable}
         | {"outcome": gap.outcome}
         | dict.fromkeys(("test", "low", "high", "differs", "detectable") if gap.objection else ())
     )

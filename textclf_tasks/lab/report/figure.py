@@ -8,13 +8,14 @@ from typing import Any
 
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.analysis.ablation import Ablation, AblationRow, setting_order
-from textclf_tasks.lab.report.charts import shots_title
+from textclf_tasks.lab.report.charts import levels_of, shots_title
 from textclf_tasks.lab.report.svg import COLOURS, GREY
 from textclf_tasks.lab.report.tables import metric_title
 
 MODEL, MOST_PANELS, _ACROSS = "model", 24, 3
 _COLOURS = [each.replace("currentColor", "black") for each in COLOURS]
 _LINES = (("-", "o"), ("--", "s"), (":", "^"), ("-.", "D"))  # each with its marker
+_LEVELS = ("-", "--")
 _COLUMN, _PAGE = 3.3, 6.8  # inches, in a paper of two columns
 _STYLE: Any = {
     "font.size": 8,
@@ -104,8 +105,8 @@ def _figure(ablation: Ablation, layout: Layout) -> Any:
                 axes.vlines(places, low, high, color=colour, alpha=0.4)
             values = [100 * entry.value for entry in entries]
             axes.plot(places, values, color=colour, linestyle=dashes, marker=marker)
-        if ablation.column.majority is not None:
-            axes.axhline(100 * ablation.column.majority, color=GREY, linewidth=0.6, zorder=0)
+        for level, dashes in zip(levels_of(ablation.column).values(), _LEVELS, strict=False):
+            axes.axhline(100 * level, color=GREY, linewidth=0.6, linestyle=dashes, zorder=0)
         axes.set_title(textwrap.fill(title, int(14 * width / across)))
         axes.set_xticks(range(len(shots)), list(map(str, shots)))
         axes.set_xlabel(shots_title(ablation.per_class))
@@ -127,6 +128,6 @@ def _key(ablation: Ablation, layout: Layout) -> dict[str, Any]:
         key[label(layout.colour, value)] = Line2D([], [], color=colour, linewidth=2.5)
     for value, (dashes, marker) in zip(layout.values(layout.line), _LINES, strict=False):
         key[label(layout.line, value)] = Line2D([], [], color="black", ls=dashes, marker=marker)
-    if ablation.column.majority is not None:
-        key["majority class"] = Line2D([], [], color=GREY, linewidth=0.6)
+    for name, dashes in zip(levels_of(ablation.column), _LEVELS, strict=False):
+        key[name] = Line2D([], [], color=GREY, linewidth=0.6, linestyle=dashes)
     return key

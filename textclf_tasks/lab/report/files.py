@@ -66,8 +66,8 @@ def _figures(report: Report) -> tuple[dict[str, Figure], list[str]]:
         for suffix, content in draw(each).items():
             title = f"{each.column.title} across the shots, for a paper ({suffix.upper()})"
             figures[f"{stem}.{suffix}"] = Figure(title, content)
-    # A ranking of one model's settings has nothing to add to their figure.
-    drawn = {column for each in ablations if each.varied for column in each.columns}
+    # A plot for each count of shots has nothing to add to such a figure.
+    drawn = {c for each in ablations if each.varied or each.is_curve for c in each.columns}
     return figures | figures_of(report, drawn), []
 
 

@@ -123,6 +123,7 @@ def setting_tags(run: Run, has_shots: bool = True) -> list[str]:
 def _other_tags(run: Run) -> list[str]:
     config = run.config
     is_fixed = "template" in config.options and not run.description.templates
+    is_fixed = is_fixed and not run.signature.per_class  # Shuffled numbers have one template.
     tags = {
         "chat": config.chat,
         _SINGLE_TURN: not config.multiturn,

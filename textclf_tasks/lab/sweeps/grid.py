@@ -25,6 +25,8 @@ from textclf_tasks.spec.task import ALL, TaskSpec
 
 MAX_CELLS = 100_000
 
+_CANNOT_LEARN = "a baseline that takes no shots cannot learn shuffled numbers"
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -109,7 +111,8 @@ def build_grid(study: Study) -> Grid:
                     left_out[f"{sampler} needs a language model, and so serves no baseline"] = None
                     continue
                 if shots == 0 and chosen.hides_classes:
-                    left_out[f"{NOTHING_TO_LEARN} ({task.name})"] = None
+                    why = NOTHING_TO_LEARN if isinstance(system, Prompted) else _CANNOT_LEARN
+                    left_out[f"{why} ({task.name})"] = None
                     continue
                 cell = Cell(
                     system,

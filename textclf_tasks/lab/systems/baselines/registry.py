@@ -49,10 +49,6 @@ class BaselinePlugin(Plugin):
         return self.is_builtin and "ngrams" in self.declared
 
     @property
-    def default_shots(self) -> str:
-        return "0" if self.zero_shot and ALL not in self.learns_from else ALL
-
-    @property
     def defaults(self) -> dict[str, Any]:
         return {key: v[0] if isinstance(v, tuple) else v for key, v in self.declared.items()}
 
