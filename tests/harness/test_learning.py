@@ -296,13 +296,14 @@ def test_a_curve_counts_shots_by_class_and_has_the_plain_tasks_trained_baseline(
     assert "2 a class" in textclf("summary", "runs")[1]
 
 
-def test_the_baseline_command_has_the_same_default_and_takes_a_mix_of_tasks(textclf):
+def test_the_baseline_command_has_the_same_default_and_takes_a_mix_of_tasks(encoders, textclf):
     def cells(*flags):
         return textclf("baseline", *flags, "--dry_run")[1]
 
     assert "shots=4" in cells("tfidf_logreg", f"--tasks={TREC}")
     assert cells("naive_bayes", f"--tasks={TREC},textclf_trec", "--shots=6").count("shots=6") == 2
-    assert "takes no shots cannot learn" in cells("nli", f"--tasks={TREC}")
+    encoder = f"--encoder={encoders['plain']}"
+    assert "takes no shots cannot learn" in cells("masked_lm", encoder, f"--tasks={TREC}")
 
 
 def test_an_option_at_the_top_of_a_task_file_is_sent_to_its_place():

@@ -11,6 +11,7 @@ from textclf_tasks.lab.runs.naming import (
     model_name,
     non_default_options,
     option_of,
+    setting_tags,
     system_key,
     system_names,
 )
@@ -47,9 +48,11 @@ def one_side(
     side: str, runs: Sequence[Run], filters: Filters, names: Names, every: Sequence[Run]
 ) -> list[Run]:
     """Returns a side of a comparison. An option that is not named stays at its default."""
+    by_option = any(OPTIONS[key].row for key in filters.keys() & OPTIONS.keys())
     for key, wanted in filters.items():
         where = f"for side {side} (write --{key} A B for one on each side)"
-        rows = grouped(runs, lambda run: names[system_key(run)]) if key == "model" else {}
+        names_a_row = key == "model" and ("[" in wanted or not by_option)
+        rows = grouped(runs, lambda run: names[system_key(run)]) if names_a_row else {}
         if wanted in rows:
             fixed = rows.get(f"{wanted} [{FIXED_TEMPLATE}]", []) if "template" in filters else []
             runs = rows[wanted] + fixed
@@ -58,8 +61,8 @@ def one_side(
                 runs += rows.get(f"{wanted} [{ONE_SHOT_SET}]", [])
         else:
             runs = _matching(runs, key, wanted, names, every, where)
-    if any(OPTIONS[key].row for key in filters.keys() & OPTIONS.keys()):
-        others = {run: non_default_options(run).keys() - filters.keys() for run in runs}
+    if by_option:
+        others = {r: {*non_default_options(r), *setting_tags(r)} - filters.keys() for r in runs}
         plain = {run.model.key for run in runs if not others[run]}
         runs = [run for run in runs if not (others[run] and run.model.key in plain)]
     return sorted(runs, key=lambda run: run.signature.task)

@@ -15,7 +15,7 @@ from textclf_tasks.lab.report.tables import metric_title
 MODEL, MOST_PANELS, _ACROSS = "model", 24, 3
 _COLOURS = [each.replace("currentColor", "black") for each in COLOURS]
 _LINES = (("-", "o"), ("--", "s"), (":", "^"), ("-.", "D"))  # each with its marker
-_LEVELS = ("-", "--")
+_LEVELS: Any = ("-", "--")
 _COLUMN, _PAGE = 3.3, 6.8  # inches, in a paper of two columns
 _STYLE: Any = {
     "font.size": 8,
