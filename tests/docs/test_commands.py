@@ -23,7 +23,12 @@ from textclf_tasks.lab.runs.loading import load_runs
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_data", "own_plugins")]
 
-MODELS = ("openai-community/gpt2", "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
+MODELS = (
+    "openai-community/gpt2",
+    "distilbert/distilgpt2",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "HuggingFaceTB/SmolLM2-135M",
+)
 SET_UP = ("make", "pip", "source", "export", "llama-server")
 # A guide that goes on from another's files runs after it.
 FOLLOWS = {

@@ -6,10 +6,12 @@ import pytest
 from support.manual import ROOT
 
 from textclf_tasks import load_corpus, load_task, read_run
+from textclf_tasks.lab.analysis.standing import RECORDS
 from textclf_tasks.lab.report.data import score_rows
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_data")]
 FOLDER = ROOT / "benchmarks" / "leaderboard"
+PATHS = [*FOLDER.rglob("*.parquet"), *RECORDS.rglob("*.parquet")]
 
 
 @pytest.fixture(scope="module")
@@ -23,14 +25,14 @@ def report(script):
 
 
 def test_every_record_of_a_current_task_verifies(textclf):
-    current = [path for path in FOLDER.rglob("*.parquet") if "20ng" not in path.name]
+    current = [path for path in PATHS if "20ng" not in path.name]
     status, printed = textclf("verify", *current)
     assert (status, f"Runs: {len(current)} passed." in printed) == (0, True)
 
 
 def test_the_records_of_20ngs_version_1_open_with_their_scores_and_its_gold_labels():
     gold = {item.id: item.label for item in load_corpus(load_task("textclf_20ng")).items("test")}
-    runs = [read_run(path) for path in FOLDER.rglob("*20ng*.parquet")]
+    runs = [read_run(path) for path in PATHS if "20ng" in path.name]
     for run in runs:
         assert run.signature.version == 1
         assert [run.description.labels.names[n] for n in run.gold] == [gold[i] for i in run.ids]

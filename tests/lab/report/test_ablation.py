@@ -52,7 +52,8 @@ def test_the_settings_that_vary_are_its_rows_and_the_shots_its_columns(runs, tex
 def test_the_figure_has_a_panel_for_each_model_and_every_line_starts_with_no_shots(runs):
     (ablation,) = build_report([runs]).ablations
     first, second = _figure(ablation, Layout(ablation)).axes
-    assert (first.get_title(), second.get_title(), first.get_ylabel()) == ("a", "b", "Accuracy (%)")
+    assert (first.get_title(), second.get_title()) == ("a", "b")
+    assert first.get_ylabel() == "Accuracy on Demo (%)"
     *lines, _majority = second.get_lines()
     expected = [[100 * accuracy(*each, k) for k in (0, 1, 4)] for each in SETTINGS[4:]]
     assert [list(line.get_ydata()) for line in lines] == list(map(pytest.approx, expected))

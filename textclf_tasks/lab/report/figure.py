@@ -112,7 +112,8 @@ def _figure(ablation: Ablation, layout: Layout) -> Any:
         axes.set_xlabel(shots_title(ablation.per_class))
         if number % across == 0:
             metric = metric_title(ablation.metric)
-            axes.set_ylabel(f"{metric[0].upper()}{metric[1:]} (%)")
+            label = f"{metric[0].upper()}{metric[1:]} on {ablation.column.title} (%)"
+            axes.set_ylabel(textwrap.fill(label if ablation.column.items else "Suite mean (%)", 30))
     figure.legend(list(key.values()), list(key), loc="outside upper center", ncols=in_a_row)
     return figure
 
