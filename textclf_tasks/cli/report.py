@@ -9,6 +9,7 @@ from textclf_tasks.cli.arguments import add_filter_flags, add_flag, add_include_
 from textclf_tasks.cli.standing import print_standing
 from textclf_tasks.cli.terminal import echo, print_table, print_wrapped, warn
 from textclf_tasks.errors import TextclfError
+from textclf_tasks.lab.analysis.ablation import varied_in
 from textclf_tasks.lab.analysis.filters import FILTERS
 from textclf_tasks.lab.analysis.triage import as_target
 from textclf_tasks.lab.report.contents import Report, build_report
@@ -62,7 +63,9 @@ def run_report(arguments: argparse.Namespace) -> None:
         _print_board(table, published=False)
     warn(*contents.notes, *unwritten)
     if arguments.output:
-        echo(f"Open {Path(arguments.output) / 'index.html'}")
+        folder = Path(arguments.output)
+        also = f", or put {folder / 'ablation.tex'} in a paper" if contents.ablations else ""
+        echo(f"Open {folder / 'index.html'}{also}")
 
 
 def _print_rankings(report: Report) -> None:
@@ -81,6 +84,9 @@ def _print_rankings(report: Report) -> None:
         print()
         _print_board(report.ablation_tables[0], published=False)
         print(f"For the ranking and its tests, add a count such as --shots {long[0].shots[-1]}.")
+    elif "template" in varied_in(report.ablations):  # A ranking averages them.
+        print()
+        _print_board(report.ablation_tables[0], published=False)
 
 
 def _print_board(table: ReportTable, published: bool) -> None:

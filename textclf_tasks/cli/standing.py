@@ -12,6 +12,10 @@ from textclf_tasks.lab.report.verdict import board_verdict
 from textclf_tasks.lab.runs.formatting import points, span
 
 MOST_ROWS = 18  # of all the boards together
+_ADVICE = {
+    FlagKind.NO_SAMPLES: ", so run lm_eval with --log_samples",
+    FlagKind.ROUGH: ", so raise --limit",
+}
 
 
 def print_standing(boards: Sequence[Board]) -> None:
@@ -46,9 +50,7 @@ def _users_place(board: Board) -> str:
     said += f"{points(entry.value)} {span(*entry.interval)}".strip()
     said += f", and is {entry.rank} of {len(column.tested)}." if entry.rank else ", and no rank."
     flags = (flag for each in board.entries if each.system == name for flag in each.flags)
-    worded = {flag.kind: str(flag) for flag in flags if flag.kind is not FlagKind.ROUGH}
-    if FlagKind.NO_SAMPLES in worded:
-        worded[FlagKind.NO_SAMPLES] += ", so run lm_eval with --log_samples"
+    worded = {flag.kind: str(flag) + _ADVICE.get(flag.kind, "") for flag in flags}
     return said + (f" Its flags: {'; '.join(worded.values())}." if worded else "")
 
 
@@ -57,8 +59,8 @@ def _rows(board: Board, titles: Sequence[str], most: int) -> Iterator[list[str] 
     names, theirs = board.systems(), _users_rows(board)
     anchors = [0, *map(names.index, theirs)]
 
-    def distance(name: str) -> tuple[int, bool]:
-        return min(abs(names.index(name) - each) for each in anchors), name != names[0]
+    def distance(name: str) -> tuple[int, int]:
+        return min(abs(names.index(name) - each) for each in anchors), names.index(name)
 
     kept = set(sorted(names, key=distance)[:most])
     columns = {column.title: column for column in board.columns}
@@ -67,7 +69,7 @@ def _rows(board: Board, titles: Sequence[str], most: int) -> Iterator[list[str] 
         has_rank = [not board.mean or title == board.mean.title for title in titles]
         yield [f"> {name}" if name in theirs else name, *map(_cell, entries, has_rank)]
     if len(kept) < len(names):
-        yield f"... and {len(names) - len(kept)} more, which --output shows"
+        yield f"({len(names) - len(kept)} rows far from yours are not shown; --output has them)"
 
 
 def _cell(entry: Entry | None, has_rank: bool) -> str:

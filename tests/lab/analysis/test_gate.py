@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from support.runs import make_run, save
 
+from textclf_tasks.lab.runs.run import decided
+
 
 @pytest.fixture
 def gate(textclf, tmp_path):
@@ -37,7 +39,7 @@ def test_a_model_that_lost_only_its_auc_mu_fails(gate, flag):
     ("accuracy", "flag", "status", "verdict"),
     [
         (0.78, "--within=10", 0, "Passed: A is shown to be no more than 10 points worse than B."),
-        (0.99, "--within=1", 0, "Passed: A is shown to be no more than 1 points worse than B."),
+        (0.99, "--within=1", 0, "Passed: A is shown to be no more than 1 point worse than B."),
         (0.78, "--within=3", 1, "Failed: these items cannot show that A is within 3 points of B."),
         (0.78, "--fail_if_worse=3", 0, "more than 3 points worse than B, but it may be."),
         (0.5, "--within=3", 1, "Failed: A is shown to be more than 3 points worse than B."),
@@ -73,3 +75,9 @@ def test_the_json_has_the_verdict_and_both_gaps(capsys, tmp_path):
     (test,) = printed["comparisons"]
     assert (test["failed"], test["difference"], test["share_changed"]) == (True, 0, 0)
     assert test["auc_mu"]["high"] < -0.02 and "Failed" in printed["verdict"]
+
+
+def test_a_calibration_is_not_failed_for_an_auc_mu_that_it_cannot_change(gate):
+    raw = constant("a", 3)
+    calibrated = decided(replace(make_run("a", 1, calibration="log_batch"), scores=raw.scores))
+    assert gate(calibrated, raw, "--within=1")[0] == 0

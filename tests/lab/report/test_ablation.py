@@ -100,3 +100,16 @@ def test_a_fully_trained_baseline_has_no_count_of_shots(textclf, tmp_path):
     textclf("report", tmp_path, "--output", tmp_path / "report")
     shots = pd.read_csv(tmp_path / "report/leaderboard.csv").set_index("name").shots
     assert (shots["a"].tolist(), shots["svm"].isna().all()) == ([0, 6], True)
+
+
+def test_a_setting_that_no_longer_varies_is_still_named(runs):
+    report = build_report([runs], filters={"calibration": ["log_batch"], "model": ["a"]})
+    assert [row.model for row in report.ablations[0].rows] == ["a [log_batch]"] * 2
+
+
+def test_two_templates_are_compared_at_the_default_calibration(textclf, tmp_path):
+    for template, calibration in product(("cloze", "minimal"), ("none", "log_batch")):
+        score = 0.7 if (template, calibration) == ("cloze", "none") else 0.5
+        save(tmp_path, make_run("a", score, template=template, calibration=calibration))
+    assert "A - B: 20.0" in textclf("compare", tmp_path, "--template=cloze,minimal")[1]
+    assert "a      cloze     none         70.0" in textclf("report", tmp_path)[1]

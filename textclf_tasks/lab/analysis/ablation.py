@@ -1,7 +1,7 @@
 """Lays a task's scores out as an ablation: a row for each model and setting, across the shots."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.analysis.leaderboard import Board
@@ -10,6 +10,7 @@ from textclf_tasks.lab.analysis.scores import Entry
 from textclf_tasks.lab.runs.naming import (
     Names,
     needs_shots,
+    non_default_options,
     option_of,
     setting_tags,
     system_key,
@@ -78,8 +79,19 @@ def ablations_of(boards: Sequence[Board], models: Names) -> list[Ablation]:
         columns = [column for _, column in pairs]
         ablation = Ablation(columns, per_class, _rows(columns, models))
         if ablation.varied or any(len(row.entries) > 1 for row in ablation.rows):
-            ablations.append(ablation)
+            varied = ablation.varied
+            ablations.append(replace(ablation, rows=[_named(row, varied) for row in ablation.rows]))
     return ablations
+
+
+def _named(row: AblationRow, varied: Sequence[str]) -> AblationRow:
+    """Adds to the model's name each setting that has no column, and is not at its default."""
+    *_, last = row.entries.values()
+    options = (name for name in non_default_options(last.runs[0]) if name in row.settings)
+    tags = [OPTIONS[name].row.format(row.settings[name]) for name in options if name not in varied]
+    tags += [] if OTHER in varied else setting_tags(last.runs[0])
+    is_named = not tags or row.model == last.system
+    return row if is_named else replace(row, model=f"{row.model} [{', '.join(tags)}]")
 
 
 def _by_template(column: Ranking) -> Iterator[Entry]:

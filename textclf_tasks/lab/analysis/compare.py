@@ -37,13 +37,14 @@ class TaskComparison:
 
     @property
     def share_changed(self) -> float:
-        """The share of items whose predictions differ, between like runs where there are any."""
+        """The share of items whose predictions differ, run by run if the sides have like runs."""
 
         def repeat(run: Run) -> Hashable:
             return run.template_name, run.signature.seed, run.signature.order
 
         pairs = list(product(self.first.runs, self.second.runs))
-        pairs = [(a, b) for a, b in pairs if repeat(a) == repeat(b)] or pairs
+        if set(map(repeat, self.first.runs)) == set(map(repeat, self.second.runs)):
+            pairs = [(a, b) for a, b in pairs if repeat(a) == repeat(b)]
         return fmean((a.pred != b.pred).reshape(len(a.ids), -1).any(1).mean() for a, b in pairs)
 
 

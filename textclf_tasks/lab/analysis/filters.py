@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from textclf_tasks.errors import unknown
+from textclf_tasks.errors import TextclfError, unknown
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.runs.naming import (
     FIXED_TEMPLATE,
@@ -61,7 +61,7 @@ def one_side(
                 runs += rows.get(f"{wanted} [{ONE_SHOT_SET}]", [])
         else:
             runs = _matching(runs, key, wanted, names, every, where)
-    if by_option:
+    if by_option or "template" in filters:
         others = {r: {*non_default_options(r), *setting_tags(r)} - filters.keys() for r in runs}
         plain = {run.model.key for run in runs if not others[run]}
         runs = [run for run in runs if not (others[run] and run.model.key in plain)]
@@ -89,7 +89,14 @@ def _matching(
     is_known = is_known or any(has_it(run) for run in every if value_of(run, key, names))
     found = [run for run in runs if (has_it(run) if values[run] else is_known)]
     if not found:
-        raise unknown(key, wanted, set(filter(None, values.values())) or {UNSET}, where)
+        choices = set(filter(None, values.values())) or {UNSET}
+        if key in ("model", "task", "template"):
+            raise unknown(key, wanted, choices, where)
+        listed = ", ".join(
+            sorted(choices, key=lambda each: each.zfill(9) if each.isdecimal() else each)
+        )
+        lacking = f"no run has {key} {wanted!r} {where}".rstrip()
+        raise TextclfError(f"{lacking}; choose from: {listed}")
     return found
 
 

@@ -48,7 +48,8 @@ class Check:
         advice = "The gap is too near the margin for more items to tell."
         if (needed := self.items_needed) < MOST_ITEMS:
             step = 10 ** max(int(math.log10(needed)) - 1, 0)  # rounded up to two digits
-            advice = f"About {step * (int(needed // step) + 1):,} items would tell."
+            advice = f"About {step * (int(needed // step) + 1):,} items would tell"
+            advice += ", probably against A." if self.gap.value < -self.margin else "."
         if len(self.result.first.runs) > 1 or len(self.result.second.runs) > 1:
             advice += " It may take more seeds too."
         return f"{subject} may be up to {points(-self.gap.low)} points worse than B's. {advice}"
@@ -57,8 +58,10 @@ class Check:
 def checks_of(results: Sequence[TaskComparison], margin: float, needs_proof: bool) -> list[Check]:
     checks = []
     for each in results:
-        gaps = {"score": each.comparison.gap, "AUC-mu": auc_gap(each.first, each.second)}
-        checks += [Check(each, name, gap, margin, needs_proof) for name, gap in gaps.items() if gap]
+        checks.append(Check(each, "score", each.comparison.gap, margin, needs_proof))
+        # A calibration leaves AUC-mu exactly as it was, however few the items.
+        if (gap := auc_gap(each.first, each.second)) and gap.value:
+            checks.append(Check(each, "AUC-mu", gap, margin, needs_proof))
     return checks
 
 
@@ -68,7 +71,7 @@ def gate_verdict(checks: Sequence[Check]) -> list[str]:
         return []
     worse = [check for check in checks if check.is_worse]
     doubtful = [check for check in checks if not check.is_within]
-    margin = f"{100 * checks[0].margin:g} points"
+    margin = f"{100 * checks[0].margin:g} point{'' if checks[0].margin == 0.01 else 's'}"
     if worse:
         verdict = f"Failed: A is shown to be more than {margin} worse than B."
     elif not doubtful:

@@ -84,7 +84,7 @@ def comparison_data(
 
 def ablation_rows(ablations: Sequence[Ablation]) -> list[dict[str, Any]]:
     """Returns a row for each cell of the ablation's table."""
-    settings = varied_in(ablations)
+    settings = ["template", *varied_in(ablations)]
     return [
         {"task": each.column.task, "metric": each.metric, "model": row.model}
         | {name: row.settings.get(name) for name in settings}

@@ -50,13 +50,15 @@ def _table(table: ReportTable, label: str) -> str:
     }
     said = (sentence for sentence, holds in legend.items() if holds)
     caption = " ".join([f"{table.title}.", table.protocol, *said, *table.footnotes])
+    # A ranking's scores are followed by marks of many widths.
+    columns = ("l" * table.text_columns).ljust(len(table.header), "l" if shown else "r")
     lines = [
         r"\begin{table*}[t]",
         r"\centering\small",
         rf"\caption{{{escape(caption)}}}",
         rf"\label{{tab:textclf-{label}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
+        rf"\begin{{tabular}}{{{columns}}}",
         r"\toprule",
         " & ".join(map(escape, table.header)) + r" \\",
     ]

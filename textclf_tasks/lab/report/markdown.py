@@ -34,8 +34,11 @@ def markdown_table(table: ReportTable) -> str:
 
 
 def _grid(table: ReportTable) -> str:
-    width = len(table.header) - 1
-    rows = [list(map(escape, table.header)), ["---", *["--:"] * width]]
+    width, texts = len(table.header) - 1, table.text_columns
+    rows = [
+        list(map(escape, table.header)),
+        ["---" if n < texts else "--:" for n in range(1 + width)],
+    ]
     for section in table.sections:
         if section.heading:
             rows.append([f"*{escape(section.heading)}*", *[""] * width])

@@ -37,10 +37,10 @@ def ablation_tables(ablations: Sequence[Ablation]) -> list[ReportTable]:
     protocol = "Scores are in percent, \u00b1 their standard error"
     protocol += f", and are means over up to {most} runs." if most > 1 else "."
     kinds = Counter(flag.kind for entry in dict.fromkeys(entries) for flag in entry.flags)
-    flags = "; ".join(f"{kind.name.lower().replace('_', ' ')}, {n}" for kind, n in kinds.items())
-    notes = [f"Scores with a flag, which ablation.csv has too: {flags}."] if flags else []
+    flags = ", ".join(f"{n} {kind.name.lower().replace('_', ' ')}" for kind, n in kinds.items())
+    notes = [f"Some scores have flags ({flags}), which ablation.csv gives."] if flags else []
     title = "Ablation" if ablations[1:] else _subject(ablations[0])
-    return [ReportTable(title, header, protocol, sections, notes)]
+    return [ReportTable(title, header, protocol, sections, notes, text_columns=1 + len(settings))]
 
 
 def _subject(ablation: Ablation) -> str:

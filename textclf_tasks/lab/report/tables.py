@@ -107,6 +107,7 @@ class ReportTable:
     footnotes: list[str] = field(default_factory=list)
     verdict: str = ""
     cheapest: list[str] = field(default_factory=list)
+    text_columns: int = 1  # Those after them hold numbers.
 
 
 def metric_title(metric: str) -> str:
