@@ -10,16 +10,14 @@ import torch
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from textclf_tasks.backends.local.head import output_head
-
 Forwards = dict[torch.nn.Module, Callable[[torch.Tensor], torch.Tensor]]
 
 
-def quicker_forwards(lm: Any) -> Forwards:
+def quicker_forwards(model: Any, head: Any = None, is_mixed: bool = False) -> Forwards:
     """Returns a forward function for each layer that has a quicker one than its own."""
     found: Forwards = {}
-    has_onednn, head = prefers_onednn() and not lm.mixed_precision_dtype, output_head(lm.model)
-    for layer in lm.model.modules():
+    has_onednn = prefers_onednn() and not is_mixed
+    for layer in model.modules():
         if "forward" in vars(layer) or layer is head:  # Others have set that.
             continue
         if type(layer) is NewGELUActivation:  # GPT-2's takes eight passes over memory.

@@ -15,7 +15,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from textclf_tasks.backends.local.families import base_model
-from textclf_tasks.backends.local.head import float32_head
+from textclf_tasks.backends.local.head import float32_head, output_head
 from textclf_tasks.backends.local.kernels import quicker_forwards, using
 from textclf_tasks.backends.local.trie import Trie
 from textclf_tasks.errors import TextclfError
@@ -37,7 +37,8 @@ class PathRunner:
         self._lm, self._model, self._trie = lm, lm.model, trie
         parameters = inspect.signature(base_model(self._model).forward).parameters
         self._cache_argument = "cache" if "cache" in parameters else "past_key_values"
-        self._forwards = quicker_forwards(lm)
+        is_mixed = bool(lm.mixed_precision_dtype)
+        self._forwards = quicker_forwards(lm.model, output_head(lm.model), is_mixed)
         self.done = 0
         self._reads: list[np.ndarray] = []
         self._found: list[tuple[torch.Tensor, torch.Tensor]] = []

@@ -11,6 +11,7 @@ import transformers
 from scipy.special import log_softmax
 from tqdm.auto import tqdm
 
+from textclf_tasks.backends.local.kernels import quicker_forwards, using
 from textclf_tasks.errors import TextclfError
 from textclf_tasks.lab.systems.baselines.training_data import TrainingJob
 from textclf_tasks.lab.systems.baselines.training_loop import max_length, prepare
@@ -35,13 +36,15 @@ class Encoder(NamedTuple):
         device, lengths = self.model.device, [len(each["input_ids"]) for each in inputs]
         order = sorted(range(len(inputs)), key=lambda number: -lengths[number])
         budget = _CPU_BATCH_TOKENS if device.type == "cpu" else _GPU_BATCH_TOKENS
-        start = 0
+        start, forwards = 0, quicker_forwards(self.model)
         with tqdm(total=len(order), desc="Encoding", leave=False, mininterval=1) as progress:
             while start < len(order):
                 numbers = order[start : start + max(budget // lengths[order[start]], 1)]
                 rows = [inputs[number] for number in numbers]
                 batch = self.tokenizer.pad(rows, padding_side="right", return_tensors="pt")
-                yield from zip(numbers, self.model(**batch.to(device)).logits, strict=True)
+                with using(forwards):
+                    logits = self.model(**batch.to(device)).logits
+                yield from zip(numbers, logits, strict=True)
                 start += len(numbers)
                 progress.update(len(numbers))
 
