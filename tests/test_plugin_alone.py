@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.api import Api
+from support.models import save_tiny_model
 
 import textclf_tasks
 from textclf_tasks.spec.catalog import TASK_CONFIGS, builtin_paths
@@ -64,7 +65,8 @@ def python(code, *arguments, cwd, **environment):
     return json.loads(finished.stdout.splitlines()[-1])
 
 
-def test_every_task_runs_with_the_lab_and_the_command_deleted(real_data, tiny_model, tmp_path):
+def test_every_task_runs_with_the_lab_and_the_command_deleted(real_data, tmp_path):
+    save_tiny_model(model := tmp_path / "model", 0, positions=8192)  # for the learning tasks
     package = tmp_path / "site" / "textclf_tasks"
     shutil.copytree(Path(textclf_tasks.__file__).parent, package)
     shutil.copytree(TASK_CONFIGS, package / "task_configs", dirs_exist_ok=True)
@@ -75,7 +77,7 @@ def test_every_task_runs_with_the_lab_and_the_command_deleted(real_data, tiny_mo
         shutil.copy(Path(__file__).parent / "released" / "format_1" / name, tmp_path / "own")
     tasks = [*builtin_paths(), "tickets"]
     with Api().running() as api:
-        arguments = tiny_model, api.url, ",".join(tasks)
+        arguments = str(model), api.url, ",".join(tasks)
         used, scores = python(RUNS, *arguments, cwd=tmp_path, PYTHONPATH=str(package.parent))
     assert Path(used).parent == package
     assert sorted(scores.pop("ordering")) == ["textclf_demo", "tickets"]

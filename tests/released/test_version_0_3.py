@@ -95,6 +95,8 @@ def test_stored_answers_are_not_bought_again():
 def test_exported_tables_keep_their_columns_and_values(textclf, command, table):
     assert textclf(*command.split())[0] == 0
     then = pd.read_csv(table).drop(columns=["chat", "parser", "signature"], errors="ignore")
+    if "supervised_reference" in then:  # Such a row had its table's shots.
+        then.loc[then.supervised_reference, "shots"] = None
     pd.testing.assert_frame_equal(pd.read_csv(Path("now", table))[then.columns], then)
 
 
@@ -115,7 +117,8 @@ def test_an_inspect_log_opens_with_its_score():
     (run,), notes = load_runs(["inspect"])
     logged = read_eval_log(run.path).results.scores[0].metrics
     assert run.headline == pytest.approx((logged["acc"].value, logged["acc_stderr"].value))
-    assert (run.config.limit, run.config.options["mode"], notes) == (4, "generate", [])
+    assert (run.config.limit, run.config.options["mode"]) == (4, "generate")
+    assert ["shows no temperature sent" in note for note in notes] == [True]  # It has no events.
 
 
 def test_the_rows_of_a_journal_of_predict_are_read():

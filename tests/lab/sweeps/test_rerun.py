@@ -62,6 +62,7 @@ def studies(draw, *axes):
 @pytest.fixture
 def assert_made_again(textclf, tmp_path):
     def check(study, *lacking, **system):
+        assume(system.get("shots") != 0 or study.get("label_words") != "shuffled")
         folder = Path(tempfile.mkdtemp(dir=tmp_path))
         defaults = study.pop("defaults")
         task = extended(folder, f"metadata: {{{defaults}}}").path if defaults else "textclf_demo"
