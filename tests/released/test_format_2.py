@@ -70,8 +70,9 @@ def test_stored_answers_are_listed(textclf):
 def test_exported_tables_keep_their_columns_and_values(textclf, command, table):
     assert textclf(*command.split())[0] == 0
     then = pd.read_csv(table).drop(columns=["parser", "signature"], errors="ignore")
-    if "supervised_reference" in then:  # Such a row had its table's shots.
+    if "supervised_reference" in then:  # The changelog gives the new meanings of these two.
         then.loc[then.supervised_reference, "shots"] = None
+        del then["rank"]
     pd.testing.assert_frame_equal(pd.read_csv(Path("now", table))[then.columns], then)
 
 

@@ -222,8 +222,10 @@ def test_the_summary_gives_mean_spread_majority_and_flags(textclf, tmp_path):
     lines = [" ".join(line.split()) for line in output.splitlines()]
     assert "majority class 25.0" in lines[0]
     auc = 100 * np.mean([run.auc_mu[0] for run in runs])
-    assert f"=m 2 instruction 3 60.0 10.0 50.0 to 70.0 4.9 {auc:.1f}" in lines
-    assert f"stuck 0 instruction 1 25.0 4.4 {100 * stuck.auc_mu[0]:.1f} collapsed" in lines
+    assert f"=m 2 instruction 3 60.0 10.0 50.0 to 70.0 4.9 {auc:.1f} \u00b15.4" in lines
+    assert (
+        f"stuck 0 instruction 1 25.0 4.4 {100 * stuck.auc_mu[0]:.1f} \u00b10.0 collapsed" in lines
+    )
     assert "=m 2 4.9 (19%) 10.0 (81%)" in lines
     rows = list(csv.DictReader((tmp_path / "a.csv").read_text().splitlines()))
     assert [(row["model"], row["score"]) for row in rows[:2]] == [("'=m", "0.5"), ("'=m", "0.6")]
