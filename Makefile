@@ -23,9 +23,10 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# The records of 20NG are of its version 1, whose texts the package no longer makes.
+# The neural baselines' records of 20NG are of its version 1, whose texts the package no longer makes.
 leaderboard: $(VENV)/.installed
-	$(BIN)/textclf verify $$(find textclf_tasks benchmarks -name '*.parquet' ! -name '*20ng*')
+	$(BIN)/textclf verify textclf_tasks/lab/leaderboard \
+		$$(find benchmarks -name '*.parquet' ! -name '*20ng*')
 	$(BIN)/python benchmarks/leaderboard/publish.py
 
 # On a machine with a GPU: the backend's tests there, and then its speed beside hf.

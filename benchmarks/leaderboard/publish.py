@@ -173,14 +173,14 @@ def draw(report: Report, path: Path) -> None:
 
 
 class _OneBoard(TaskLookup):
-    """Keeps the records of 20NG's version 1 beside the other five tasks', for the suite's mean."""
+    """Keeps the neural baselines' records of 20NG's version 1 in one table with the others."""
 
     def has_older_data(self, run: Run) -> bool:
         return False
 
 
 def ranked() -> Report:
-    return build_report([RECORDS], texts=False, lookup=_OneBoard())
+    return build_report([RECORDS], texts=False)
 
 
 if __name__ == "__main__":

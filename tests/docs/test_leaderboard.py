@@ -11,7 +11,7 @@ from textclf_tasks.lab.report.data import score_rows
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("real_data")]
 FOLDER = ROOT / "benchmarks" / "leaderboard"
-PATHS = [*FOLDER.rglob("*.parquet"), *RECORDS.rglob("*.parquet")]
+STORED = ROOT / "tests" / "released" / "leaderboard_0_3"
 
 
 @pytest.fixture(scope="module")
@@ -25,14 +25,15 @@ def report(script):
 
 
 def test_every_record_of_a_current_task_verifies(textclf):
-    current = [path for path in PATHS if "20ng" not in path.name]
+    current = [path for path in FOLDER.rglob("*.parquet") if "20ng" not in path.name]
+    current += RECORDS.rglob("*.parquet")
     status, printed = textclf("verify", *current)
     assert (status, f"Runs: {len(current)} passed." in printed) == (0, True)
 
 
 def test_the_records_of_20ngs_version_1_open_with_their_scores_and_its_gold_labels():
     gold = {item.id: item.label for item in load_corpus(load_task("textclf_20ng")).items("test")}
-    runs = [read_run(path) for path in PATHS if "20ng" in path.name]
+    runs = [read_run(path) for each in (FOLDER, STORED) for path in each.rglob("*20ng*.parquet")]
     for run in runs:
         assert run.signature.version == 1
         assert [run.description.labels.names[n] for n in run.gold] == [gold[i] for i in run.ids]

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,7 +16,6 @@ from support.runs import make_run, save
 
 from textclf_tasks import load_corpus, load_task, sweep
 from textclf_tasks.lab.analysis.scores import Entry
-from textclf_tasks.lab.analysis.standing import RECORDS
 from textclf_tasks.lab.analysis.triage import Automation
 from textclf_tasks.lab.report.contents import build_report
 from textclf_tasks.lab.report.other_tables import automation_tables
@@ -311,7 +311,7 @@ def test_six_tasks_that_no_row_has_whole_get_no_mean(real_data, textclf, tmp_pat
 
 
 def test_a_baseline_that_ran_again_beside_its_old_records_keeps_one_row(real_data, tmp_path):
-    stored = RECORDS / "tfidf_svm"
+    stored = Path(__file__).parents[2] / "released" / "leaderboard_0_3" / "tfidf_svm"
     shutil.copytree(stored, tmp_path / "tfidf_svm")
     sweep(
         baselines=[{"baseline": "tfidf_svm", "shots": 6}],

@@ -40,6 +40,7 @@ def test_the_terminal_gets_under_forty_lines(textclf, tmp_path, models):
     save(tmp_path, make_run("mine 0", 0.5, TREC, shots=3, limit=20))
     status, output = textclf("report", tmp_path, "--leaderboard", "--output", tmp_path / ".page")
     assert (status, len(output.splitlines()) < 40, output.count("> mine 0 ")) == (0, True, 2)
+    assert ("Suite mean" in output) == (models == 1)
     assert TREC in output.partition("Left out: ")[2]
 
 
