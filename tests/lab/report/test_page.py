@@ -370,3 +370,11 @@ def test_the_last_column_of_the_exposure_table_shows_whole(real_data, page, tmp_
     frame.evaluate("frame => frame.scrollLeft = 9999")
     name, *_, last = (each.bounding_box() for each in frame.locator("tbody tr > *").all())
     assert name["x"] + name["width"] <= last["x"] + 1 <= PHONE["width"] - last["width"]
+
+
+@pytest.mark.parametrize("page", [DESKTOP], indirect=True)
+def test_all_six_tasks_fit_a_desktop(page, six_tasks):
+    page.goto(six_tasks)
+    cells = page.locator("#board tbody tr").first.locator("td")
+    frame, last = page.locator("#board").bounding_box(), cells.nth(6).bounding_box()
+    assert last["x"] + last["width"] <= frame["x"] + frame["width"]
