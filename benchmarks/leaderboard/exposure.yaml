@@ -12,6 +12,7 @@ models:
   - model_args: pretrained=openai-community/gpt2-medium,dtype=float32
   - model_args: pretrained=HuggingFaceTB/SmolLM2-135M-Instruct,dtype=float32
   - model_args: pretrained=HuggingFaceTB/SmolLM2-360M-Instruct,dtype=float32
+  - model_args: pretrained=HuggingFaceTB/SmolLM2-1.7B-Instruct,dtype=float32
   - model_args: pretrained=google/flan-t5-small,dtype=float32
   - model_args: pretrained=google/flan-t5-base,dtype=float32
 baselines:
