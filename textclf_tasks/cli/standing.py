@@ -8,6 +8,7 @@ from textclf_tasks.lab.analysis.leaderboard import Board
 from textclf_tasks.lab.analysis.ranking import Ranking
 from textclf_tasks.lab.analysis.scores import Entry
 from textclf_tasks.lab.analysis.standing import is_ours
+from textclf_tasks.lab.report.tables import DECLARED, declared_mark
 from textclf_tasks.lab.report.verdict import board_verdict
 from textclf_tasks.lab.runs.formatting import points, span
 
@@ -30,6 +31,8 @@ def print_standing(boards: Sequence[Board]) -> None:
     print()
     print_table(["Model", *(title.removeprefix("Robust ") for title in titles)], rows)
     print("> marks your rows, and * those that may be the best. Parentheses hold a rank.")
+    if any(declared_mark(entry) for board in boards for entry in board.entries):
+        print(f"{DECLARED}.")
 
 
 def _columns(board: Board) -> list[Ranking]:
@@ -76,4 +79,4 @@ def _cell(entry: Entry | None, has_rank: bool) -> str:
     if entry is None:
         return ""
     rank = f" ({entry.rank})" if has_rank and entry.rank else ""
-    return f"{points(entry.value)}{'*' if entry.is_top else ''}{rank}"
+    return f"{points(entry.value)}{'*' if entry.is_top else ''}{declared_mark(entry)}{rank}"

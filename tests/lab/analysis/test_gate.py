@@ -66,6 +66,15 @@ def test_the_items_that_it_asks_for_are_enough(real_data, gate):
     assert (runs(needed)[0], runs(int(0.7 * needed))[0]) == (0, 1)
 
 
+def test_auc_mu_needs_items_by_the_square_law_though_no_prediction_changed(gate):
+    output = gate(constant("a", 1.4), constant("b", 1.5), "--within=1", "--json")[1]
+    printed = json.JSONDecoder().raw_decode(output)[0]
+    gap = printed["comparisons"][0]["auc_mu"]
+    needed = 100 * ((gap["high"] - gap["low"]) / 2 / (gap["value"] + 0.01)) ** 2
+    said = re.search(r"AUC-mu may .*? About ([\d,]+) items", printed["verdict"])[1]
+    assert needed > 200 and int(said.replace(",", "")) == pytest.approx(needed, rel=0.1)
+
+
 def test_the_json_has_the_verdict_and_both_gaps(capsys, tmp_path):
     from textclf_tasks.cli.main import main
 

@@ -56,6 +56,14 @@ def test_a_users_run_of_one_of_our_models_takes_its_row(textclf, tmp_path):
     assert "> gpt2 " in output and "your gpt2 has 90.0" in output and "\ngpt2 " not in output
 
 
+def test_a_learning_task_is_ranked_at_its_own_shots(textclf, tmp_path):
+    task = "textclf_trec_learning"
+    save(tmp_path, *(make_run("mine", 0.99, task, shots=shots, limit=200) for shots in (2, 4)))
+    output = " ".join(textclf("report", tmp_path, "--leaderboard")[1].split())
+    assert "> mine 99.0* (1)" in output and "SmolLM2-1.7B-Instruct" in output
+    assert f"{task} at 1, 4 or 16 shots" in output and "robust tasks at 0 or 6 shots" in output
+
+
 def test_runs_that_it_cannot_place_get_the_command_that_would_do(textclf, tmp_path):
     save(tmp_path, make_run("mine", 0.5, "textclf_trec"))
     status, output = textclf("report", tmp_path, "--leaderboard")

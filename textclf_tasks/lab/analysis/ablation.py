@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from textclf_tasks.grouping import grouped
-from textclf_tasks.lab.analysis.leaderboard import Board
+from textclf_tasks.lab.analysis.leaderboard import Board, across_shots
 from textclf_tasks.lab.analysis.ranking import Ranking
 from textclf_tasks.lab.analysis.scores import Entry
 from textclf_tasks.lab.runs.naming import (
@@ -72,14 +73,11 @@ def varied_in(ablations: Sequence[Ablation]) -> list[str]:
 
 def ablations_of(boards: Sequence[Board], models: Names) -> list[Ablation]:
     """Returns one for each item set on which a model has several settings or shot counts."""
-    found = [(b, column) for b in boards if b.setting.shots is not None for column in b.columns]
-    by_items = grouped(found, lambda pair: (pair[0].items_of(pair[1]), pair[0].setting.per_class))
     ablations = []
-    for (_, per_class), pairs in by_items.items():
-        columns = [column for _, column in pairs]
+    for per_class, points in across_shots(boards):
+        columns = [column for _, column in points]
         ablation = Ablation(columns, per_class, _rows(columns, models))
-        if ablation.varied or any(len(row.entries) > 1 for row in ablation.rows):
-            varied = ablation.varied
+        if (varied := ablation.varied) or any(len(row.entries) > 1 for row in ablation.rows):
             ablations.append(replace(ablation, rows=[_named(row, varied) for row in ablation.rows]))
     return ablations
 
@@ -102,9 +100,12 @@ def _by_template(column: Ranking) -> Iterator[Entry]:
 
 
 def _rows(columns: Sequence[Ranking], models: Names) -> list[AblationRow]:
+    # A mean over tasks has many templates.
+    names = [name for name in _SETTINGS if columns[0].items or name != "template"]
+
+    @cache
     def settings(entry: Entry) -> dict[str, str]:
         run = entry.runs[0]
-        names = _SETTINGS if columns[0].items else _SETTINGS[1:]  # A mean has many templates.
         found = {name: value for name in names if (value := option_of(run, name))}
         return found | {OTHER: ", ".join(setting_tags(run)) or "none"}
 

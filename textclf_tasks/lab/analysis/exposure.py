@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from textclf_tasks.grouping import grouped
+from textclf_tasks.lab.analysis.declared import SHARE_SENTENCES, has_declared_training
 from textclf_tasks.lab.analysis.flags import Flag, FlagKind
 from textclf_tasks.lab.analysis.intervals import ALPHA, Difference, holm
 from textclf_tasks.lab.analysis.leaderboard import Board, BoardKey
@@ -28,7 +29,6 @@ CAVEAT = (
 POWER = 0.8
 _FEWEST_ITEMS = 30
 _SST = ("sst1", "sst2")
-_SHARE_SENTENCES = (*_SST, "mr")
 # By dataset. docs/benchmarks.md has the gaps of systems that have not trained on them.
 _UNLIKE_SPLITS = {
     **dict.fromkeys(("trec", "trec_fine"), "its test questions come from another source"),
@@ -64,7 +64,8 @@ class TrainingGap:
             return f"Not tested: {self.objection}."
         if self.comparison.differs:
             return "It has probably trained on this data."
-        return f"No gap is shown. These items could show one of {points(self.detectable)} points."
+        said = f"No gap is shown. These items could show one of {points(self.detectable)} points."
+        return f"It was trained on this data. {said}" if has_declared_training(self.run) else said
 
 
 def training_gaps(runs: Sequence[Run], names: Names, lookup: TaskLookup) -> list[TrainingGap]:
@@ -179,5 +180,5 @@ def flag_exposure(boards: Sequence[Board], gaps: Sequence[TrainingGap], lookup: 
         )
         if any((weights, dataset) in exposed for dataset in datasets):
             entry.flags.append(Flag(FlagKind.EXPOSED))
-        elif datasets & set(_SHARE_SENTENCES) and any((weights, each) in exposed for each in _SST):
+        elif datasets & set(SHARE_SENTENCES) and any((weights, each) in exposed for each in _SST):
             entry.flags.append(Flag(FlagKind.SHARES_EXPOSED))

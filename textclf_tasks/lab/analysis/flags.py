@@ -5,6 +5,7 @@ from enum import Enum
 from statistics import fmean
 from typing import NamedTuple
 
+from textclf_tasks.lab.analysis.declared import has_declared_training
 from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.prompting.generation import LIMITS
 from textclf_tasks.prompting.replies import Reason
@@ -31,6 +32,7 @@ class FlagKind(Enum):
     ONE_SHOT_SET = "one shot set for all blocks"
     DISPUTED = "gold labels disputed"
     SHOTS_UNKNOWN = "imported without --shots"
+    DECLARED = "trained on this data"
     EXPOSED = "better on the training items"
     SHARES_EXPOSED = "better on SST's training items, some of which this task has"
     NO_SAMPLES = "no samples"
@@ -82,6 +84,7 @@ def flags_of(runs: Sequence[Run]) -> list[Flag]:
         FlagKind.ONE_SHOT_SET: fmean(run.signature.shots_per == PER_RUN for run in runs),
         FlagKind.DISPUTED: fmean(run.is_disputed for run in runs),
         FlagKind.SHOTS_UNKNOWN: fmean(run.details.shots_unknown for run in runs),
+        FlagKind.DECLARED: fmean(map(has_declared_training, runs)),
         FlagKind.NO_SAMPLES: fmean(not run.has_items for run in runs),
     }
     details = len(runs), limit, count, unreached

@@ -9,6 +9,7 @@ from textclf_tasks.lab.analysis.intervals import Difference
 from textclf_tasks.lab.analysis.ranking import auc_gap
 from textclf_tasks.lab.runs.formatting import points
 
+SCORE = "score"
 MOST_ITEMS = 1_000_000  # that are worth suggesting
 
 
@@ -38,7 +39,8 @@ class Check:
     def items_needed(self) -> float:
         """The items at which the interval would clear the margin, if the gap stayed as it is."""
         distance, half_width = abs(self.gap.value + self.margin), (self.gap.high - self.gap.low) / 2
-        power = 2 if self.result.share_changed else 1  # With no change, it is the rule of three.
+        # With no prediction changed, the score's bound is the rule of three.
+        power = 1 if self.measure == SCORE and not self.result.share_changed else 2
         return self.result.items.n * (half_width / distance) ** power if distance else math.inf
 
     def __str__(self) -> str:
@@ -58,7 +60,7 @@ class Check:
 def checks_of(results: Sequence[TaskComparison], margin: float, needs_proof: bool) -> list[Check]:
     checks = []
     for each in results:
-        checks.append(Check(each, "score", each.comparison.gap, margin, needs_proof))
+        checks.append(Check(each, SCORE, each.comparison.gap, margin, needs_proof))
         # A calibration leaves AUC-mu exactly as it was, however few the items.
         if (gap := auc_gap(each.first, each.second)) and gap.value:
             checks.append(Check(each, "AUC-mu", gap, margin, needs_proof))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from operator import itemgetter
 from statistics import fmean
 from typing import NamedTuple
 
@@ -133,6 +134,23 @@ def build_boards(
                     board.mean.group = group
     notes += _notes_on_differences(list(groups))
     return boards
+
+
+def across_shots(boards: Sequence[Board]) -> list[tuple[bool, list[tuple[int, Ranking]]]]:
+    """Groups the columns that have the same items, each with its shots and the fewest first.
+
+    Before each group stands whether its shots count those of each class.
+    """
+    found = [
+        ((board.items_of(column), board.setting.per_class), (shots, column))
+        for board in boards
+        if (shots := board.setting.shots) is not None
+        for column in board.columns
+    ]
+    return [
+        (per_class, sorted((point for _, point in alike), key=itemgetter(0)))
+        for (_, per_class), alike in grouped(found, itemgetter(0)).items()
+    ]
 
 
 def _position(key: BoardKey) -> tuple[object, ...]:

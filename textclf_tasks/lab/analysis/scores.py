@@ -120,9 +120,12 @@ class Entry:
         has_auc = all(run.auc_mu for run in self.runs)
         return Entry(self.system, self.runs, by_auc=True) if has_auc else None
 
+    def has_flag(self, *kinds: FlagKind) -> bool:
+        return any(flag.kind in kinds for flag in self.flags)
+
     @property
     def is_ranked(self) -> bool:
-        return not any(flag.kind in UNRANKED for flag in self.flags)
+        return not self.has_flag(*UNRANKED)
 
     @property
     def name(self) -> str:
@@ -180,9 +183,9 @@ class SuiteEntry(Entry):
 
     @cached_property
     def flags(self) -> list[Flag]:
-        found = [flag for task in self._tasks for flag in task.flags]
-        flags = [Flag(kind) for kind in UNRANKED if any(flag.kind is kind for flag in found)]
-        rough = (flag for flag in found if flag.kind is FlagKind.ROUGH)
+        kinds = (*UNRANKED, FlagKind.DECLARED)
+        flags = [Flag(kind) for kind in kinds if any(task.has_flag(kind) for task in self._tasks)]
+        rough = (flag for task in self._tasks for flag in task.flags if flag.kind is FlagKind.ROUGH)
         flags += sorted(rough, key=lambda flag: flag.blocks)[:1]
         return flags if self.score else [*flags, Flag(FlagKind.NO_SAMPLES)]
 

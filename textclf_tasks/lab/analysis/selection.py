@@ -12,7 +12,7 @@ from textclf_tasks.lab.runs.naming import asked_block_size, system_key, wording_
 from textclf_tasks.lab.runs.run import Run
 from textclf_tasks.spec.catalog import (
     GROUPS,
-    LEARNING_GROUP,
+    LEARNING,
     ROBUST,
     builtin_paths,
     load_task,
@@ -89,7 +89,7 @@ def _base_of(
     with_its_data = {r.signature.task for r in runs if r.signature.data == run.signature.data}
     for task in ours:
         traits = run.description.labels, run.description.metric, bool(asked_block_size(run))
-        is_alike = run.signature.per_class == (task.name in suite(LEARNING_GROUP))
+        is_alike = run.signature.per_class == task.name.endswith(LEARNING)
         if is_alike and traits == (task.labels, task.metric, task.name.endswith(ROBUST)):
             data = None if task.name in with_its_data else lookup.of(run)
             if task.name in with_its_data or (data and data.task.dataset == task.dataset):

@@ -9,6 +9,7 @@ from textclf_tasks.lab.analysis.subset import calibration_note, limit_runs
 from textclf_tasks.lab.runs.naming import ItemSet, system_key, with_variants
 from textclf_tasks.lab.runs.record import read_run
 from textclf_tasks.lab.runs.run import Run
+from textclf_tasks.spec.catalog import ROBUST
 
 RECORDS = Path(__file__).resolve().parents[1] / "leaderboard"
 
@@ -31,14 +32,13 @@ def beside_the_leaderboard(runs: Sequence[Run], notes: list[str]) -> list[Run]:
     ours = [run for run in ours if run.signature.split == "test"]
     settings = set(map(_setting, ours))
     placed = [run for run in runs if _setting(run) in settings]
-    counts = sorted({run.signature.shots for run in ours if run.signature.shots is not None})
-    has = f"the test items of today's robust tasks, at {' and '.join(map(str, counts))} shots"
+    has = ", and ".join(map(_in_words, grouped(ours, lambda run: run.signature.per_class).values()))
     if not placed:
         tasks = ", ".join(sorted({run.signature.task for run in runs}))
         raise TextclfError(
             f"the leaderboard has {has}, and none of your runs ({tasks}) is like its own. Run:\n"
-            f"  lm_eval --tasks textclf_robust --num_fewshot {counts[-1]} --limit 200 "
-            "--log_samples --output_path my_runs --model hf --model_args pretrained=MODEL"
+            "  lm_eval --tasks textclf_robust --num_fewshot 6 --limit 200 --log_samples "
+            "--output_path my_runs --model hf --model_args pretrained=MODEL"
         )
     if left_out := sorted({run.signature.task for run in runs if run not in placed}):
         notes.append(f"Left out: runs of {', '.join(left_out)}. The leaderboard has {has}.")
@@ -57,6 +57,13 @@ def beside_the_leaderboard(runs: Sequence[Run], notes: list[str]) -> list[Run]:
         said = f"The limits differ, so all are ranked on the {listed} items that they share."
         notes.append(said + calibration_note([run for run in placed if run not in shared]))
     return with_variants(shared)
+
+
+def _in_words(runs: Sequence[Run]) -> str:
+    tasks = sorted({run.signature.task for run in runs if not run.signature.task.endswith(ROBUST)})
+    *fewer, most = sorted({run.signature.shots for run in runs if run.signature.shots is not None})
+    named = " or ".join(tasks) or "the robust tasks"
+    return f"the test items of {named} at {', '.join(map(str, fewer))} or {most} shots"
 
 
 def _cell(run: Run) -> Hashable:

@@ -10,7 +10,7 @@ from operator import itemgetter
 
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.analysis.costs import cheapest, costs_in
-from textclf_tasks.lab.analysis.leaderboard import Board
+from textclf_tasks.lab.analysis.leaderboard import Board, across_shots
 from textclf_tasks.lab.analysis.ranking import Ranking
 from textclf_tasks.lab.analysis.scores import Entry
 from textclf_tasks.lab.runs.formatting import compact
@@ -115,25 +115,19 @@ def levels_of(column: Ranking, with_trained: bool = True) -> dict[str, float]:
 
 
 def _over_shots(boards: Sequence[Board]) -> Iterator[Chart]:
-    found = [
-        ((board.items_of(column), board.setting.per_class), shots, column)
-        for board in boards
-        if (shots := board.setting.shots) is not None
-        for column in board.columns
-    ]
-    for (_, per_class), points in grouped(sorted(found, key=itemgetter(1)), itemgetter(0)).items():
+    for per_class, points in across_shots(boards):
         lines: Lines = {}
-        for _, shots, column in points:
+        for shots, column in points:
             for system, entry in column.entries.items():
                 if entry.is_ranked:
                     lines.setdefault(system, []).append((shots, entry))
         if len({shots for line in lines.values() for shots, _ in line}) < 2:
             continue
-        first = points[0][2]
+        first = points[0][1]
         title = first.title + (f", {i.n:,} {i.split} items" if (i := first.items) else "")
         longest = sorted(lines.items(), key=lambda pair: (-len(pair[1]), -pair[1][-1][1].value))
         axis = shots_title(per_class)
-        yield Chart(axis, title, [c for *_, c in points], dict(longest), levels_of(first))
+        yield Chart(axis, title, [c for _, c in points], dict(longest), levels_of(first))
 
 
 def _of_column(column: Ranking, notes: list[str]) -> Iterator[Chart]:

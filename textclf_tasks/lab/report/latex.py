@@ -20,6 +20,7 @@ _ESCAPES = str.maketrans(
         "|": r"\textbar{}",
         MARKS[FlagKind.TRUNCATED]: r"$^\dagger$",
         MARKS[FlagKind.UNLIKELY]: r"$^\P$",
+        MARKS[FlagKind.DECLARED]: r"$^\S$",
         MARKS[FlagKind.EXPOSED]: r"$^\|$",
         "\u00b1": r"$\pm$",
         MARKS[FlagKind.COLLAPSED]: r"$^\ddagger$",

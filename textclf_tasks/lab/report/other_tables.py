@@ -8,8 +8,16 @@ from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.analysis.ablation import Ablation, varied_in
 from textclf_tasks.lab.analysis.exposure import CAVEAT, TEST, TrainingGap
 from textclf_tasks.lab.analysis.leaderboard import Board
+from textclf_tasks.lab.analysis.scores import Entry
 from textclf_tasks.lab.analysis.triage import Automation
-from textclf_tasks.lab.report.tables import ReportTable, Section, TableCell, metric_title
+from textclf_tasks.lab.report.tables import (
+    DECLARED,
+    ReportTable,
+    Section,
+    TableCell,
+    declared_mark,
+    metric_title,
+)
 from textclf_tasks.lab.runs.formatting import points, with_error
 from textclf_tasks.lab.runs.run import Run
 
@@ -27,7 +35,7 @@ def ablation_tables(ablations: Sequence[Ablation]) -> list[ReportTable]:
         for row in each.rows:
             cells = [TableCell(row.settings.get(name, "")) for name in settings]
             found = map(row.entries.get, counts)
-            cells += [TableCell(with_error(e.value, e.error) if e else "") for e in found]
+            cells += [TableCell(_with_error(e) if e else "") for e in found]
             rows.append((row.model, cells))
         sections.append(Section(_subject(each) if ablations[1:] else "", rows))
     header = ["Model", *(name.replace("_", " ").capitalize() for name in settings)]
@@ -36,11 +44,17 @@ def ablation_tables(ablations: Sequence[Ablation]) -> list[ReportTable]:
     most = max(max(Counter(r.signature.task for r in e.runs).values()) for e in entries)
     protocol = "Scores are in percent, \u00b1 their standard error"
     protocol += f", and are means over up to {most} runs." if most > 1 else "."
+    if any(map(declared_mark, entries)):
+        protocol += f" {DECLARED}."
     kinds = Counter(flag.kind for entry in dict.fromkeys(entries) for flag in entry.flags)
     flags = ", ".join(f"{n} {kind.name.lower().replace('_', ' ')}" for kind, n in kinds.items())
     notes = [f"Some scores have flags ({flags}), which ablation.csv gives."] if flags else []
     title = "Ablation" if ablations[1:] else _subject(ablations[0])
     return [ReportTable(title, header, protocol, sections, notes, text_columns=1 + len(settings))]
+
+
+def _with_error(entry: Entry) -> str:
+    return with_error(entry.value, entry.error) + declared_mark(entry)
 
 
 def _subject(ablation: Ablation) -> str:

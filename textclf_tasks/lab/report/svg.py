@@ -12,6 +12,7 @@ import numpy as np
 from textclf_tasks.lab.analysis.ranking import Ranking
 from textclf_tasks.lab.report.charts import STEP, Chart, styles_of
 from textclf_tasks.lab.report.contents import Report
+from textclf_tasks.lab.report.tables import declared_mark
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Black follows the page's ink.
 COLOURS = (
@@ -100,7 +101,7 @@ def scores_panel(column: Ranking) -> Element:
             _line(row, [(place, 14), (place, 26)], GREY, stroke_dasharray="2 2")
         colour = COLOURS[0] if entry.is_top or column.tested == [entry] else GREY
         colour = COLOURS[2] if entry in column.supervised.values() else colour
-        _fitted(row, entry.name, _WIDTH - 18, x=14, y=11)
+        _fitted(row, entry.name + declared_mark(entry), _WIDTH - 18, x=14, y=11)
         _line(row, [(x(end), 20) for end in entry.interval], colour, 2, class_="interval")
         _markers(row, [(x(entry.value), 20)], colour)
     return _stacked(svg, rows)

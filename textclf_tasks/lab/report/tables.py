@@ -23,14 +23,20 @@ MARKS = {
     FlagKind.TRUNCATED: "\u2020",
     FlagKind.COLLAPSED: "\u2021",
     FlagKind.UNLIKELY: "\u00b6",
+    FlagKind.DECLARED: "\u00a7",
     FlagKind.EXPOSED: "\u2016",
     FlagKind.SHARES_EXPOSED: "\u2016",
 }
+DECLARED = (
+    f"{MARKS[FlagKind.DECLARED]} Its makers trained it on this data, or on data that shares "
+    "sentences with it"
+)
 _FOOTNOTE_LEADS = {
     FlagKind.TRUNCATED: f"{MARKS[FlagKind.TRUNCATED]} Not ranked, because prompts were cut to "
     "fit the model",
     FlagKind.UNLIKELY: f"{MARKS[FlagKind.UNLIKELY]} The label words got almost no probability, "
     "so the prompt may not suit the model",
+    FlagKind.DECLARED: DECLARED,
     FlagKind.EXPOSED: f"{MARKS[FlagKind.EXPOSED]} Does better on the task's training items, so "
     "it has probably trained on them",
     FlagKind.SHARES_EXPOSED: f"{MARKS[FlagKind.EXPOSED]} Has probably trained on SST, whose "
@@ -50,6 +56,7 @@ _FOOTNOTE_LEADS = {
     FlagKind.NO_SAMPLES: "Logged without samples, so left out of the paired tests",
 }
 _WITHOUT_SHARE = (
+    FlagKind.DECLARED,
     FlagKind.EXPOSED,
     FlagKind.SHARES_EXPOSED,
     FlagKind.NO_SAMPLES,
@@ -174,6 +181,11 @@ def _add_spending(table: ReportTable, board: Board) -> None:
             cells.append(
                 TableCell(of_system.worded()[index], of_system[index]) if of_system else TableCell()
             )
+
+
+def declared_mark(entry: Entry) -> str:
+    """Returns the one mark that stays with a score where there is no room for the others."""
+    return MARKS[FlagKind.DECLARED] if entry.has_flag(FlagKind.DECLARED) else ""
 
 
 def entry_cell(entry: Entry | None) -> TableCell:

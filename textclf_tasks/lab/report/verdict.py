@@ -69,9 +69,10 @@ def column_verdict(column: Ranking) -> str:
 
 
 def _exposed_leaders(columns: Sequence[Ranking]) -> list[str]:
-    leaders = (column.tested[0] for column in columns)
-    names = {e.system: 0 for e in leaders for flag in e.flags if flag.kind is FlagKind.EXPOSED}
-    return [f"{name} has probably trained on some of this data." for name in names]
+    verbs = {FlagKind.DECLARED: "was trained", FlagKind.EXPOSED: "has probably trained"}
+    leaders = [column.tested[0] for column in columns]
+    said = {e.system: verb for kind, verb in verbs.items() for e in leaders if e.has_flag(kind)}
+    return [f"{name} {verb} on some of this data." for name, verb in said.items()]
 
 
 def board_verdict(board: Board) -> str:
