@@ -367,8 +367,9 @@ def test_half_and_mixed_precision_stay_close_to_hf(llama):
     assert np.abs(mixed - assert_agree(*backends(llama))).max() > 1e-3
 
 
-@pytest.mark.parametrize("batch_size", [1, 6])
-def test_an_untied_head_survives_loading_as_in_flan_t5(tmp_path, batch_size):
+@pytest.mark.parametrize(("batch_size", "onednn"), [(1, False), (6, False), (6, True)])
+def test_an_untied_head_survives_loading_as_in_flan_t5(tmp_path, monkeypatch, batch_size, onednn):
+    monkeypatch.setattr(kernels, "prefers_onednn", lambda: onednn)
     auto = transformers.AutoModelForSeq2SeqLM
     model = random_model("t5", auto, decoder_start_token_id=2, tie_word_embeddings=False, **T5)
     model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight))

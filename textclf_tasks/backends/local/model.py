@@ -18,7 +18,8 @@ from textclf_tasks.backends.local import families
 from textclf_tasks.backends.local.cache_table import use_own_table
 from textclf_tasks.backends.local.encoding import Encoded, encode_pairs
 from textclf_tasks.backends.local.families import ScoringPath
-from textclf_tasks.backends.local.head import float32_head
+from textclf_tasks.backends.local.head import float32_head, output_head
+from textclf_tasks.backends.local.kernels import quicker_forwards, using
 from textclf_tasks.backends.local.runner import InexactPath
 from textclf_tasks.backends.local.sharing import Loglikelihood, PrefixSharing
 from textclf_tasks.backends.local.weights import restore_weights, watch_loading
@@ -220,7 +221,11 @@ class PackedHFLM(HFLM):
         known = {key: self._last_encoded[key] for key in keys if key in self._last_encoded}
         new = {key: row for row, key in enumerate(keys) if key not in known}
         precision = self.mixed_precision_dtype
-        with torch.no_grad(), torch.autocast(self.device.type, precision, precision is not None):
+        with (
+            torch.no_grad(),
+            torch.autocast(self.device.type, precision, precision is not None),
+            using(quicker_forwards(self.model, output_head(self.model), bool(precision))),
+        ):
             if new:
                 rows = list(new.values())
                 encoder = self.model.get_encoder()
