@@ -1,21 +1,26 @@
-"""Rebuilds the leaderboard from its records: the page, the picture, and the tables in the docs."""
+"""Rebuilds the leaderboard from its records: the page, the pictures, and the tables in the docs."""
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
 
+from textclf_tasks.lab.analysis.ablation import Ablation
+from textclf_tasks.lab.analysis.declared import has_declared_training
+from textclf_tasks.lab.analysis.flags import FlagKind
 from textclf_tasks.lab.analysis.leaderboard import Board
 from textclf_tasks.lab.analysis.scores import Entry
 from textclf_tasks.lab.analysis.standing import RECORDS
 from textclf_tasks.lab.report.contents import Report, build_report
+from textclf_tasks.lab.report.figure import draw
 from textclf_tasks.lab.report.files import write_report
 from textclf_tasks.lab.report.markdown import escape, marked_score
 from textclf_tasks.lab.report.published import PUBLISHED
 from textclf_tasks.lab.report.svg import COLOURS
-from textclf_tasks.lab.report.tables import entry_cell
+from textclf_tasks.lab.report.tables import MARKS, declared_mark, entry_cell
 from textclf_tasks.lab.runs.formatting import compact, points, span
 from textclf_tasks.lab.runs.lookup import TaskLookup
 from textclf_tasks.lab.runs.run import Run
@@ -34,6 +39,8 @@ STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
+# The lines of the learning curve, which has no room for all.
+CURVES = "SmolLM2", "embedding", "tfidf_logreg"
 # Each neural baseline's row, and the published system that it follows.
 PAPERS = {
     "textcnn static": "CNN-static",
@@ -97,10 +104,32 @@ def task_table(board: Board, supervised: bool = False) -> str:
     return grid(["System", *TITLES, "Mean", "Parameters" if supervised else "Rank"], rows)
 
 
+def learning_of(report: Report) -> Ablation:
+    (ablation,) = (each for each in report.ablations if each.per_class)
+    return ablation
+
+
+def learning_table(ablation: Ablation) -> str:
+    def cell(entry: Entry | None) -> str:
+        return f"{score(entry)} \u00b1{points(entry.error)}" if entry else ""
+
+    best = sorted(ablation.rows, key=lambda row: -max(e.value for e in row.entries.values()))
+    rows = [
+        [escape(row.model), *(cell(row.entries.get(k)) for k in ablation.shots)] for row in best
+    ]
+    return grid(["Shots of each class", *map(str, ablation.shots)], rows)
+
+
+def draw_learning(ablation: Ablation, path: Path) -> None:
+    rows = [row for row in ablation.rows if row.model.startswith(CURVES)]
+    path.write_bytes(draw(replace(ablation, rows=rows))["svg"])
+
+
 def exposure_table(report: Report) -> str:
     rows = [
         [
-            escape(each.system.partition(",")[0]),
+            escape(each.system.partition(",")[0])
+            + (MARKS[FlagKind.DECLARED] if has_declared_training(each.run) else ""),
             *map(points, (*each.scores, each.comparison.gap.value, each.detectable)),
             each.corrected_p,
         ]
@@ -131,6 +160,7 @@ def tables(report: Report) -> dict[str, str]:
         "no shots": task_table(zero),
         "six shots": task_table(six),
         "all the data": task_table(zero, supervised=True),
+        "learning": learning_table(learning_of(report)),
         "exposure": exposure_table(report),
         "neural": neural_table(build_report([HERE / "neural"], texts=False, lookup=_OneBoard())),
     }
@@ -142,7 +172,7 @@ def with_tables(page: str, tables: dict[str, str]) -> str:
     return re.sub(marked, lambda m: f"{m[1]}\n{tables[m[2]]}\n\n{m[3]}", page, flags=re.DOTALL)
 
 
-def draw(report: Report, path: Path) -> None:
+def draw_means(report: Report, path: Path) -> None:
     rows = suite_rows(report)
     means = boards_of(report)[0].mean
     trained = next(iter(means.supervised.values()))
@@ -163,7 +193,8 @@ def draw(report: Report, path: Path) -> None:
         axes.axvline(100 * chance[title], color=GREY, linestyle=":", lw=1, label="Majority class")
         axes.set_xlabel(f"{title} (%)")
         axes.grid(axis="y", color="#eeeeee")
-    names = [f"{name} ({size(zero or six)})" for name, (zero, six) in rows.items()]
+    firsts = (zero or six for zero, six in rows.values())
+    names = [f"{each.system}{declared_mark(each)} ({size(each)})" for each in firsts]
     panels[0].set_yticks(range(len(rows)), names)
     panels[0].invert_yaxis()
     figure.supxlabel("Means over the six robust tasks, with 95% intervals", size=9)
@@ -187,7 +218,8 @@ if __name__ == "__main__":
     report = ranked()
     write_report(report, ROOT / "report")
     with matplotlib.rc_context(STYLE):
-        draw(report, ROOT / "docs" / "leaderboard.svg")
+        draw_means(report, ROOT / "docs" / "leaderboard.svg")
+    draw_learning(learning_of(report), ROOT / "docs" / "learning.svg")
     rebuilt = tables(report)
     for path in PAGES:
         path.write_text(with_tables(path.read_text("utf-8"), rebuilt), "utf-8")

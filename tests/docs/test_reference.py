@@ -20,12 +20,11 @@ from textclf_tasks.lab.systems.baselines.registry import BASELINES
 from textclf_tasks.spec.options import DEFAULTS, OPTIONS
 from textclf_tasks.spec.task import HARNESS_KEYS, OWN_KEYS
 
-# Of lm_eval, Inspect, Slurm, llama.cpp and the benchmarks.
+# Of lm_eval, Inspect, llama.cpp and the benchmarks.
 OTHER_PROGRAMS_FLAGS = {
     *("--log_samples", "--use_cache", "--cache_requests"),
-    *("--reasoning-effort", "--temperature", "--sample-id", "--sample-shuffle", "--solver"),
-    *("--epochs-reducer", "--system-message", "--model-base-url", "--cache"),
-    *("--array", "--port", "--llama", "--forked", "--chat"),
+    *("--reasoning-effort", "--solver", "--epochs-reducer", "--system-message"),
+    *("--model-base-url", "--cache", "--port", "--llama", "--forked", "--chat"),
 }
 
 
@@ -46,7 +45,7 @@ def listed(page, heading, table=0):
     return {name for row in rows_of(page, heading, table) for name in names_in(row[0])}
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
 def test_every_link_leads_to_a_file_and_a_heading(page):
     for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose_of(page)):
         target = (ROOT / page).parent / file if file else ROOT / page
