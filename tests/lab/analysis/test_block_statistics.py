@@ -112,6 +112,14 @@ def test_a_fall_that_is_only_bias_is_called_so(textclf, tmp_path, is_bias):
         assert "AUC" in output
 
 
+def test_a_fall_is_not_called_bias_while_auc_mu_could_explain_it(textclf, tmp_path):
+    none, shots = (make_run("m", 0.8, shots=count, limit=12) for count in (0, 4))
+    scores = shots.scores + np.float32([9, 0, 0, 0])
+    save(tmp_path, none, replace(shots, scores=scores, pred=scores.argmax(axis=1)))
+    output = " ".join(textclf("compare", tmp_path, "--shots=4,0")[1].split())
+    assert ("B is better" in output, "in label bias" in output) == (True, False)
+
+
 def test_a_fixed_template_and_a_plain_run_never_share_a_row_with_a_robust_one(textclf, tmp_path):
     settings = [{"items_per_block": 25}, {"items_per_block": 25, "template": "cloze"}, {}]
     save(tmp_path, *(make_run("m", 0.9, shots=4, **each) for each in settings))

@@ -9,6 +9,7 @@ from scipy import special
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.analysis.intervals import ALPHA, difference
 from textclf_tasks.lab.analysis.leaderboard import Board
+from textclf_tasks.lab.analysis.ranking import paired_test
 from textclf_tasks.lab.analysis.scores import Entry
 from textclf_tasks.lab.runs.formatting import points
 from textclf_tasks.scoring.metrics import AUC_MU
@@ -23,10 +24,13 @@ def unbiased_accuracy(auc: float, classes: int) -> float:
     return float(weights @ beats_one ** (classes - 1) / weights.sum())
 
 
-def _implied(entry: Entry) -> float:
+def _implied(entry: Entry, shift: float = 0) -> float:
     tasks = grouped(entry.runs, lambda run: run.signature.task).values()
     aucs = ((fmean(r.value_and_error(AUC_MU)[0] for r in runs), runs[0]) for runs in tasks)
-    return fmean(unbiased_accuracy(auc, len(run.description.labels)) for auc, run in aucs)
+    return fmean(
+        unbiased_accuracy(min(max(auc + shift, 0), 1), len(run.description.labels))
+        for auc, run in aucs
+    )
 
 
 def bias_change(before: Entry, after: Entry) -> str:
@@ -36,7 +40,10 @@ def bias_change(before: Entry, after: Entry) -> str:
         return ""
     if abs(change) < SMALLEST_CHANGE or difference(after.score, before.score).p >= ALPHA:
         return ""
-    if (_implied(after) - _implied(before)) / change >= 0.5:
+    gap = paired_test(after.auc, before.auc)[0]
+    # At the end of AUC-mu's interval that would explain the most.
+    shift = (gap.high if change > 0 else gap.low) - gap.value
+    if (_implied(after, shift) - _implied(before)) / change >= 0.5:
         return ""
     return (
         f"score {points(before.value)} to {points(after.value)}, "
