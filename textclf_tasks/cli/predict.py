@@ -129,9 +129,13 @@ def run_predict(arguments: argparse.Namespace) -> None:
             f"Automatic: {columns.automatic:,} rows ({columns.automatic / source.count:.1%}). Of "
             f"{len(run.ids) - copies:,} dev items, {found.taken:,} passed the same threshold, and "
             f"{found.wrong:,} of those were wrong. So at 95% confidence the automatic rows' "
-            f"accuracy is {target:g} or more, if your texts are like the dev items. The labels are "
-            "from the dev run's own system."
-            + (f" {copies:,} other dev items copy other rows, and were left out." if copies else "")
+            f"accuracy is {target:g} or more, if your texts are like the dev items. The system "
+            "that made that dev run labelled your file."
+            + (
+                f" {copies:,} more dev items repeat other texts, and were left out."
+                if copies
+                else ""
+            )
         )
 
 

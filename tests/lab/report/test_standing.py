@@ -53,7 +53,8 @@ def test_written_answers_are_ranked_with_the_scored_ones(tmp_path):
 def test_a_users_run_of_one_of_our_models_takes_its_row(textclf, tmp_path):
     save(tmp_path, replace(make_run("", 0.9, TREC, shots=6), model=stored().model))
     output = textclf("report", tmp_path, "--leaderboard")[1]
-    assert "> gpt2 " in output and "your gpt2 has 90.0" in output and "\ngpt2 " not in output
+    assert re.findall(r"^(> )?gpt2 +[\d.]+", output, re.M) == ["> "]
+    assert "your gpt2 has 90.0" in " ".join(output.split())
 
 
 def test_a_learning_task_is_ranked_at_its_own_shots(textclf, tmp_path):
@@ -61,7 +62,22 @@ def test_a_learning_task_is_ranked_at_its_own_shots(textclf, tmp_path):
     save(tmp_path, *(make_run("mine", 0.99, task, shots=shots, limit=200) for shots in (2, 4)))
     output = " ".join(textclf("report", tmp_path, "--leaderboard")[1].split())
     assert "> mine 99.0* (1)" in output and "SmolLM2-1.7B-Instruct" in output
-    assert f"{task} at 1, 4 or 16 shots" in output and "robust tasks at 0 or 6 shots" in output
+    assert f"Left out: {task} at 2 shots." in output
+    assert f"; {task} at 1, 4 or 16 shots" in output
+    assert "the robust tasks at 0 or 6 shots" in output
+
+
+def test_a_users_curve_is_named_however_low_it_lies(tmp_path):
+    task = "textclf_trec_learning"
+    save(tmp_path, *(make_run("mine", 0.01, task, shots=shots, limit=100) for shots in (1, 4)))
+    (chart,) = build_report([tmp_path], leaderboard=True).plots[0].charts
+    assert "mine" in chart.named and len(chart.named) < len(chart.lines)
+
+
+def test_a_limit_is_the_only_count_of_items_that_the_notes_give(tmp_path):
+    save(tmp_path, make_run("mine", 0.5, TREC, shots=6, limit=60))
+    notes = " ".join(build_report([tmp_path], leaderboard=True, limit=40).notes)
+    assert re.findall(r"(\d+) items", notes) == ["40"]
 
 
 def test_runs_that_it_cannot_place_get_the_command_that_would_do(textclf, tmp_path):

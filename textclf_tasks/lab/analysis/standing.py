@@ -9,7 +9,7 @@ from textclf_tasks.lab.analysis.subset import calibration_note, limit_runs
 from textclf_tasks.lab.runs.naming import ItemSet, system_key, with_variants
 from textclf_tasks.lab.runs.record import read_run
 from textclf_tasks.lab.runs.run import Run
-from textclf_tasks.spec.catalog import ROBUST
+from textclf_tasks.spec.catalog import ROBUST_GROUP, suite
 
 RECORDS = Path(__file__).resolve().parents[1] / "leaderboard"
 
@@ -26,22 +26,22 @@ def _setting(run: Run) -> Hashable:
     return _data_of(run), run.signature.shots
 
 
-def beside_the_leaderboard(runs: Sequence[Run], notes: list[str]) -> list[Run]:
+def beside_the_leaderboard(runs: Sequence[Run], limit: int | None, notes: list[str]) -> list[Run]:
     """Returns the runs that it can rank and its own like them, on the items that all share."""
     ours = [read_run(path) for path in sorted(RECORDS.glob("*/*.parquet"))]
     ours = [run for run in ours if run.signature.split == "test"]
     settings = set(map(_setting, ours))
     placed = [run for run in runs if _setting(run) in settings]
-    has = ", and ".join(map(_in_words, grouped(ours, lambda run: run.signature.per_class).values()))
+    has = f"the test items of {_in_words(ours)}"
     if not placed:
-        tasks = ", ".join(sorted({run.signature.task for run in runs}))
         raise TextclfError(
-            f"the leaderboard has {has}, and none of your runs ({tasks}) is like its own. Run:\n"
+            f"the leaderboard has {has}. You have {_in_words(runs)}, and none of those runs is "
+            "like its own. Run:\n"
             "  lm_eval --tasks textclf_robust --num_fewshot 6 --limit 200 --log_samples "
             "--output_path my_runs --model hf --model_args pretrained=MODEL"
         )
-    if left_out := sorted({run.signature.task for run in runs if run not in placed}):
-        notes.append(f"Left out: runs of {', '.join(left_out)}. The leaderboard has {has}.")
+    if left_out := [run for run in runs if run not in placed]:
+        notes.append(f"Left out: {_in_words(left_out)}. The leaderboard has {has}.")
     # A trial on a few items does not shrink the table, once the same run has been made on more.
     cells = grouped(placed, _cell)
     placed = [run for run in placed if _size(run) == max(map(_size, cells[_cell(run)]))]
@@ -49,7 +49,7 @@ def beside_the_leaderboard(runs: Sequence[Run], notes: list[str]) -> list[Run]:
     chosen = [*placed, *(r for r in ours if _setting(r) in wanted and _cell(r) not in cells)]
     shared, sizes = [], set()
     for of_task in grouped(chosen, _data_of).values():
-        size = min(map(_size, of_task))
+        size = min(min(limit or _size(run), _size(run)) for run in of_task)
         shared += limit_runs(of_task, size, [])
         sizes |= {size} if max(map(_size, of_task)) > size else set()
     if sizes:
@@ -60,10 +60,19 @@ def beside_the_leaderboard(runs: Sequence[Run], notes: list[str]) -> list[Run]:
 
 
 def _in_words(runs: Sequence[Run]) -> str:
-    tasks = sorted({run.signature.task for run in runs if not run.signature.task.endswith(ROBUST)})
-    *fewer, most = sorted({run.signature.shots for run in runs if run.signature.shots is not None})
-    named = " or ".join(tasks) or "the robust tasks"
-    return f"the test items of {named} at {', '.join(map(str, fewer))} or {most} shots"
+    """Names the runs' tasks with their shots, as in "textclf_trec at 0 or 6 shots"."""
+    by_task = grouped(runs, lambda run: run.signature.task)
+    said = []
+    for shots, tasks in grouped(sorted(by_task), lambda task: _shots(by_task[task])).items():
+        is_suite = set(tasks) == set(suite(ROBUST_GROUP))
+        said.append(f"{'the robust tasks' if is_suite else ', '.join(tasks)} {shots}")
+    return "; ".join(said)
+
+
+def _shots(runs: Sequence[Run]) -> str:
+    counts = sorted({run.signature.shots for run in runs if run.signature.shots is not None})
+    listed = " or ".join(", ".join(map(str, counts)).rsplit(", ", 1))
+    return f"at {listed} shots" if counts else "on all the data"
 
 
 def _cell(run: Run) -> Hashable:

@@ -13,6 +13,7 @@ from textclf_tasks.lab.analysis.costs import cheapest, costs_in
 from textclf_tasks.lab.analysis.leaderboard import Board, across_shots
 from textclf_tasks.lab.analysis.ranking import Ranking
 from textclf_tasks.lab.analysis.scores import Entry
+from textclf_tasks.lab.analysis.standing import is_ours
 from textclf_tasks.lab.runs.formatting import compact
 from textclf_tasks.lab.runs.naming import system_key, variant_tags
 from textclf_tasks.lab.runs.run import TrainingStage
@@ -37,8 +38,9 @@ class Chart:
 
     @cached_property
     def named(self) -> list[str]:
-        """The lines that have a colour. The others are grey."""
-        return sorted(list(self.lines)[:MOST_LINES])
+        """The lines that have a colour, which a user's get before ours. The others are grey."""
+        names = sorted(self.lines, key=lambda name: is_ours(self.lines[name][0][1].runs[0]))
+        return sorted(names[:MOST_LINES])
 
     @property
     def caption(self) -> str:

@@ -87,7 +87,7 @@ def build_report(
     if filters:
         runs = any_of(runs, filters)
     if leaderboard:
-        runs = beside_the_leaderboard(runs, notes)
+        runs = beside_the_leaderboard(runs, limit, notes)
     if metric:
         runs = with_headline(runs, metric)
     if reworded_as_templates:
