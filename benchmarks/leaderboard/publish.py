@@ -104,20 +104,21 @@ def task_table(board: Board, supervised: bool = False) -> str:
     return grid(["System", *TITLES, "Mean", "Parameters" if supervised else "Rank"], rows)
 
 
-def learning_of(report: Report) -> Ablation:
-    (ablation,) = (each for each in report.ablations if each.per_class)
-    return ablation
+def learning_of(report: Report) -> list[Ablation]:
+    """Each learning task's, first that of TREC, which has the most systems."""
+    return sorted((e for e in report.ablations if e.per_class), key=lambda each: -len(each.rows))
 
 
-def learning_table(ablation: Ablation) -> str:
+def learning_table(ablations: Sequence[Ablation]) -> str:
     def cell(entry: Entry | None) -> str:
         return f"{score(entry)} \u00b1{points(entry.error)}" if entry else ""
 
-    best = sorted(ablation.rows, key=lambda row: -max(e.value for e in row.entries.values()))
-    rows = [
-        [escape(row.model), *(cell(row.entries.get(k)) for k in ablation.shots)] for row in best
-    ]
-    return grid(["Shots of each class", *map(str, ablation.shots)], rows)
+    shots, rows = ablations[0].shots, []
+    for each in ablations:
+        task = f"`{each.column.task}`: " if ablations[1:] else ""
+        for row in sorted(each.rows, key=lambda row: -max(e.value for e in row.entries.values())):
+            rows.append([task + escape(row.model), *(cell(row.entries.get(k)) for k in shots)])
+    return grid(["Shots of each class", *map(str, shots)], rows)
 
 
 def draw_learning(ablation: Ablation, path: Path) -> None:
@@ -155,12 +156,14 @@ def neural_table(report: Report) -> str:
 
 def tables(report: Report) -> dict[str, str]:
     zero, six = boards_of(report)
+    trec, *others = learning_of(report)
     return {
         "suite": suite_table(report),
         "no shots": task_table(zero),
         "six shots": task_table(six),
         "all the data": task_table(zero, supervised=True),
-        "learning": learning_table(learning_of(report)),
+        "learning": learning_table([trec]),
+        "other learning": learning_table(others),
         "exposure": exposure_table(report),
         "neural": neural_table(build_report([HERE / "neural"], texts=False, lookup=_OneBoard())),
     }
@@ -219,7 +222,7 @@ if __name__ == "__main__":
     write_report(report, ROOT / "report")
     with matplotlib.rc_context(STYLE):
         draw_means(report, ROOT / "docs" / "leaderboard.svg")
-    draw_learning(learning_of(report), ROOT / "docs" / "learning.svg")
+    draw_learning(learning_of(report)[0], ROOT / "docs" / "learning.svg")
     rebuilt = tables(report)
     for path in PAGES:
         path.write_text(with_tables(path.read_text("utf-8"), rebuilt), "utf-8")
