@@ -131,11 +131,7 @@ def run_predict(arguments: argparse.Namespace) -> None:
             f"{found.wrong:,} of those were wrong. So at 95% confidence the automatic rows' "
             f"accuracy is {target:g} or more, if your texts are like the dev items. The system "
             "that made that dev run labelled your file."
-            + (
-                f" {copies:,} more dev items repeat other texts, and were left out."
-                if copies
-                else ""
-            )
+            + (f" {copies:,} more dev items were left out as repeated texts." if copies else "")
         )
 
 

@@ -37,9 +37,16 @@ def test_every_file_of_a_report_has_the_mark_on_the_tasks_and_their_mean(textclf
     assert ["§" in cell for cell in rows[0]] == [True, True, True, False, True, False, True]
     assert not any("§" in line for line in page.splitlines() if line.startswith("| other"))
     marks = {"*.tex": r"$^\S$", "ablation.md": "§", "*board.csv": "trained on this data"}
-    marks["plots/board-*.svg"] = "flan-t5-base§"
+    marks |= dict.fromkeys(("plots/board-*.svg", "plots/*_trec.svg"), "flan-t5-base§")
     for pattern, mark in marks.items():
         assert {mark in path.read_text("utf-8") for path in folder.glob(pattern)} == {True}
+
+
+def test_a_line_over_shots_has_the_mark(textclf, tmp_path):
+    task = "textclf_trec_learning"
+    save(tmp_path, *(make_run("mine", 0.5, task, shots, limit=40) for shots in (1, 4)))
+    textclf("report", tmp_path, "--leaderboard", "--output", folder := tmp_path / ".page")
+    assert "flan-t5-base§" in (folder / "plots" / "shots-1.svg").read_text("utf-8")
 
 
 def test_the_other_commands_say_so_too(textclf, tmp_path):

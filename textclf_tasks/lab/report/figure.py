@@ -10,7 +10,7 @@ from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.analysis.ablation import Ablation, AblationRow, setting_order
 from textclf_tasks.lab.report.charts import levels_of, shots_title
 from textclf_tasks.lab.report.svg import COLOURS, GREY
-from textclf_tasks.lab.report.tables import metric_title
+from textclf_tasks.lab.report.tables import declared_mark, metric_title
 
 MODEL, MOST_PANELS, _ACROSS = "model", 24, 3
 _COLOURS = [each.replace("currentColor", "black") for each in COLOURS]
@@ -60,7 +60,9 @@ class Layout:
 
 
 def _value(row: AblationRow, name: str) -> str:
-    return row.model if name == MODEL else row.settings.get(name, "")
+    if name == MODEL:
+        return row.model + declared_mark(next(iter(row.entries.values())))
+    return row.settings.get(name, "")
 
 
 def has_figure(ablation: Ablation) -> bool:

@@ -145,7 +145,7 @@ def lines_panel(chart: Chart, styles: Mapping[str, int]) -> Element:
         _markers(line, points, _INHERITED, marker)
         key = _add(keys, "g", data_name=name, color=ink, **hidden)
         _markers(key, [(22, 8)], _INHERITED, marker)
-        _fitted(key, name, _WIDTH - 42, x=38, y=12)
+        _fitted(key, name + declared_mark(entries[0]), _WIDTH - 42, x=38, y=12)
     for (name, level), dashes in zip(chart.levels.items(), _DASHES, strict=False):
         _line(svg, [(_LEFT, y(level)), (_RIGHT, y(level))], GREY, 1, stroke_dasharray=dashes)
         key = _add(keys, "g")
