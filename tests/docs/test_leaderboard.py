@@ -49,7 +49,7 @@ def test_every_ranked_row_has_all_six_tasks(script, report):
 
 def test_the_exported_size_of_a_mean_is_that_of_its_largest_task(report):
     own = [r for r in score_rows(report) if (r["name"], r["shots"]) == ("nbsvm", None)]
-    *tasks, mean = (row["parameters"] for row in own)
+    *tasks, mean = (row["parameters"] for row in own if row["task"].endswith("_robust"))
     assert mean == max(tasks) > tasks[0]
 
 
