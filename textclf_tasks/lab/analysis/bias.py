@@ -9,7 +9,7 @@ from scipy import special
 from textclf_tasks.grouping import grouped
 from textclf_tasks.lab.analysis.intervals import ALPHA, difference
 from textclf_tasks.lab.analysis.leaderboard import Board
-from textclf_tasks.lab.analysis.ranking import paired_test
+from textclf_tasks.lab.analysis.ranking import auc_gap
 from textclf_tasks.lab.analysis.scores import Entry
 from textclf_tasks.lab.runs.formatting import points
 from textclf_tasks.scoring.metrics import AUC_MU
@@ -40,7 +40,8 @@ def bias_change(before: Entry, after: Entry) -> str:
         return ""
     if abs(change) < SMALLEST_CHANGE or difference(after.score, before.score).p >= ALPHA:
         return ""
-    gap = paired_test(after.auc, before.auc)[0]
+    gap = auc_gap(after, before)
+    assert gap
     # At the end of AUC-mu's interval that would explain the most.
     shift = (gap.high if change > 0 else gap.low) - gap.value
     if (_implied(after, shift) - _implied(before)) / change >= 0.5:

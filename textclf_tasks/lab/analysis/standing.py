@@ -49,7 +49,8 @@ def beside_the_leaderboard(runs: Sequence[Run], limit: int | None, notes: list[s
     chosen = [*placed, *(r for r in ours if _setting(r) in wanted and _cell(r) not in cells)]
     shared, sizes = [], set()
     for of_task in grouped(chosen, _data_of).values():
-        size = min(min(limit or _size(run), _size(run)) for run in of_task)
+        smallest = min(map(_size, of_task))
+        size = min(smallest, limit) if limit else smallest
         shared += limit_runs(of_task, size, [])
         sizes |= {size} if max(map(_size, of_task)) > size else set()
     if sizes:
